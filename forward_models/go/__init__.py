@@ -1,0 +1,6 @@
+"""Recorded games of Go."""
+
+from forward_models.go.features import Position
+from forward_models.go.model import FMGo
+
+__all__ = ["FMGo", "Position"]

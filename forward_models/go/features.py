@@ -1,0 +1,70 @@
+"""Feature types: the built-in planes, or a function of the user's."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from forward_models.go import planes, rules
+from forward_models.protocol import ForwardModelError
+from forward_models.user_code import import_named
+
+
+@dataclass(frozen=True)
+class Position:
+    """What a `--feature_type module:function` is given. The arrays are [size, size], after any symmetry."""
+
+    stones: np.ndarray  # 1 for the mover's, -1 for the opponent's, 0 where empty
+    age: np.ndarray  # 1 on the last move, 0 where empty
+    liberties: np.ndarray  # of each stone's chain, 0 where empty
+    ko: np.ndarray  # true where simple ko forbids the mover
+    black_to_move: bool
+    rank: int  # the mover's, 1 to 9
+    ply: int
+
+
+class Features:
+    """Makes the planes of a table of positions. `count` is the number of planes."""
+
+    def __init__(self, feature_type: str, userank: bool, size: int) -> None:
+        self._name, self._size = feature_type, size
+        self._tables = planes.tables(size)
+        self._function: Callable[[Position], Any] | None = None
+        if feature_type in planes.BOARD_PLANES:
+            self._board_planes = planes.BOARD_PLANES[feature_type]
+        elif ":" in feature_type:
+            self._function = import_named(feature_type, "--feature_type")
+            opening = np.array([[0, rules.BLACK, rules.NEVER]], np.int16)
+            self._board_planes = len(self._call(opening, np.array([0, 0, 0, 0, 1])))
+        else:
+            known = ", ".join(planes.BOARD_PLANES)
+            raise ForwardModelError(f"unknown --feature_type {feature_type!r}: use {known} or module:function")
+        self.count = self._board_planes + userank * planes.RANK_PLANES
+
+    def write(self, stones: np.ndarray, positions: np.ndarray, out: np.ndarray) -> None:
+        if self._function is None:
+            flat = out.reshape(len(out), self.count, -1)
+            planes.encode(stones, positions, self._board_planes, self._tables, planes.workspace(self._size), flat)
+            return
+        ranks = np.arange(1, self.count - self._board_planes + 1)[:, None, None]
+        for position, target in zip(positions, out, strict=True):
+            made = self._call(stones, position)
+            if len(made) != self._board_planes:
+                raise ForwardModelError(f"{self._name} gave {len(made)} planes after giving {self._board_planes}")
+            target[: len(made)], target[len(made) :] = made, ranks == position[planes.RANK]
+
+    def _call(self, stones: np.ndarray, position: np.ndarray) -> np.ndarray:
+        assert self._function is not None
+        first, setup, ply, symmetry, rank = position.tolist()
+        size = self._size
+        cells, maps = self._tables.cells, planes.workspace(size)[0]
+        ko = planes.lay_out(stones[first:], setup, ply, cells[symmetry], size, maps)
+        grid = cells[0, :-1].reshape(size, size)
+        board, age, liberties = maps[:3, grid]
+        black = bool(stones[first + setup + ply, rules.COLOUR] == rules.BLACK)
+        seen = Position(board, age, liberties.clip(0), grid.astype(int) == ko, black, rank, ply)
+        made = np.asarray(self._function(seen))
+        if made.shape[1:] != (size, size):
+            raise ForwardModelError(f"{self._name} must return [planes, {size}, {size}], not {list(made.shape)}")
+        return made

@@ -1,0 +1,73 @@
+"""Gymnasium spaces: conforming observations to them, and saving them as plain data."""
+
+from typing import Any
+
+import numpy as np
+from gymnasium import Space, spaces
+
+from forward_models.protocol import ForwardModelError
+
+ARRAYS = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
+
+
+def space_tree(space: Space) -> Any:
+    """Nested dicts and tuples of array spaces, shaped like an observation."""
+    if isinstance(space, spaces.Dict):
+        return {key: space_tree(part) for key, part in space.spaces.items()}
+    if isinstance(space, spaces.Tuple):
+        return tuple(map(space_tree, space.spaces))
+    if not isinstance(space, ARRAYS):
+        raise ForwardModelError(
+            f"cannot use the space {space}: wrap it into Box, Discrete, MultiDiscrete, MultiBinary, Dict or Tuple"
+        )
+    return space
+
+
+def map_parts(function: Any, tree: Any, value: Any) -> Any:
+    """`function(space, part)` for each array of `value`, in the plain dicts and tuples of a `space_tree`."""
+    if isinstance(tree, dict):
+        return {key: map_parts(function, part, value[key]) for key, part in tree.items()}
+    if isinstance(tree, tuple):
+        return tuple(map_parts(function, part, item) for part, item in zip(tree, value, strict=True))
+    return function(tree, value)
+
+
+def describe(space: Space) -> dict[str, Any]:
+    if isinstance(space, spaces.Dict):
+        return {"kind": "Dict", "parts": [(key, describe(part)) for key, part in space.spaces.items()]}
+    if isinstance(space, spaces.Tuple):
+        return {"kind": "Tuple", "parts": [describe(part) for part in space.spaces]}
+    if isinstance(space, spaces.Box):
+        return {"kind": "Box", "low": space.low, "high": space.high}
+    if isinstance(space, spaces.Discrete):
+        return {"kind": "Discrete", "n": int(space.n), "start": int(space.start)}
+    if isinstance(space, spaces.MultiDiscrete):
+        return {"kind": "MultiDiscrete", "n": space.nvec, "start": space.start}
+    return {"kind": "MultiBinary", "shape": space.shape}
+
+
+def rebuild(saved: dict[str, Any]) -> Space:
+    match saved["kind"]:
+        case "Dict":
+            return spaces.Dict([(key, rebuild(part)) for key, part in saved["parts"]])
+        case "Tuple":
+            return spaces.Tuple(map(rebuild, saved["parts"]))
+        case "Box":
+            return spaces.Box(saved["low"], saved["high"], dtype=saved["low"].dtype)
+        case "Discrete":
+            return spaces.Discrete(saved["n"], start=saved["start"])
+        case "MultiDiscrete":
+            return spaces.MultiDiscrete(saved["n"], start=saved["start"], dtype=saved["n"].dtype)
+    return spaces.MultiBinary(saved["shape"])
+
+
+def same_space(ours: Space, theirs: Space) -> bool:
+    """Equality that takes MultiBinary(3) and MultiBinary([3]) for one space."""
+    return rebuild(describe(ours)) == rebuild(describe(theirs))
+
+
+def category_sizes(space: Space) -> list[int] | None:
+    """The number of choices in each part of a discrete space; None for any other."""
+    if isinstance(space, spaces.Discrete):
+        return [int(space.n)]
+    return np.ravel(space.nvec).tolist() if isinstance(space, spaces.MultiDiscrete) else None

@@ -1,0 +1,30 @@
+"""Finds the object that a `module:name` flag refers to."""
+
+import importlib
+import os
+import sys
+from typing import Any
+
+from forward_models.protocol import ForwardModelError
+
+
+def import_module(name: str, flag: str) -> Any:
+    if not all(part.isidentifier() for part in name.split(".")):
+        raise ForwardModelError(f"{flag}: {name!r} is not a module name; write it as in an import statement")
+    # `python -m` searches the working folder; the `moyo` command should find the same modules.
+    if os.getcwd() not in sys.path:
+        sys.path.append(os.getcwd())
+    try:
+        return importlib.import_module(name)
+    except ModuleNotFoundError as error:
+        if not f"{name}.".startswith(f"{error.name}."):
+            raise  # the module exists, and one of its own imports failed
+        raise ForwardModelError(f"{flag}: no module {name!r} here or on the Python path") from None
+
+
+def import_named(reference: str, flag: str) -> Any:
+    module, _, name = reference.partition(":")
+    found = getattr(import_module(module, flag), name, None)
+    if not callable(found):
+        raise ForwardModelError(f"{flag}: module {module!r} has no function {name!r}")
+    return found

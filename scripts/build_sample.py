@@ -1,0 +1,22 @@
+"""Rebuilds the shipped sample of games.
+
+apt-get download goban-original-games && dpkg-deb -x goban-original-games_*.deb goban
+python scripts/build_sample.py goban/usr/share/goban
+"""
+
+import argparse
+
+from forward_models.go.index import index_games
+from framework.tasks.go_options import SAMPLE, SAMPLE_DIR
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("games", help="the package's usr/share/goban folder")
+    parser.add_argument("--out", default=SAMPLE_DIR)
+    args = parser.parse_args()
+    report = index_games([args.games], SAMPLE, args.out, size=19, test_fraction=0.1, compress=True)
+    print(
+        f"{report.train} train and {report.test} test games, {report.duplicates} duplicates",
+        *report.reasons(),
+        sep="\n",
+    )
