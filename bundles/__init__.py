@@ -1,0 +1,6 @@
+"""What learns: the Bundle, and the built-in networks and criteria."""
+
+from bundles.bundle import Bundle
+from bundles.errors import BundleError
+
+__all__ = ["Bundle", "BundleError"]

@@ -1,0 +1,26 @@
+"""Built-in networks carry a blueprint, plain data from which a checkpoint rebuilds them without running its code."""
+
+import pkgutil
+from typing import Any
+
+from torch import nn
+
+from bundles.errors import BundleError
+
+# Checkpoints hold these names and their arguments, so both must stay valid.
+NETWORKS = {
+    "go.darkforest": "bundles.go.networks:DarkForest",
+    "go.resnet": "bundles.go.networks:ResNet",
+}
+
+
+def build(network: str, **arguments: Any) -> nn.Module:
+    if network not in NETWORKS:
+        raise BundleError(f"this version of Moyo has no network {network!r}: upgrade it")
+    model = pkgutil.resolve_name(NETWORKS[network])(**arguments)
+    model.moyo_blueprint = {"network": network, **arguments}
+    return model
+
+
+def blueprint(model: nn.Module) -> dict[str, Any] | None:
+    return getattr(model, "moyo_blueprint", None)

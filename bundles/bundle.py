@@ -1,0 +1,176 @@
+"""The Bundle: named models and criteria."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from copy import deepcopy
+from typing import Any, Self
+
+import torch
+from torch import Tensor, nn
+
+from bundles.blueprints import blueprint
+from bundles.errors import BundleError
+from bundles.scaling import Scaling
+
+FROZEN = "fix_"  # `fix_q` is a frozen copy of `q`
+Criterion = Callable[[Tensor, Any], Tensor]
+
+
+def output_names(key: str) -> list[str]:
+    return [name.strip() for name in key.split(",")]
+
+
+class Bundle(nn.Module):
+    """`models` maps a name to a module. A key such as "policy,value" names the outputs of one shared model.
+
+    `crits` maps a name to `criterion(output, target)`; a single criterion is the policy's.
+    `gradient_modifier(key, model)` runs for each model being updated, between backward and the optimizer's step.
+    """
+
+    def __init__(
+        self,
+        models: Mapping[str, nn.Module],
+        crits: Mapping[str, Criterion] | Criterion | None = None,
+        gradient_modifier: Callable[[str, nn.Module], object] | None = None,
+    ) -> None:
+        super().__init__()
+        if not isinstance(models, Mapping | nn.ModuleDict) or not models:
+            raise BundleError('models must be a dict of names and modules, such as {"policy": model}')
+        self.models, self.scaling = nn.ModuleDict(), nn.ModuleDict()
+        self._keys: dict[str, str] = {}
+        for key, model in models.items():
+            self.add(key, model)
+        self.crits: dict[str, Criterion] = {"policy": crits} if callable(crits) else dict(crits or {})
+        for name in self.crits:
+            self.key_of(name)
+        # Registered, so that their weights follow the bundle to its device and into checkpoints.
+        self.crit_modules = nn.ModuleDict({k: crit for k, crit in self.crits.items() if isinstance(crit, nn.Module)})
+        self.gradient_modifier = gradient_modifier
+
+    def add(self, key: str, model: nn.Module) -> None:
+        if not isinstance(model, nn.Module):
+            raise BundleError(f"model {key!r} must be an nn.Module, not {type(model).__name__}")
+        for name in output_names(key):
+            if name in self._keys:
+                raise BundleError(f"two models give {name!r}: {self._keys[name]!r} and {key!r}")
+            self._keys[name] = key
+        if key.startswith(FROZEN):
+            if any(model is other for other in self.models.values()):
+                raise BundleError(f"{key!r} must be a copy, not the same module: use copy.deepcopy")
+            model.requires_grad_(False).eval()
+        else:
+            self.scaling[key] = Scaling()
+        self.models[key] = model
+
+    def add_frozen_copy(self, name: str) -> None:
+        """Add `fix_NAME` if there is a `NAME` without one."""
+        if name in self and FROZEN + name not in self:
+            key = self.key_of(name)
+            self.add(",".join(FROZEN + name for name in output_names(key)), deepcopy(self.models[key]))
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._keys or name in self.models
+
+    def key_of(self, name: str) -> str:
+        """The key of the model that gives the output `name`."""
+        if name not in self:
+            raise BundleError(f"the bundle has no model {name!r}, only {', '.join(map(repr, self.models))}")
+        return self._keys.get(name, name)
+
+    def source_of(self, key: str) -> str:
+        """The key of the model that a frozen one copies; any other key is its own source."""
+        return self.key_of(output_names(key)[0].removeprefix(FROZEN)) if key.startswith(FROZEN) else key
+
+    @property
+    def trainable(self) -> list[str]:
+        return list(self.scaling)
+
+    def forward(self, s: Any, *names: str, action: Tensor | None = None) -> dict[str, Tensor]:
+        """The named outputs, or all that are not frozen. A shared model runs once."""
+        outputs: dict[str, Tensor] = {}
+        for name in names or [output_names(key)[0] for key in self.trainable]:
+            if name not in outputs:
+                outputs.update(self._run(self.key_of(name), s, action))
+        return outputs
+
+    def output(self, name: str, s: Any, action: Tensor | None = None) -> Tensor:
+        return self._run(self.key_of(name), s, action)[name]
+
+    def _run(self, key: str, s: Any, action: Tensor | None) -> dict[str, Tensor]:
+        scaling = self.scaling[self.source_of(key)]
+        if scaling.fitted:
+            s = scaling(s)
+        result = self.models[key](s) if action is None else self.models[key](s, action)
+        names = output_names(key)
+        if isinstance(result, Mapping):
+            result = [result.get(name.removeprefix(FROZEN)) for name in names]
+        elif not isinstance(result, tuple | list):
+            result = [result]
+        if len(result) != len(names) or not all(isinstance(output, Tensor) for output in result):
+            raise BundleError(f"model {key!r} must return a tensor for each of {names}, as a tuple or a dict")
+        outputs = dict(zip(names, result, strict=True))
+        for name, output in outputs.items():
+            # [B, 1] would broadcast against [B] targets and train on nonsense without an error.
+            if output.ndim != 1 and (action is not None or name.removeprefix(FROZEN).rstrip("0123456789") == "value"):
+                raise BundleError(f"{name!r} must have shape [B], not {list(output.shape)}: end with .squeeze(-1)")
+        return outputs
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        for key, model in self.models.items():
+            if key.startswith(FROZEN):
+                model.eval()
+        return self
+
+    @contextmanager
+    def inference(self) -> Iterator[None]:
+        """Eval mode without gradients, after which each module has the mode it had."""
+        training = [module for module in self.modules() if module.training]
+        for module in training:
+            vars(module)["training"] = False  # Module.__setattr__ is slow, and acting does this at every step
+        try:
+            with torch.no_grad():
+                yield
+        finally:
+            for module in training:
+                vars(module)["training"] = True
+
+    @torch.no_grad()
+    def sync_target(self, tau: float = 1.0) -> None:
+        """Move each frozen model's parameters `tau` of the way to its source's, and copy the buffers."""
+        for key, target in self.models.items():
+            if key.startswith(FROZEN):
+                source = self.models[self.source_of(key)]
+                for old, new in zip(target.parameters(), source.parameters(), strict=True):
+                    old.lerp_(new, tau)
+                for old_buffer, new_buffer in zip(target.buffers(), source.buffers(), strict=True):
+                    old_buffer.copy_(new_buffer)
+
+    def export(self, keys: Iterable[str]) -> dict[str, dict[str, Any]]:
+        """For each key, all that the model needs to be used alone."""
+        return {
+            key: {
+                "blueprint": blueprint(self.models[key]),
+                "weights": self.models[key].state_dict(),
+                "scaling": self.scaling[self.source_of(key)].state_dict(),
+            }
+            for key in keys
+        }
+
+    def fits(self, key: str, exported: Mapping[str, Any]) -> bool:
+        def shapes(weights: Mapping[str, Any]) -> dict[str, Any]:
+            return {name: getattr(value, "shape", None) for name, value in weights.items()}
+
+        if key not in self.models:
+            return False
+        ours, theirs = self.models[key].state_dict(), exported["weights"]
+        if any(map(nn.parameter.is_lazy, ours.values())):
+            return ours.keys() == theirs.keys()
+        return shapes(ours) == shapes(theirs)
+
+    def restore(self, key: str, exported: Mapping[str, Any]) -> None:
+        if not self.fits(key, exported):
+            raise BundleError(f"the bundle has no model {key!r} with the layers and shapes of the saved one")
+        self.models[key].load_state_dict(exported["weights"])
+        if key in self.scaling:
+            self.scaling[key].load_state_dict(exported["scaling"])

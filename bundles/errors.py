@@ -1,0 +1,2 @@
+class BundleError(ValueError):
+    """A model or criterion is missing, misnamed, or gives the wrong shape."""

@@ -1,0 +1,36 @@
+"""The loss and the accuracies of next-move prediction."""
+
+import torch
+from torch import Tensor, nn
+
+from bundles.errors import BundleError
+
+
+class NextMoves(nn.Module):
+    """Cross-entropy summed over the next `nstep` moves, the k-th weighted by 1/k."""
+
+    def __init__(self, nstep: int, size: int, with_passes: bool) -> None:
+        super().__init__()
+        self.nstep = nstep
+        self.widths = [size * size + 1] if with_passes else [size * size, size * size + 1]
+        self.metric_names = [f"{k}pi@{top}" for k in range(1, nstep + 1) for top in (1, 5)]
+
+    def _logits(self, output: Tensor) -> Tensor:
+        sized = output[0].numel() in [self.nstep * width for width in self.widths]
+        if not sized or (output.ndim == 3 and output.shape[1] != self.nstep and self.nstep > 1):
+            shapes = " or ".join(f"[B, {self.nstep}, {width}]" for width in self.widths)
+            raise BundleError(f"the policy must return logits of shape {shapes}, not {list(output.shape)}")
+        return output.reshape(len(output), self.nstep, -1)
+
+    def next_logits(self, output: Tensor) -> Tensor:
+        """The logits that choose a move."""
+        return self._logits(output)[:, 0]
+
+    def forward(self, output: Tensor, target: Tensor) -> Tensor:
+        logits = self._logits(output)
+        losses = nn.functional.cross_entropy(logits.flatten(0, 1), target.flatten(), reduction="none")
+        return (losses.view(-1, self.nstep).mean(0) / torch.arange(1, self.nstep + 1, device=output.device)).sum()
+
+    def metrics(self, output: Tensor, target: Tensor) -> dict[str, Tensor]:
+        hits = (self._logits(output).topk(5).indices == target.reshape(-1, self.nstep, 1)).float().mean(0) * 100
+        return dict(zip(self.metric_names, torch.stack([hits[:, 0], hits.sum(1)], dim=1).flatten(), strict=True))

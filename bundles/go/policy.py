@@ -1,0 +1,56 @@
+"""Chooses a Go network by name."""
+
+import re
+from collections.abc import Callable
+from typing import Any, Protocol
+
+import torch
+from torch import nn
+
+from bundles.blueprints import build
+from bundles.bundle import Criterion
+from bundles.errors import BundleError
+from bundles.go.criterion import NextMoves
+
+DARKFOREST = "model-12-parallel-384-n-output-bn"
+
+
+class Settings(Protocol):
+    model_name: str
+    model_function: Callable[[Any], Any] | None  # what a `module:function` name refers to
+    blocks: int | None
+    channels: int | None
+    bfloat16: bool | None
+    board_size: int
+    num_planes: int
+    nstep: int
+    with_passes: bool
+
+
+def default_crits(opt: Settings) -> dict[str, Criterion]:
+    return {"policy": NextMoves(opt.nstep, opt.board_size, opt.with_passes)}
+
+
+def build_policy_model(opt: Settings) -> tuple[nn.Module, dict[str, Criterion]]:
+    """The network that `--model_name` names, and its criteria."""
+    residual = re.fullmatch(r"resnet(?:-(\d+)x([1-9]\d*))?", opt.model_name)
+    if not residual and (opt.blocks or opt.channels):
+        raise BundleError(f"--blocks and --channels size a resnet, not {opt.model_name}")
+    if opt.model_function is not None:
+        made = opt.model_function(opt)
+        return made if isinstance(made, tuple) else (made, default_crits(opt))
+    model: Any
+    if residual:
+        blocks, channels = opt.blocks or int(residual[1] or 6), opt.channels or int(residual[2] or 64)
+        model = build("go.resnet", planes=opt.num_planes, nstep=opt.nstep, blocks=blocks, channels=channels)
+    elif opt.model_name == DARKFOREST:
+        if opt.with_passes:
+            raise BundleError(f"--with_passes needs a logit for the pass, which {DARKFOREST} lacks: use a resnet")
+        model = build("go.darkforest", planes=opt.num_planes, nstep=opt.nstep)
+    else:
+        raise BundleError(
+            f"unknown --model_name {opt.model_name!r}: use resnet-BLOCKSxCHANNELS (such as resnet-6x64), "
+            f"{DARKFOREST} or module:function"
+        )
+    model.trunk.bfloat16 = opt.bfloat16
+    return model.to(memory_format=torch.channels_last), default_crits(opt)

@@ -1,0 +1,63 @@
+"""Standardizes a model's input with statistics that are saved beside its weights."""
+
+from typing import Any
+
+import optree
+import torch
+from torch import Tensor, nn
+
+CLIP = 10.0
+CONSTANT = 1e-6  # a spread this small, relative to the mean, is rounding noise
+
+
+class Scaling(nn.Module):
+    """The identity until `observe` is called. Only floating-point inputs are scaled, not images or categories."""
+
+    count: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.register_buffer("count", torch.zeros((), dtype=torch.int64))
+
+    @property
+    def fitted(self) -> bool:
+        return len(self._buffers) > 1
+
+    @torch.no_grad()
+    def observe(self, batch: Any) -> None:
+        """Merge a batch into the mean and variance (Chan, Golub and LeVeque's pairwise update)."""
+        leaves: list[Tensor] = optree.tree_leaves(batch)
+        self.count += len(leaves[0])
+        share = len(leaves[0]) / self.count
+        for number, leaf in enumerate(leaves):
+            if not leaf.is_floating_point():
+                continue
+            variance, mean = torch.var_mean(leaf, dim=0, correction=0)
+            if f"mean{number}" in self._buffers:
+                old_mean, old_variance = self.get_buffer(f"mean{number}"), self.get_buffer(f"variance{number}")
+                variance = old_variance.lerp(variance, share) + share * (1 - share) * (mean - old_mean) ** 2
+                mean = old_mean.lerp(mean, share)
+            spread = variance.sqrt()
+            self.register_buffer(f"mean{number}", mean)
+            self.register_buffer(f"variance{number}", variance)
+            # An input that has not varied yet keeps its units, so that it cannot blow up when it does.
+            self.register_buffer(f"scale{number}", torch.where(spread > CONSTANT * (1 + mean.abs()), 1 / spread, 1.0))
+
+    def forward(self, s: Any) -> Any:
+        if isinstance(s, Tensor):
+            return self._scale(0, s)
+        leaves, structure = optree.tree_flatten(s)
+        return structure.unflatten(self._scale(number, leaf) for number, leaf in enumerate(leaves))
+
+    def _scale(self, number: int, leaf: Tensor) -> Tensor:
+        mean, scale = self._buffers.get(f"mean{number}"), self._buffers.get(f"scale{number}")
+        return leaf if mean is None or scale is None else ((leaf - mean) * scale).clamp(-CLIP, CLIP)
+
+    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *rest: Any, **named: Any) -> None:
+        # The buffers take their shapes from the data, so a fresh module has to grow them before it can load them.
+        for name in self._buffers.keys() - {"count"}:
+            delattr(self, name)
+        for key, value in state_dict.items():
+            if key.startswith(prefix) and key != f"{prefix}count":
+                self.register_buffer(key.removeprefix(prefix), torch.empty_like(value, device=self.count.device))
+        super()._load_from_state_dict(state_dict, prefix, *rest, **named)

@@ -1,0 +1,38 @@
+"""Moyo: trains an Agent on batches from forward models, under an engine that a callback table steers."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from bundles import Bundle
+    from framework.agent import Agent
+    from framework.engine import run_rl
+    from framework.errors import UsageError
+    from framework.options import Options
+    from framework.state import State
+    from framework.tasks.loading import load_agent
+    from framework.tasks.parsing import parse_options
+
+__all__ = ["Agent", "Bundle", "Options", "State", "UsageError", "load_agent", "parse_options", "run_rl"]
+
+# Imported on first use, so that `--help` and `moyo index` start without torch.
+_HOMES = {
+    "Agent": "framework.agent",
+    "Bundle": "bundles",
+    "Options": "framework.options",
+    "State": "framework.state",
+    "UsageError": "framework.errors",
+    "load_agent": "framework.tasks.loading",
+    "parse_options": "framework.tasks.parsing",
+    "run_rl": "framework.engine",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'framework' has no attribute {name!r}")
+    return getattr(importlib.import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,169 @@
+"""The Agent: a Bundle, an update rule and optimizers. It works with or without the engine."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, overload
+
+import torch
+from torch import Tensor
+
+from bundles import Bundle
+from bundles.bundle import FROZEN
+from framework import checkpoints
+from framework.devices import choose_device, to_device
+from framework.errors import Diverged, UsageError
+from framework.optimizers import Optimizers
+from framework.options import Options
+from framework.sampling.actor import Actor
+from framework.updates import find_rule
+
+EXPORTED = ("options", "models", "crits", "actor")  # the parts of `Agent.export`
+Update = Callable[["Agent", dict[str, Any]], Mapping[str, Any] | None]
+
+
+class Agent:
+    """`optim(agent, sample)`, if given, replaces the update of `--optim`, and is fed that rule's batches."""
+
+    def __init__(self, bundle: Bundle, opt: Options, optim: Update | None = None) -> None:
+        if not isinstance(bundle, Bundle):
+            raise UsageError('bundle must be a Bundle, such as rl.Bundle(models={"policy": model})')
+        if optim is not None and not callable(optim):
+            raise UsageError("optim must be a function of (agent, sample); name a built-in rule in parse_options")
+        self.bundle, self.opt, self.optim = bundle, opt, optim
+        self.device = choose_device(opt.device)
+        self.rule = find_rule(opt.optim)(self)
+        if optim is None:
+            self.rule.complete_bundle()
+        bundle.to(self.device).train()
+        self.actor = Actor(bundle, opt, self.device, self.rule.head, self.rule.discrete)
+        self._optimizers = Optimizers(bundle, opt, self.rule.first_rate)
+        self._checked = optim is not None
+        self._losses: Tensor | float = 0.0
+
+    @property
+    def training(self) -> bool:
+        return self.bundle.training
+
+    def check(self) -> None:
+        """Refuse a bundle that the rule cannot train. One that only acts, such as an actor alone, never gets here."""
+        if not self._checked:
+            self.rule.check()
+            self._checked = True
+
+    def optimize(self, sample: Mapping[str, Any]) -> dict[str, Any]:
+        """Do one update and return its metrics, as tensors on the device. In eval mode, only measure."""
+        self.check()
+        batch = to_device(dict(sample), self.device)
+        with torch.set_grad_enabled(self.training):
+            metrics = self.rule.update(batch) if self.optim is None else self.optim(self, batch)
+        if not isinstance(metrics, Mapping | None):
+            raise UsageError(f"an update rule must return a dict of metrics, not {type(metrics).__name__}")
+        return {name: value.detach() if isinstance(value, Tensor) else value for name, value in (metrics or {}).items()}
+
+    def update(self, loss: Tensor, *model_names: str) -> None:
+        """Step the named models, or all, down the gradient of `loss`. It does nothing in a test pass."""
+        if self.training:
+            self._losses = self._losses + loss.detach()
+            self._optimizers.step(loss, model_names)
+
+    def check_finite(self, weights: bool = False) -> None:
+        """Raise if a loss since the last call, or a weight, was not finite. This waits for the device."""
+        losses, self._losses = self._losses, 0.0
+        if not torch.as_tensor(losses).isfinite().all():
+            raise Diverged("the loss is not finite")
+        for name, weight in self.bundle.named_parameters() if weights else ():
+            if not torch.nn.parameter.is_lazy(weight) and not weight.isfinite().all():
+                raise Diverged(f"{name} is not finite")
+
+    def predict(self, obs: Any, mask: Any = None) -> Any:
+        """The greedy action, for one observation or a batch, as NumPy or torch like `obs`."""
+        return self.actor.act(obs, mask, "max")
+
+    def sample(self, obs: Any, mask: Any = None) -> Any:
+        """An action chosen as in training: by `--sampling`, `--eps` and `--T`."""
+        return self.actor.act(obs, mask)
+
+    def value(self, obs: Any, mask: Any = None) -> Any:
+        """The rule's estimate of the state's value."""
+        return self.actor.answer(obs, mask, self.rule.value)
+
+    def sync_target(self, tau: float = 1.0) -> None:
+        self.bundle.sync_target(tau)
+
+    @overload
+    def get_lr(self) -> dict[str, float]: ...
+    @overload
+    def get_lr(self, name: str) -> float: ...
+    def get_lr(self, name: str | None = None) -> dict[str, float] | float:
+        """One model's learning rate, or a dict of all."""
+        return dict(self._optimizers.rates) if name is None else self._optimizers.rates[self._keys(name)[0]]
+
+    def set_lr(self, lr: float, name: str | None = None) -> None:
+        if not 0 <= lr < float("inf"):
+            raise UsageError(f"a learning rate must be finite and not negative, not {lr}")
+        self._optimizers.rates.update(dict.fromkeys(self._keys(name), float(lr)))
+
+    def reduce_lr(self, ratio: float, name: str | None = None) -> None:
+        """Divide the learning rate by `ratio`."""
+        if ratio < 1:
+            raise UsageError(f"reduce_lr divides the rate, so its ratio must be 1 or more, not {ratio}")
+        for key in self._keys(name):
+            self._optimizers.rates[key] /= ratio
+
+    def reset_optimizer(self, name: str | None = None) -> None:
+        """Forget momentum and the like. The learning rate stays."""
+        self._optimizers.reset(self._keys(name))
+
+    def _keys(self, name: str | None) -> list[str]:
+        return self._optimizers.keys([] if name is None else [name])
+
+    def export(self, *model_names: str) -> dict[str, Any]:
+        """The parts of a checkpoint that the named models, or all, need in order to act."""
+        bundle = self.bundle
+        keys = [bundle.key_of(name) for name in model_names] or list(bundle.models)
+        return {
+            "options": self.opt.portable(),
+            "models": bundle.export(dict.fromkeys([*keys, *map(bundle.source_of, keys)])),
+            "crits": {} if model_names else {name: crit.state_dict() for name, crit in bundle.crit_modules.items()},
+            "actor": self.actor.state_dict(),
+        }
+
+    def restore(self, saved: Mapping[str, Any]) -> None:
+        """Take on all of an `export`."""
+        if missing := [key for key in self.bundle.trainable if key not in saved["models"]]:
+            raise UsageError(f"the checkpoint has no model {missing[0]!r}, only {', '.join(saved['models'])}")
+        for key, model in saved["models"].items():
+            self.bundle.restore(key, model)
+        for name, crit in self.bundle.crit_modules.items():
+            if saved["crits"].get(name):
+                crit.load_state_dict(saved["crits"][name])
+        self.actor.load_state_dict(saved["actor"])
+
+    def save(self, path: str | Path, *model_names: str) -> None:
+        """Write the named models, or all, with their scaling, as a checkpoint that `load_agent` opens."""
+        self.check_finite(weights=True)
+        checkpoints.save(Path(path), self.export(*model_names))
+
+    def load(self, path: str | Path, *model_names: str) -> list[str]:
+        """Copy the named models from a checkpoint, or all that match, with their scaling. Return their keys."""
+        saved, bundle = checkpoints.load(path, "models")["models"], self.bundle
+        matching = [key for key, model in saved.items() if bundle.fits(key, model)]
+        keys = [bundle.key_of(name) for name in model_names] or matching
+        if not keys or not set(keys) <= set(matching):
+            raise UsageError(
+                f"no model of {path} ({', '.join(saved)}) matches {', '.join(keys or bundle.models)} in name and shape"
+            )
+        for key in keys:
+            bundle.restore(key, saved[key])
+        for key, model in bundle.models.items():
+            if key.startswith(FROZEN) and key not in keys and bundle.source_of(key) in keys:
+                model.load_state_dict(bundle.models[bundle.source_of(key)].state_dict())
+        return keys
+
+    def state_dict(self) -> dict[str, Any]:
+        """What training needs besides `export`."""
+        return {"optimizers": self._optimizers.state_dict(), "rule": self.rule.state_dict()}
+
+    def load_state_dict(self, saved: Mapping[str, Any]) -> None:
+        self._optimizers.load_state_dict(saved["optimizers"])
+        self.rule.load_state_dict(to_device(saved["rule"], self.device))

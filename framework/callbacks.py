@@ -1,0 +1,117 @@
+"""Callback tables: checked when they are given, then run in order."""
+
+import difflib
+import inspect
+import re
+import threading
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from framework.errors import UsageError, suggestion
+
+HOOKS = {
+    "thread_init": (),
+    "forward_model_init": ("partition",),
+    "forward_model_generator": ("context", "partition"),
+    "forward_model_batch_postprocess": ("sample",),
+    "onStart": ("state",),
+    "onStartEpoch": ("state",),
+    "onSample": ("state",),
+    "onUpdate": ("state",),
+    "onForward": ("state",),
+    "print_intermediate": ("log", "state"),
+    "checkpoint_filename": ("state", "err"),
+    "tune_lr": ("state",),
+    "print": ("log", "state"),
+    "onAdditionalTest": ("state",),
+    "onEndEpoch": ("state",),
+    "onEnd": ("state",),
+    "state_dict": (),
+    "load_state_dict": ("saved",),
+}
+_SINGLE = ("forward_model_init", "forward_model_generator")
+
+
+class Callbacks:
+    def __init__(self, tables: Any) -> None:
+        self._hooks: dict[str, list[Callable[..., Any]]] = {name: [] for name in HOOKS}
+        self._thread = threading.local()
+        for table in tables if isinstance(tables, list | tuple) else [tables]:
+            self.add(table)
+        if "forward_model_generator" not in self:
+            raise UsageError("the callbacks need a forward_model_generator(context, partition)")
+
+    def add(self, table: Any) -> None:
+        entries = _entries(table)
+        if ("state_dict" in entries) != ("load_state_dict" in entries):
+            raise UsageError("a table needs both state_dict and load_state_dict, or neither")
+        for name, function in entries.items():
+            _check(name, function)
+            if name in _SINGLE and name in self:
+                raise UsageError(f"two tables give {name}")
+            self._hooks[name].append(function)
+
+    def __contains__(self, name: str) -> bool:
+        return bool(self._hooks[name])
+
+    def fire(self, name: str, *arguments: Any) -> list[Any]:
+        return [function(*arguments) for function in self._hooks[name]]
+
+    def init_thread(self) -> None:
+        """Run `thread_init` unless the calling thread has done so."""
+        if not vars(self._thread):
+            self._thread.ready = True
+            self.fire("thread_init")
+
+    def postprocess(self, sample: dict[str, Any]) -> dict[str, Any]:
+        for function in self._hooks["forward_model_batch_postprocess"]:
+            changed = function(sample)
+            sample = sample if changed is None else changed
+        return sample
+
+    def generator(self, partition: str) -> Callable[[], Any]:
+        """A function that makes one forward model of the partition."""
+        context = next(iter(self.fire("forward_model_init", partition)), None)
+        generate = self._hooks["forward_model_generator"][0]
+        return lambda: generate(context, partition)
+
+    def state_dict(self) -> list[Any]:
+        return self.fire("state_dict")
+
+    def load_state_dict(self, saved: list[Any]) -> None:
+        loaders = self._hooks["load_state_dict"]
+        if len(loaders) != len(saved):
+            raise UsageError(f"the run was saved with {len(saved)} tables that have a state_dict, not {len(loaders)}")
+        for load, part in zip(loaders, saved, strict=True):
+            load(part)
+
+
+def _entries(table: Any) -> dict[str, Any]:
+    if isinstance(table, Mapping):
+        entries = dict(table)
+    else:
+        # An object or a module has helpers too; only a name that looks meant for a callback is held against it.
+        names = [name for name in dir(table) if name in HOOKS or _resembles_hook(name)]
+        entries = {name: getattr(table, name) for name in names}
+        entries = {name: value for name, value in entries.items() if name in HOOKS or inspect.isroutine(value)}
+        if not entries:
+            raise UsageError(f"{table!r} is not a callback table: it has none of the callbacks' names")
+    for name in entries:
+        if name not in HOOKS:
+            hint = suggestion(str(name), HOOKS) or f"; the callbacks are {', '.join(HOOKS)}"
+            raise UsageError(f"unknown callback {name!r}{hint}")
+    return {name: function for name, function in entries.items() if function is not None}
+
+
+def _resembles_hook(name: str) -> bool:
+    near = difflib.get_close_matches(name.lower(), [hook.lower() for hook in HOOKS if hook != "print"], cutoff=0.88)
+    return not name.startswith("_") and bool(near or re.match("on[A-Z]", name))
+
+
+def _check(name: str, function: Any) -> None:
+    try:
+        inspect.signature(function).bind(*HOOKS[name])
+    except TypeError:
+        raise UsageError(f"callback {name} must be a function of ({', '.join(HOOKS[name])})") from None
+    except ValueError:
+        pass  # some built-in functions have no signature to check

@@ -1,0 +1,98 @@
+"""Nested state in one safetensors file, so that loading runs no code. docs/formats.md gives the layout."""
+
+import json
+import math
+import os
+from collections import Counter, deque
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors
+import safetensors.torch
+import torch
+
+from framework.errors import UsageError
+
+FORMAT = "moyo-checkpoint"
+VERSION = 1
+BEST, LAST = "best.safetensors", "last.safetensors"
+_SEQUENCES: dict[str, type] = {"tuple": tuple, "set": set}
+
+
+def pack(value: Any, path: str, tensors: dict[str, torch.Tensor]) -> Any:
+    """JSON for `value`, in which each object has one key that names a type. Its arrays go into `tensors`."""
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, float) and not math.isfinite(value):
+        return {"float": str(value)}
+    if value is None or isinstance(value, int | float | str):
+        return value
+    if isinstance(value, torch.Tensor) or (isinstance(value, np.ndarray) and value.dtype.kind in "biuf"):
+        while path in tensors:
+            path += "'"
+        if isinstance(value, np.ndarray):
+            tensors[path] = torch.from_numpy(np.require(value, requirements="CW"))
+            return {"array": path}
+        # A copy, since safetensors refuses tied and channels-last tensors.
+        tensors[path] = value.detach().to("cpu", memory_format=torch.contiguous_format, copy=True).contiguous()
+        return {"tensor": path}
+    if isinstance(value, Mapping):
+        items = [[pack(key, path, tensors), pack(item, f"{path}/{key}", tensors)] for key, item in value.items()]
+        return {"counter" if isinstance(value, Counter) else "dict": items}
+    if isinstance(value, list | tuple | set | deque):
+        members = [pack(item, f"{path}/{number}", tensors) for number, item in enumerate(value)]
+        if isinstance(value, deque):
+            return {"deque": [members, value.maxlen]}
+        return next(({name: members} for name, kind in _SEQUENCES.items() if isinstance(value, kind)), members)
+    raise UsageError(f"cannot save a {type(value).__name__} at {path}: use numbers, text, arrays, lists and dicts")
+
+
+def _unpack(value: Any, file: Any) -> Any:
+    if isinstance(value, list):
+        return [_unpack(item, file) for item in value]
+    if not isinstance(value, dict):
+        return value
+    ((kind, content),) = value.items()
+    if kind in ("tensor", "array"):
+        tensor = file.get_tensor(content).clone()  # off the memory map: the file will be replaced
+        return tensor if kind == "tensor" else tensor.numpy()
+    if kind == "float":
+        return float(content)
+    items = _unpack(content, file)
+    builders = {**_SEQUENCES, "dict": dict, "counter": lambda pairs: Counter(dict(pairs)), "deque": lambda x: deque(*x)}
+    return builders[kind](items)
+
+
+def save(path: Path, parts: Mapping[str, Any]) -> None:
+    """Write `parts`. A crash at any moment leaves the old file or the new one, whole."""
+    tensors: dict[str, torch.Tensor] = {}
+    metadata = {name: json.dumps(pack(part, name, tensors)) for name, part in parts.items()}
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        safetensors.torch.save_file(tensors, partial, {**metadata, "format": FORMAT, "version": str(VERSION)})
+        with partial.open("rb+") as file:
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def load(path: str | Path, *names: str) -> dict[str, Any]:
+    """The named parts of a checkpoint. A run folder stands for its best one."""
+    path = Path(path).expanduser()
+    path = path / BEST if path.is_dir() else path
+    if not path.is_file():
+        raise UsageError(f"no checkpoint at {path}")
+    try:
+        with safetensors.safe_open(path, "pt") as file:
+            metadata = file.metadata() or {}
+            if metadata.get("format") != FORMAT:
+                raise UsageError(f"{path} is a safetensors file, but not a Moyo checkpoint")
+            if int(metadata["version"]) > VERSION:
+                raise UsageError(f"{path} has format version {metadata['version']}: upgrade Moyo to read it")
+            return {name: _unpack(json.loads(metadata[name]), file) for name in names}
+    except (safetensors.SafetensorError, json.JSONDecodeError, KeyError, OSError) as error:
+        raise UsageError(f"{path} is damaged, or not a checkpoint of the kind needed: {error}") from error

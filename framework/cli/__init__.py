@@ -1,0 +1,48 @@
+"""The `moyo` command. Each command is a module here whose `run(argv)` returns what `--json` prints."""
+
+import contextlib
+import importlib
+import json
+import signal
+import sys
+from collections.abc import Sequence
+
+from framework.errors import Diverged, UsageError, suggestion
+
+COMMANDS = {
+    "train": "train an agent",
+    "index": "turn game records into a data set",
+    "evaluate": "test a checkpoint",
+}
+USAGE = "usage: moyo COMMAND [flags]\n\n{}\n\nWith --json, a command prints one JSON object and nothing else.".format(
+    "\n".join(f"  {name:10}{summary}" for name, summary in COMMANDS.items())
+)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command and return its exit status: 2 for a mistake, 1 for a run that diverged."""
+    name, *words = list(sys.argv[1:] if argv is None else argv) or ["--help"]
+    if name in ("-h", "--help"):
+        print(USAGE)
+        return 0
+    as_json = "--json" in words
+    try:
+        if name not in COMMANDS:
+            raise UsageError(f"unknown command {name!r}{suggestion(name, COMMANDS)}\n{USAGE}")
+        command = importlib.import_module(f"{__name__}.{name}")
+        with contextlib.redirect_stdout(sys.stderr) if as_json else contextlib.nullcontext():
+            result = command.run([word for word in words if word != "--json"])
+    except KeyboardInterrupt as error:
+        print(f"moyo: {str(error) or 'interrupted'}", file=sys.stderr)
+        return 128 + getattr(error, "number", signal.SIGINT)
+    except (ValueError, Diverged) as error:
+        from bundles import BundleError  # only now: it brings in torch
+        from forward_models import ForwardModelError
+
+        if not isinstance(error, UsageError | BundleError | ForwardModelError | Diverged):
+            raise
+        print(f"moyo: error: {error}", file=sys.stderr)
+        return 1 if isinstance(error, Diverged) else 2
+    if as_json:
+        print(json.dumps(result))
+    return 0

@@ -1,0 +1,25 @@
+"""`moyo evaluate`."""
+
+import dataclasses
+from typing import Any
+
+from framework.flags import Parser, flags_of
+from framework.options import RecordOptions, RunOptions
+from framework.tasks.go_options import GoOptions
+
+OFFERED = (
+    *("seed", "progress", "device", "nthread", "num_forward_models", "batchsize", "epoch_size_test"),
+    *("datasource", "dataset_dir", "feature_type", "model_name"),
+)
+
+
+def run(argv: list[str]) -> dict[str, Any]:
+    known = flags_of([RunOptions, RecordOptions, GoOptions])
+    flags = {name: dataclasses.replace(known[name], default=None) for name in OFFERED}
+    parser = Parser(flags, prog="moyo evaluate", description="Test a checkpoint. Flags default to its run's.")
+    parser.add_argument("checkpoint", help="a checkpoint, or a run folder for its best one")
+    changes = parser.parse(argv)
+    from framework.recorders.curves import finite  # these bring in torch, which --help must not wait for
+    from framework.tasks.jobs import evaluate_checkpoint
+
+    return finite(evaluate_checkpoint(changes.pop("checkpoint"), changes).test_errs)

@@ -1,0 +1,76 @@
+"""Chooses the device, and moves batches to it."""
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+import optree
+import torch
+
+from framework.errors import UsageError
+
+
+def choose_device(name: str) -> torch.device:
+    available = torch.accelerator.current_accelerator(check_available=True)
+    if name == "auto":
+        return available or torch.device("cpu")
+    try:
+        device = torch.device(name)
+    except RuntimeError:
+        raise UsageError(f"unknown --device {name!r}: use auto, cpu, cuda, cuda:N or mps") from None
+    found = available and device.type == available.type and (device.index or 0) < torch.accelerator.device_count()
+    if device.type != "cpu" and not found:
+        raise UsageError(f"--device {name}: torch finds no such device on this machine")
+    return device
+
+
+def as_tensor(value: Any) -> Any:
+    """Arrays become tensors, float64 as float32; anything else, such as text, stays as it is."""
+    if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
+        # torch refuses negative strides and warns of read-only memory.
+        value = torch.from_numpy(value if value.flags.c_contiguous and value.flags.writeable else value.copy())
+    return value.float() if isinstance(value, torch.Tensor) and value.dtype == torch.float64 else value
+
+
+def map_tensors(function: Any, tree: Any) -> Any:
+    """Apply `function` to each array of a sample or an observation, as a tensor."""
+
+    def apply(leaf: Any) -> Any:
+        leaf = as_tensor(leaf)
+        return function(leaf) if isinstance(leaf, torch.Tensor) else leaf
+
+    return optree.tree_map(apply, tree)
+
+
+def to_device(tree: Any, device: torch.device) -> Any:
+    return map_tensors(lambda tensor: tensor.to(device), tree)
+
+
+def stage(batch: Any, device: torch.device) -> Any:
+    """A worker's half of the copy: tensors, in pinned memory if they are bound for a GPU."""
+    if device.type != "cuda":
+        return map_tensors(lambda tensor: tensor, batch)
+    with torch.cuda.device(device):  # or each new thread would open a context on GPU 0
+        return map_tensors(lambda tensor: tensor if tensor.is_cuda else tensor.pin_memory(), batch)
+
+
+@cache
+def _copy_stream(device: torch.device) -> torch.cuda.Stream:
+    return torch.cuda.Stream(device)
+
+
+def upload(batch: Any, device: torch.device) -> Any:
+    """The loop's half. The host runs ahead of the GPU, so a copy on its own stream overlaps the previous update."""
+    if device.type != "cuda":
+        return to_device(batch, device)
+    compute, copy = torch.cuda.current_stream(device), _copy_stream(device)
+
+    def send(tensor: torch.Tensor) -> torch.Tensor:
+        tensor = tensor.to(device, non_blocking=True)
+        tensor.record_stream(compute)  # the allocator must not reuse it while the update still reads it
+        return tensor
+
+    with torch.cuda.stream(copy):
+        batch = map_tensors(send, batch)
+    compute.wait_stream(copy)
+    return batch

@@ -1,0 +1,135 @@
+"""Turns dataclasses into flags: argparse splits the command line, and pydantic converts and checks the values."""
+
+import argparse
+import dataclasses
+import json
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from types import UnionType
+from typing import Annotated, Any, Literal, NoReturn, Union, get_args, get_origin, get_type_hints
+
+import pydantic
+
+from framework.errors import UsageError, suggestion
+
+ALIASES = {"lr": "alpha"}
+_STRICTNESS = pydantic.ConfigDict(allow_inf_nan=False, arbitrary_types_allowed=True)
+
+
+def flag(default: Any, help: str, **bounds: Any) -> Any:
+    """A dataclass field with its help, and bounds as pydantic names them (gt, ge, lt, le)."""
+    return dataclasses.field(default=default, metadata={"help": help, "bounds": bounds})
+
+
+@dataclasses.dataclass(frozen=True)
+class Flag:
+    name: str
+    annotation: Any
+    default: Any
+    help: str
+    bounds: Mapping[str, Any]
+    group: type
+
+    @property
+    def kind(self) -> Any:
+        """The annotation without `| None`."""
+        return get_args(self.annotation)[0] if get_origin(self.annotation) in (Union, UnionType) else self.annotation
+
+    @property
+    def container(self) -> Any:
+        return get_origin(self.kind) or self.kind
+
+    def convert(self, value: Any) -> Any:
+        """A checked value, from text or from Python."""
+        if value is dataclasses.MISSING:
+            raise UsageError(f"--{self.name} is required")
+        given = os.fspath(value) if isinstance(value, os.PathLike) else value
+        try:
+            if self.container is dict and isinstance(given, str):
+                given = json.loads(given)
+            elif self.container in (list, tuple) and isinstance(given, str):
+                given = given.split(",")
+            checked: Any = Annotated[self.annotation, pydantic.Field(**self.bounds)]
+            return pydantic.TypeAdapter(list[checked], config=_STRICTNESS).validate_python([given])[0]
+        except pydantic.ValidationError as error:
+            raise UsageError(f"--{self.name} {value!r}: {error.errors()[0]['msg'].lower()}") from None
+        except json.JSONDecodeError as error:
+            raise UsageError(f"--{self.name} {value!r} is not JSON: {error}") from None
+
+
+def flags_of(groups: Iterable[type]) -> dict[str, Flag]:
+    flags: dict[str, Flag] = {}
+    for group in groups:
+        hints = get_type_hints(group, include_extras=True)
+        for field in dataclasses.fields(group):
+            if field.name in flags:
+                raise UsageError(f"{group.__name__}.{field.name} is already a flag: set its default with a keyword")
+            default = field.default if field.default_factory is dataclasses.MISSING else field.default_factory()
+            help, bounds = field.metadata.get("help", ""), field.metadata.get("bounds", {})
+            flags[field.name] = Flag(field.name, hints[field.name], default, help, bounds, group)
+    return flags
+
+
+class Parser(argparse.ArgumentParser):
+    """Raises where argparse would exit, and reports only the flags that were given."""
+
+    def __init__(self, flags: Mapping[str, Flag], defaults: Mapping[str, Any] | None = None, **details: Any) -> None:
+        super().__init__(allow_abbrev=False, formatter_class=argparse.RawDescriptionHelpFormatter, **details)
+        self.flags = flags
+        sections: dict[type, Any] = {}
+        for name, spec in flags.items():
+            if spec.group not in sections:
+                sections[spec.group] = self.add_argument_group((spec.group.__doc__ or "").split("\n")[0].rstrip("."))
+            default = (defaults or {}).get(name, spec.default)
+            hidden = default in (None, (), dataclasses.MISSING) or default is False or callable(default)
+            help = (spec.help if hidden else f"{spec.help} (default: {default})").replace("%", "%%")
+            names = [f"--{name}", *(f"--{alias}" for alias, target in ALIASES.items() if target == name)]
+            sections[spec.group].add_argument(*names, default=argparse.SUPPRESS, help=help, **_shape(spec))
+
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(message)
+
+    def split(self, argv: Sequence[str]) -> tuple[dict[str, Any], list[str]]:
+        """The known flags, still as text, and the words left over."""
+        namespace, rest = self.parse_known_args([self._respell(word) for word in argv])
+        given = vars(namespace)
+        for name, value in given.items():
+            if name in self.flags and isinstance(value, list) and len(value) == 1:
+                given[name] = value[0]  # `64,64` is as good as `64 64`
+        return given, rest
+
+    def parse(self, argv: Sequence[str]) -> dict[str, Any]:
+        """The positional arguments and the flags that were given, converted."""
+        given, rest = self.split(argv)
+        if rest:
+            raise unknown_argument(rest[0], self.flags)
+        return {name: self.flags[name].convert(value) if name in self.flags else value for name, value in given.items()}
+
+    def _respell(self, word: str) -> str:
+        if not word.startswith("--") or word == "--":
+            return word
+        name, equals, value = word[2:].partition("=")
+        name = name.replace("-", "_")
+        if name.startswith("no_") and name not in self.flags:
+            name = f"no-{name[3:]}"
+        return f"--{name}{equals}{value}"
+
+
+def _shape(spec: Flag) -> dict[str, Any]:
+    if spec.kind is bool:
+        return {"action": argparse.BooleanOptionalAction}
+    if spec.container is Literal:
+        return {"metavar": "|".join(map(str, get_args(spec.kind)))}
+    if spec.container in (list, tuple):
+        return {"nargs": "+", "metavar": "X"}
+    return {"metavar": {int: "N", float: "X", dict: "JSON"}.get(spec.container, "TEXT")}
+
+
+def flag_name(word: str) -> str:
+    return word.lstrip("-").partition("=")[0].removeprefix("no-")
+
+
+def unknown_argument(word: str, known: Iterable[str]) -> UsageError:
+    if not word.startswith("-"):
+        return UsageError(f"unexpected argument {word!r} (a switch takes no value: write --NAME or --no-NAME)")
+    return UsageError(f"unknown flag {word.partition('=')[0]}{suggestion(flag_name(word), known, '--')}")

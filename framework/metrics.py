@@ -1,0 +1,39 @@
+"""Running means that stay on the device until they are read."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from torch import Tensor
+
+from framework.errors import UsageError
+
+
+class Meter:
+    def __init__(self) -> None:
+        self._totals: dict[str, Any] = {}
+        self._weights: dict[str, float] = {}
+
+    def add(self, metrics: Mapping[str, Any], weight: float = 1) -> None:
+        for name, value in metrics.items():
+            if isinstance(value, Tensor):
+                if value.numel() != 1:
+                    raise UsageError(f"metric {name!r} must be one number, not a tensor of {list(value.shape)}")
+                value = value.detach().float()
+            else:
+                value = float(value)
+            self._totals[name] = self._totals.get(name, 0.0) + (value if weight == 1 else value * weight)
+            self._weights[name] = self._weights.get(name, 0) + weight
+
+    def read(self) -> dict[str, float]:
+        return {name: float(total) / self._weights[name] for name, total in self._totals.items()}
+
+    def state_dict(self) -> dict[str, Any]:
+        return {name: [float(total), self._weights[name]] for name, total in self._totals.items()}
+
+    def load_state_dict(self, saved: Mapping[str, Any]) -> None:
+        for name, (total, weight) in saved.items():
+            self._totals[name], self._weights[name] = total, weight
+
+
+def format_metrics(metrics: Mapping[str, float]) -> str:
+    return "  ".join(f"{name} {value:.4g}" for name, value in metrics.items())

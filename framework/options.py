@@ -1,0 +1,86 @@
+"""The settings that every run has, and `opt`, the flat view of all those in use."""
+
+import json
+from dataclasses import dataclass
+from types import SimpleNamespace
+from typing import Any, Literal
+
+from framework.errors import suggestion
+from framework.flags import flag
+
+BUDGETS = ("maxepoch", "total_steps", "max_seconds")
+
+
+class Options(SimpleNamespace):
+    """Every setting in use, as an attribute. A callback may change one while the run goes on."""
+
+    def __getattr__(self, name: str) -> Any:
+        raise AttributeError(f"this run has no option {name!r}{suggestion(name, vars(self))}")
+
+    def to_dict(self) -> dict[str, Any]:
+        """The settings as plain JSON values."""
+        return json.loads(json.dumps(vars(self), default=str))
+
+    def portable(self) -> dict[str, Any]:
+        """`to_dict`, made to mean the same when it is read from another working folder."""
+        return self.to_dict()
+
+
+@dataclass
+class RunOptions:
+    """The run."""
+
+    optim: str = flag("supervised", "the update rule")
+    actor: Literal["policy", "q"] = flag("policy", "the output that chooses actions")
+    sampling: Literal["replay", "max", "random", "uniform"] = flag(
+        "replay", "actions as recorded, greedy, drawn from the actor, or uniform over the legal ones"
+    )
+    recipe: str | None = flag(None, "a named set of tuned defaults")
+    config: str | None = flag(None, "a TOML file of flags; it beats the recipe, and the command line beats it")
+    out: str | None = flag(None, "the run folder; a new one under runs/ by default")
+    seed: int = flag(0, "seeds the weights and the batches", ge=0, lt=2**63)
+    resume: bool = flag(False, "continue the run in --out, with its options")
+    skip_training: bool = flag(False, "only test the best checkpoint of the run in --out")
+    init_from: str | None = flag(None, "a checkpoint whose matching models are the starting weights")
+    progress: bool | None = flag(None, "show a progress bar; on by default in a terminal")
+    device: str = flag("auto", "auto, cpu, cuda, cuda:N or mps")
+    nGPU: int = flag(1, "processes, one a device; only 1 is supported", ge=1, le=1)
+    nthread: int = flag(2, "worker threads; 0 does their work in the caller", ge=0)
+    num_forward_models: int | None = flag(None, "games or environments open at once", gt=0)
+
+
+@dataclass
+class EpochOptions:
+    """Epochs and the budget."""
+
+    epoch_size: int = flag(10_000, "samples in an epoch", gt=0)
+    maxepoch: int | None = flag(None, "the budget in epochs", gt=0)
+    total_steps: int | None = flag(None, "the budget in samples", gt=0)
+    max_seconds: float | None = flag(None, "the budget in time", gt=0)
+    stop_at: float | None = flag(None, "stop when the --loss metric gets to this value")
+    loss: str | None = flag(None, "the test metric that picks the best checkpoint; the rule's first by default")
+    maximize: bool | None = flag(None, "whether more of --loss is better; only a metric of your own needs it")
+    test_every: int = flag(1, "epochs between test passes", gt=0)
+    keep_every: int = flag(0, "epochs between kept snapshots; 0 keeps none", ge=0)
+    intermediate_step: int = flag(0, "training batches between log lines; 0 prints none", ge=0)
+
+
+@dataclass
+class OptimizerOptions:
+    """The optimizer."""
+
+    optimizer: str = flag("adam", "a class of torch.optim, in any case: sgd, adam, adamw, rmsprop, ...")
+    alpha: float = flag(1e-3, "the learning rate", ge=0)
+    schedule: Literal["constant", "linear", "cosine", "plateau"] = flag("constant", "how the learning rate falls")
+    minlr: float = flag(0.0, "stop when the learning rate has fallen to this", ge=0)
+    weight_decay: float = flag(0.0, "as the optimizer defines it", ge=0)
+    momentum: float = flag(0.0, "for sgd and rmsprop", ge=0, lt=1)
+    max_grad_norm: float = flag(0.0, "clip the gradient of an update to this norm; 0 does not clip", ge=0)
+
+
+@dataclass
+class RecordOptions:
+    """Recorded data."""
+
+    batchsize: int = flag(64, "samples in a gradient step", gt=0)
+    epoch_size_test: int = flag(12_800, "samples in a test pass, at most", gt=0)

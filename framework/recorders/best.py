@@ -1,0 +1,50 @@
+"""Keeps the checkpoint with the best `--loss` metric."""
+
+import math
+from collections.abc import Iterable
+
+from framework.callbacks import Callbacks
+from framework.checkpoints import BEST, LAST
+from framework.errors import UsageError, suggestion
+from framework.recorders.folder import METRICS, OPTIONS
+from framework.sampling.stream import Stream
+from framework.state import State
+
+
+class Best:
+    def __init__(self, state: State, callbacks: Callbacks, test: Stream) -> None:
+        opt, self._callbacks = state.opt, callbacks
+        known = test.metrics()  # name: whether more is better
+        own_rule = state.agent.optim is not None and test.measures_with_rule
+        self._name: str | None = opt.loss or (None if own_rule else next(iter(known)))
+        self._sign = 1 if (known.get(self._name or "", False) if opt.maximize is None else opt.maximize) else -1
+        # The user's own code may add metrics, and then only the first test pass can tell.
+        if not (own_rule or "onSample" in callbacks or "onForward" in callbacks):
+            self._check(known)
+
+    def _check(self, names: Iterable[str]) -> None:
+        if self._name not in names:
+            hint = suggestion(str(self._name), names)
+            raise UsageError(f"--loss {self._name} is not among the test metrics ({', '.join(names)}){hint}")
+
+    def reached(self, state: State) -> bool:
+        goal = state.opt.stop_at
+        return goal is not None and state.best is not None and self._sign * (state.best - goal) >= 0
+
+    def consider(self, state: State) -> None:
+        assert state.out is not None
+        metrics = state.test_errs
+        self._name = self._name or next(iter(metrics), None)
+        if self._name is None:
+            raise UsageError("the test pass gave no metric to pick the best checkpoint by: return one from the rule")
+        self._check(metrics)
+        err = metrics[self._name]
+        if math.isnan(err) or (state.best is not None and self._sign * (err - state.best) <= 0):
+            return
+        state.best, state.model_saved, state.saved_filename = err, True, str(state.out / BEST)
+        state.agent.save(state.out / BEST)
+        for name in filter(None, self._callbacks.fire("checkpoint_filename", state, err)):
+            if state.out / name in [state.out / own for own in (LAST, METRICS, OPTIONS)]:
+                raise UsageError(f"checkpoint_filename returned {name}, which is one of the run's own files")
+            state.saved_filename = str(state.out / name)
+            state.agent.save(state.saved_filename)

@@ -1,0 +1,69 @@
+"""Log lines and the progress bar."""
+
+import time
+
+from tqdm import tqdm
+
+from framework.metrics import format_metrics
+from framework.state import State
+
+METRICS_EVERY = 2.0  # seconds; reading a metric waits for the device
+
+
+def intermediate_line(state: State) -> str:
+    return f"epoch {state.epoch} batch {state.t} | train {format_metrics(state.errs)}"
+
+
+def epoch_line(state: State) -> str:
+    parts = []
+    if state.epoch:
+        epoch = f"{state.epoch}/{state.maxepoch}" if state.maxepoch else state.epoch
+        parts.append(f"epoch {epoch}  {state.samples:,} samples  {state.seconds:.0f} s")
+    if errs := state.errs:
+        parts.append(f"train {format_metrics(errs)}")
+    if state.tested:
+        parts.append(f"test {format_metrics(state.test_errs)}{'  (best)' if state.model_saved else ''}")
+    return " | ".join(parts)
+
+
+class Console:
+    """A bar for each pass, on standard error."""
+
+    def __init__(self, enabled: bool | None, test_batches: int | None) -> None:
+        self._disable = None if enabled is None else not enabled
+        self._test_batches = test_batches
+        self._bar: tqdm | None = None
+        self._pass: tuple[int, str] | None = None
+        self._metrics_shown = 0.0
+
+    @staticmethod
+    def write(log: str, state: State) -> None:
+        with tqdm.external_write_mode():
+            print(log, flush=True)
+
+    def onUpdate(self, state: State) -> None:
+        total = state.opt.epoch_size
+        bar = self._bar_for(state, total, " samples")
+        if not bar.disable and time.monotonic() - self._metrics_shown > METRICS_EVERY:
+            bar.set_postfix_str(format_metrics(dict(list(state.errs.items())[:2])), refresh=False)
+            self._metrics_shown = time.monotonic()
+        bar.update(min(state.epoch_samples, total) - bar.n)
+
+    def onForward(self, state: State) -> None:
+        self._bar_for(state, self._test_batches, " batches").update()
+
+    def _bar_for(self, state: State, total: int | None, unit: str) -> tqdm:
+        if self._bar is None or self._pass != (state.epoch, state.signature):
+            self.close()
+            self._pass = (state.epoch, state.signature)
+            name = f"epoch {state.epoch}" if state.signature == "train" else "test"
+            self._bar = tqdm(desc=name, total=total, unit=unit, leave=False, disable=self._disable, dynamic_ncols=True)
+        return self._bar
+
+    def tune_lr(self, state: State) -> None:
+        self.close()  # the last moment before `print`, whose line must not land on the bar
+
+    def close(self) -> None:
+        if self._bar is not None:
+            self._bar.close()
+            self._bar = None

@@ -1,0 +1,91 @@
+"""Batches of recorded data. Batch k depends on the seed and k alone."""
+
+import itertools
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sized
+from typing import Any
+
+from forward_models import BatchedForwardModel, ForwardModel, ForwardModelError, IndexedDataset
+from forward_models.pool import PlainPool
+from forward_models.records import FMRecords
+from framework.devices import stage, upload
+from framework.errors import UsageError
+from framework.sampling.stream import Batch, Stream
+from framework.sampling.workers import Workers
+
+OPEN_MODELS, OPEN_BLOCKS = 8, 4096
+TEST_SEED = 0  # not --seed: runs with different seeds are then compared on the same samples
+
+
+class _Records(Stream):
+    _workers: Workers | None = None
+
+    def open(self, make: Callable[[], Any]) -> None:
+        first, width = make(), self.opt.num_forward_models
+        self.model: BatchedForwardModel
+        if isinstance(first, IndexedDataset):
+            self.model = FMRecords(first, width or OPEN_BLOCKS)
+        elif isinstance(first, BatchedForwardModel):
+            self.model = first
+        elif hasattr(first, "action_space"):
+            raise UsageError("the forward model is a simulator, but this run is set up for records: choose --optim")
+        elif isinstance(first, ForwardModel):
+            self.model = PlainPool([first, *(make() for _ in range((width or OPEN_MODELS) - 1))])
+        else:
+            raise UsageError(
+                f"forward_model_generator returned a {type(first).__name__}; a forward model has reset, "
+                "get_curr_state_rep and forward, or plan and read"
+            )
+        if hasattr(self.model, "close"):
+            self.cleanup.callback(self.model.close)
+        if isinstance(self.model, Sized) and not len(self.model):
+            raise ForwardModelError(f"{type(first).__name__} has no samples")
+
+    @abstractmethod
+    def _plans(self) -> Iterator[Any]: ...
+
+    def _read(self, plan: Any) -> Any:
+        return stage(dict(self.model.read(plan)), self.agent.device)
+
+    def _next(self) -> dict[str, Any]:
+        if self._workers is None:  # started late, when a resumed run knows its position
+            self._workers = Workers(self._plans(), self._read, self.opt.nthread, self.callbacks.init_thread)
+            self.cleanup.callback(self._workers.close)
+            if isinstance(self.model, PlainPool):
+                self.cleanup.callback(self.model.cancel)
+        return upload(self._workers.get(), self.agent.device)
+
+
+class TrainRecords(_Records):
+    def _plans(self) -> Iterator[Any]:
+        seed, self._size = self.opt.seed, self.opt.batchsize
+        return (self.model.plan(seed, start, self._size) for start in itertools.count(self.state.samples, self._size))
+
+    def batches(self) -> Iterator[Batch]:
+        while self.epoch_goes_on():
+            yield Batch(self._next(), self._size)
+
+
+class TestRecords(_Records):
+    """The same samples at every pass, none of them twice."""
+
+    measures_with_rule = True
+
+    def open(self, make: Callable[[], Any]) -> None:
+        super().open(make)
+        total, size = self.opt.epoch_size_test, self.opt.batchsize
+        total = min(total, len(self.model)) if isinstance(self.model, Sized) else total
+        self._spans = [(start, min(size, total - start)) for start in range(0, total, size)]
+        self.length = len(self._spans)
+
+    def _plans(self) -> Iterator[Any]:
+        return (self.model.plan(TEST_SEED, start, count) for start, count in itertools.cycle(self._spans))
+
+    def batches(self) -> Iterator[Batch]:
+        return (Batch(self._next(), count) for _, count in self._spans)
+
+    def metrics(self) -> dict[str, bool]:
+        return self.agent.rule.metrics()
+
+    def measure(self, sample: dict[str, Any]) -> Mapping[str, Any]:
+        return self.agent.optimize(sample)

@@ -1,0 +1,53 @@
+"""What the engine asks of a source of batches."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack
+from typing import Any, NamedTuple
+
+from framework.callbacks import Callbacks
+from framework.state import State
+
+
+class Batch(NamedTuple):
+    sample: dict[str, Any] | None  # on the device; None if there is nothing to learn from yet
+    new_samples: int
+
+
+class Stream(ABC):
+    length: int | None = None  # batches in a test pass, where that is known
+    measures_with_rule = False
+
+    def __init__(self, state: State, callbacks: Callbacks) -> None:
+        self.state, self.opt, self.agent, self.callbacks = state, state.opt, state.agent, callbacks
+        self.cleanup = ExitStack()
+
+    @abstractmethod
+    def open(self, make: Callable[[], Any]) -> None:
+        """Make the forward models, and refuse any that cannot be used."""
+
+    @abstractmethod
+    def batches(self) -> Iterator[Batch]:
+        """One pass, or in training what is left of one."""
+
+    def epoch_goes_on(self) -> bool:
+        state = self.state
+        full = state.epoch_samples >= self.opt.epoch_size or (state.epoch_samples and state.progress >= 1)
+        return not (full or state.stopped)
+
+    def metrics(self) -> dict[str, bool]:
+        """The metrics of a test pass, the default `--loss` first, and for each whether more is better."""
+        return {}
+
+    def measure(self, sample: dict[str, Any]) -> Mapping[str, Any]:
+        """The metrics of one test batch."""
+        return {}
+
+    def state_dict(self) -> dict[str, Any]:
+        return {}
+
+    def load_state_dict(self, saved: dict[str, Any]) -> None:  # noqa: B027
+        pass
+
+    def close(self) -> None:
+        self.cleanup.close()

@@ -1,0 +1,38 @@
+"""The default `tune_lr`, and decay over the budget."""
+
+import math
+from typing import Any
+
+from framework.state import State
+
+FLOOR = 1e-3  # a rate that reached zero could not be scaled back up when a resumed run gets a larger budget
+DECAYS = {"linear": lambda spent: 1 - spent, "cosine": lambda spent: (1 + math.cos(math.pi * spent)) / 2}
+# DarkForest's plateau rule.
+FIRST_EPOCH, PATIENCE, RATIO = 10, 20, 1.2
+
+
+class Schedule:
+    def __init__(self) -> None:
+        self.factor = 1.0
+        self.epochs_without_best = 0
+
+    def onUpdate(self, state: State) -> None:
+        if state.opt.schedule in DECAYS:
+            # A ratio, so that a rate set by a callback holds and decays from there.
+            factor = max(DECAYS[state.opt.schedule](state.progress), FLOOR)
+            for key, rate in state.agent.get_lr().items():
+                state.agent.set_lr(rate * factor / self.factor, key)
+            self.factor = factor
+
+    def tune_lr(self, state: State) -> None:
+        if state.opt.schedule == "plateau" and state.epoch >= FIRST_EPOCH:
+            self.epochs_without_best = 0 if state.model_saved else self.epochs_without_best + 1
+            if self.epochs_without_best > PATIENCE:
+                state.agent.reduce_lr(RATIO)
+                self.epochs_without_best = 0
+
+    def state_dict(self) -> dict[str, Any]:
+        return dict(vars(self))
+
+    def load_state_dict(self, saved: dict[str, Any]) -> None:
+        vars(self).update(saved)

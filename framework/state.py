@@ -1,0 +1,102 @@
+"""What callbacks see of a run."""
+
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from framework.metrics import Meter
+from framework.options import Options
+
+if TYPE_CHECKING:
+    from framework.agent import Agent
+
+_SAVED = ("epoch", "step", "samples", "best", "in_epoch", "epoch_first_step", "epoch_first_sample")
+
+
+@dataclass(repr=False, eq=False)
+class State:
+    agent: "Agent"
+    opt: Options
+    sample: dict[str, Any] = field(default_factory=dict)
+    signature: Literal["train", "test"] = "train"
+    epoch: int = 0  # counts from 1
+    t: int = 0  # batches finished in this pass
+    step: int = 0  # updates
+    samples: int = 0  # positions or environment steps trained on
+    best: float | None = None  # of the --loss metric
+    model_saved: bool = False  # whether this epoch gave a new best
+    saved_filename: str | None = None  # of the latest best
+    out: Path | None = None
+    rank: int = 0
+
+    # The engine's own.
+    stopped: bool = False
+    tested: bool = False
+    in_epoch: bool = False
+    epoch_first_step: int = 0
+    epoch_first_sample: int = 0
+    meters: dict[str, Meter] = field(default_factory=lambda: {"train": Meter(), "test": Meter()})
+    began: float = field(default_factory=time.monotonic)
+
+    @property
+    def maxepoch(self) -> int | None:
+        return self.opt.maxepoch
+
+    @maxepoch.setter
+    def maxepoch(self, value: int | None) -> None:
+        self.opt.maxepoch = value
+
+    @property
+    def errs(self) -> dict[str, float]:
+        """The means of this epoch's training metrics so far. Reading them waits for the device."""
+        return self.meters["train"].read()
+
+    @property
+    def test_errs(self) -> dict[str, float]:
+        """The means of the latest test pass."""
+        return self.meters["test"].read()
+
+    @property
+    def seconds(self) -> float:
+        return time.monotonic() - self.began
+
+    @property
+    def epoch_samples(self) -> int:
+        return self.samples - self.epoch_first_sample
+
+    @property
+    def progress(self) -> float:
+        """The share of the budget that is spent, from 0 to 1."""
+        opt = self.opt
+        epochs = self.epoch - 1 + min(self.epoch_samples / opt.epoch_size, 1) if self.in_epoch else self.epoch
+        spent = ((epochs, opt.maxepoch), (self.samples, opt.total_steps), (self.seconds, opt.max_seconds))
+        return min(max((used / budget for used, budget in spent if budget), default=0), 1)
+
+    def log(self, name: str, value: Any) -> None:
+        """Average `value` into the metrics of the current pass, or of the one that has just ended."""
+        self.meters[self.signature].add({name: value})
+
+    def stop(self) -> None:
+        """End the run after this batch, with a test pass."""
+        self.stopped = True
+
+    def begin_epoch(self) -> None:
+        if self.epoch:  # the first epoch keeps what onStart logged
+            self.meters["train"] = Meter()
+        self.epoch += 1
+        self.epoch_first_step, self.epoch_first_sample = self.step, self.samples
+        self.signature, self.t = "train", 0
+        self.in_epoch, self.tested, self.model_saved = True, False, False
+
+    def state_dict(self) -> dict[str, Any]:
+        meters = {name: meter.state_dict() for name, meter in self.meters.items()}
+        return {**{name: getattr(self, name) for name in _SAVED}, "seconds": self.seconds, "meters": meters}
+
+    def load_state_dict(self, saved: dict[str, Any]) -> None:
+        for name in _SAVED:
+            setattr(self, name, saved[name])
+        for name, meter in self.meters.items():
+            meter.load_state_dict(saved["meters"][name])
+        self.t = self.step - self.epoch_first_step
+        self.began = time.monotonic() - saved["seconds"]

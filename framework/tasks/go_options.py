@@ -1,0 +1,67 @@
+"""The flags of recorded Go, and the values that follow from them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import forward_models
+from forward_models import IndexedDataset
+from forward_models.user_code import import_named
+from framework.errors import UsageError
+from framework.flags import flag
+from framework.options import Options
+
+SAMPLE = "moyo_sample"
+SAMPLE_DIR = str(Path(forward_models.__file__).parent / "go" / "sample")
+
+
+@dataclass
+class GoOptions:
+    """Recorded Go."""
+
+    datasource: str = flag(SAMPLE, "the name given to `moyo index`; the default is the shipped sample")
+    dataset_dir: str | None = flag(None, "the folder of --datasource; ./dataset by default")
+    board_size: int | None = flag(None, "lines on the board; the data set's by default", ge=5, le=19)
+    feature_type: str = flag("extended", "the planes: extended, complete or module:function")
+    userank: bool = flag(False, "add 9 planes for the mover's rank")
+    nstep: int = flag(1, "next moves to predict", gt=0)
+    with_passes: bool = flag(False, "train on passes too")
+    data_augmentation: bool = flag(False, "apply one of the 8 symmetries to each training position")
+    model_name: str = flag("resnet", "resnet-BLOCKSxCHANNELS, model-12-parallel-384-n-output-bn or module:function")
+    blocks: int | None = flag(None, "residual blocks, in place of the name's", gt=0)
+    channels: int | None = flag(None, "channels of the residual network, in place of the name's", gt=0)
+    bfloat16: bool | None = flag(None, "train a built-in network in bfloat16; on by default where it is native")
+
+
+class GoView(Options):
+    """Adds what a Go network needs to know, worked out only if it is asked for."""
+
+    @property
+    def num_planes(self) -> int:
+        from forward_models.go.features import Features  # numba is slow to import
+
+        return Features(self.feature_type, self.userank, self.board_size).count
+
+    @property
+    def model_function(self) -> Callable[[Options], Any] | None:
+        return import_named(self.model_name, "--model_name") if ":" in self.model_name else None
+
+    def portable(self) -> dict[str, Any]:
+        # The sample moves with the installation.
+        folder = None if self.dataset_dir == SAMPLE_DIR else str(Path(self.dataset_dir).expanduser().absolute())
+        return {**super().portable(), "dataset_dir": folder}
+
+
+def go_view(values: dict[str, Any]) -> GoView:
+    opt = GoView(**values)
+    if opt.dataset_dir is None:
+        opt.dataset_dir = SAMPLE_DIR if opt.datasource == SAMPLE else "./dataset"
+    elif opt.datasource == SAMPLE and not Path(opt.dataset_dir, f"{SAMPLE}_train.h5").exists():
+        raise UsageError("--dataset_dir needs --datasource, the name that was given to `moyo index`")
+    if opt.board_size is None:
+        # A missing data set is reported when it is opened; a script may never open it.
+        name = f"{opt.datasource}_train"
+        exists = Path(opt.dataset_dir, f"{name}.h5").expanduser().exists()
+        opt.board_size = int((exists and IndexedDataset([name], opt.dataset_dir).attribute("board_size")) or 19)
+    return opt

@@ -1,0 +1,33 @@
+"""What `moyo train` and `moyo evaluate` run."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from framework.engine import evaluate, run_rl
+from framework.options import Options
+from framework.state import State
+from framework.tasks.loading import load_agent, require_named
+
+CODE_FLAGS = ("model_name", "feature_type", "env")  # those that may name a module to import
+
+
+def _task(opt: Options) -> Any:
+    from framework.tasks import go
+
+    return go
+
+
+def train(opt: Options) -> State:
+    task = _task(opt)
+    if not opt.skip_training:
+        print(task.introduction(opt), flush=True)
+    agent = task.new_agent(opt)
+    return run_rl(agent, task.callbacks(agent), opt)
+
+
+def evaluate_checkpoint(path: str | Path, changes: Mapping[str, Any]) -> State:
+    agent = load_agent(path, **changes)
+    for name in ("feature_type", "env"):
+        require_named(vars(agent.opt), changes, name)
+    return evaluate(agent, _task(agent.opt).callbacks(agent), agent.opt)

@@ -1,0 +1,53 @@
+"""Opens a checkpoint as an Agent."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from bundles import Bundle
+from bundles.blueprints import build
+from bundles.go.policy import default_crits
+from framework import checkpoints
+from framework.agent import EXPORTED, Agent
+from framework.errors import UsageError
+from framework.tasks.parsing import restore_options
+
+
+def load_agent(path: str | Path, bundle: Bundle | None = None, **options: Any) -> Agent:
+    """The agent in a checkpoint or, given a run folder, in its best one.
+
+    Built-in networks rebuild themselves; your own need `bundle`, whose weights are replaced. Keywords change
+    options, as in `device="cpu"`.
+    """
+    saved = checkpoints.load(path, *EXPORTED)
+    opt = restore_options(saved["options"], options)
+    with torch.random.fork_rng(devices=[]):  # weights that are about to be replaced should not use up random numbers
+        if bundle is None and "model_name" in options:
+            from framework.tasks import go  # numba is slow to import
+
+            require_named(saved["options"], options, "feature_type")
+            bundle = go.new_bundle(opt)
+        agent = Agent(_rebuild(saved["models"], opt) if bundle is None else bundle, opt)
+    agent.restore(saved)
+    return agent
+
+
+def require_named(saved: Mapping[str, Any], given: Mapping[str, Any], name: str) -> None:
+    """A checkpoint from someone else must not be able to choose the code that runs here."""
+    if name not in given and ":" in (saved.get(name) or ""):
+        raise UsageError(f"a checkpoint cannot import code by itself: if you trust it, pass --{name} {saved[name]}")
+
+
+def _rebuild(models: Mapping[str, Any], opt: Any) -> Bundle:
+    for key, model in models.items():
+        if model["blueprint"] is None:
+            name = vars(opt).get("model_name") or ""
+            raise UsageError(
+                f"model {key!r} is not a built-in network: pass bundle= to load_agent, or "
+                f"--model_name {name if ':' in name else 'module:function'} to the command"
+            )
+    plays_go = "policy" in models and models["policy"]["blueprint"]["network"].startswith("go.")
+    built = {key: build(**model["blueprint"]) for key, model in models.items()}
+    return Bundle(built, default_crits(opt) if plays_go else None)

@@ -1,0 +1,176 @@
+"""Builds `opt` from defaults, a recipe, a script's keywords, a config file and flags, each beating the one before."""
+
+import dataclasses
+import sys
+import tomllib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from framework.errors import UsageError
+from framework.flags import ALIASES, Flag, Parser, flag_name, flags_of, unknown_argument
+from framework.options import BUDGETS, EpochOptions, OptimizerOptions, Options, RecordOptions, RunOptions
+from framework.recorders.folder import existing_run, read_options
+from framework.tasks.go_options import GoOptions, go_view
+from framework.tasks.recipes import default_recipe, named_recipe
+from framework.updates import RULES, find_rule, rule_name
+
+COMMON = (RunOptions, EpochOptions, OptimizerOptions)
+# Never taken from a saved run: they say what one command does, and where.
+PER_COMMAND = ("out", "resume", "skip_training", "config", "progress", "device")
+# Any other change would make a resumed run another experiment, or be overridden by the saved state.
+FREE_ON_RESUME = (
+    *PER_COMMAND,
+    *BUDGETS,
+    *("stop_at", "minlr", "nthread", "dataset_dir", "test_every", "keep_every", "intermediate_step"),
+)
+
+
+def parse_options(argv: Sequence[str] | None = None, *, extra: type | None = None, **defaults: Any) -> Options:
+    """Read the flags in `argv` (by default the command line's, or none in a notebook) and seed torch.
+
+    Keywords set defaults, and `extra` is a dataclass of the script's own flags.
+    """
+    if isinstance(argv, str):
+        raise UsageError("parse_options takes a list of flags, not one string: use shlex.split")
+    if extra is not None and not dataclasses.is_dataclass(extra):
+        raise UsageError("extra must be a dataclass")
+    if argv is None:
+        argv = [] if "ipykernel" in sys.modules else sys.argv[1:]
+    opt = resolve([str(word) for word in argv], (extra,) if extra else (), defaults)
+    import torch  # not before, so that --help is quick
+
+    torch.manual_seed(opt.seed)
+    return opt
+
+
+def groups_of(rule: str) -> tuple[type, ...]:
+    if rule == "supervised":  # spelled out, so that --help need not import the rule
+        return (*COMMON, RecordOptions, GoOptions)
+    return (*COMMON, *find_rule(rule).settings)
+
+
+def resolve(argv: list[str], extras: tuple[type, ...], keywords: Mapping[str, Any]) -> Options:
+    # Which flags exist depends on the rule, so a first look finds the rule and what else supplies values.
+    early = Parser(flags_of([RunOptions]), add_help=False).split(argv)[0]
+    keywords = _unalias(keywords)
+    config = _read_config(early.get("config", keywords.get("config")))
+    asked = {**keywords, **config, **early}
+    saved = _saved_run(asked)
+    hints = {**asked, **saved}
+    recipe = named_recipe(hints["recipe"]) if hints.get("recipe") else {}
+    rule = rule_name(hints.get("optim") or recipe.get("optim") or _default_rule(hints))
+    if recipe.get("optim", rule) != rule:
+        raise UsageError(f"--recipe {hints['recipe']} is for --optim {recipe['optim']}, not {rule}")
+    tuned = [{} if rule == "supervised" else find_rule(rule).defaults, recipe or default_recipe(rule, hints.get("env"))]
+
+    flags = flags_of([*groups_of(rule), *extras])
+    shown = _merge(flags, [*tuned, keywords, {"optim": rule}])
+    parser = Parser(flags, shown, description="Train an agent.", usage="%(prog)s [flags]", epilog=_epilog())
+    given, rest = parser.split(argv)
+    for word in [*rest[:1], *(f"--{name}" for name in (*keywords, *config) if name not in flags)]:
+        raise _refusal(word, rule, flags)
+    given, keywords, config = (
+        {name: flags[name].convert(value) for name, value in layer.items()} for layer in (given, keywords, config)
+    )
+    for layer in (given, keywords, config):
+        if layer.get("optim"):
+            layer["optim"] = rule_name(layer["optim"])
+    if saved:
+        saved = _retyped(saved, flags)
+    if asked.get("resume"):
+        _refuse_changes({**config, **given}, saved, flags_of(extras))
+    values = _merge(flags, [*tuned, keywords, saved, config, given, {"optim": rule}])
+    for name, value in values.items():
+        if value is dataclasses.MISSING:
+            raise UsageError(f"--{name} is required")
+    return _view(values)
+
+
+def restore_options(saved: Mapping[str, Any], changes: Mapping[str, Any]) -> Options:
+    """The options of a checkpoint. A flag that is newer than the checkpoint has its default."""
+    rule = rule_name(saved["optim"])
+    flags = flags_of(groups_of(rule))
+    for name in changes.keys() - flags.keys():
+        raise _refusal(f"--{name}", rule, flags)
+    saved = {name: value for name, value in saved.items() if name not in PER_COMMAND}
+    if "datasource" in changes:  # other data: its folder and board are not the training data's
+        saved |= {"dataset_dir": saved["dataset_dir"] if changes["datasource"] == saved["datasource"] else None}
+    return _view(_merge(flags, [_retyped(saved, flags), changes]))
+
+
+def _default_rule(hints: Mapping[str, Any]) -> str:
+    return "supervised"
+
+
+def _view(values: dict[str, Any]) -> Options:
+    if values["resume"] and values["skip_training"]:
+        raise UsageError("--resume and --skip_training exclude each other")
+    if (values["sampling"] == "replay") != (values["optim"] == "supervised"):
+        raise UsageError(
+            f"--optim {values['optim']} cannot use --sampling {values['sampling']}: "
+            "replay is for --optim supervised on records, and the others are for environments"
+        )
+    return go_view(values) if values["optim"] == "supervised" else Options(**values)
+
+
+def _merge(flags: Mapping[str, Flag], layers: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    values = {name: flag.default for name, flag in flags.items()}
+    derived: dict[str, Any] = {}
+    for layer in layers:
+        if any(layer.get(name) for name in BUDGETS):
+            values |= dict.fromkeys(BUDGETS)
+        for name, value in layer.items():
+            derived.pop(name, None)
+            (derived if callable(value) and name in flags_of(COMMON) else values)[name] = value
+    return values | {name: derive(values) for name, derive in derived.items()}
+
+
+def _unalias(values: Mapping[str, Any]) -> dict[str, Any]:
+    return {ALIASES.get(name, name).replace("-", "_"): value for name, value in values.items()}
+
+
+def _retyped(saved: Mapping[str, Any], flags: Mapping[str, Flag]) -> dict[str, Any]:
+    """JSON lost the tuples and paths. Anything else stays as the run had it."""
+    return {
+        name: flags[name].convert(value) if name in flags and isinstance(value, list | str) else value
+        for name, value in saved.items()
+    }
+
+
+def _read_config(path: str | Path | None) -> dict[str, Any]:
+    if path is None:
+        return {}
+    try:
+        return _unalias(tomllib.loads(Path(path).expanduser().read_text(encoding="utf-8-sig")))
+    except (OSError, ValueError) as error:
+        raise UsageError(f"--config {path}: {error}") from error
+
+
+def _saved_run(asked: Mapping[str, Any]) -> dict[str, Any]:
+    if not (asked.get("resume") or asked.get("skip_training")):
+        return {}
+    saved = read_options(existing_run(asked.get("out")))
+    if asked.get("optim") and rule_name(asked["optim"]) != saved["optim"]:
+        raise UsageError(f"the run in {asked['out']} uses --optim {saved['optim']}, not {asked['optim']}")
+    return {name: value for name, value in saved.items() if name not in PER_COMMAND}
+
+
+def _refuse_changes(given: Mapping[str, Any], saved: Mapping[str, Any], own: Mapping[str, Flag]) -> None:
+    for name, value in given.items():
+        if name not in (*FREE_ON_RESUME, *own) and saved.get(name, value) != value:
+            raise UsageError(
+                f"--resume keeps the run's --{name} {saved[name]}; to change it, start a new run with --init_from"
+            )
+
+
+def _refusal(word: str, rule: str, flags: Mapping[str, Flag]) -> UsageError:
+    name = flag_name(word)
+    users = [other for other in RULES if word.startswith("--") and name in flags_of(groups_of(other))]
+    if users and rule not in users:
+        return UsageError(f"--optim {rule} ignores --{name}, which is for {', '.join(users)}")
+    return unknown_argument(word, flags)
+
+
+def _epilog() -> str:
+    return f"Each update rule has flags of its own, which `--optim RULE --help` lists. The rules:\n  {', '.join(RULES)}"

@@ -1,0 +1,26 @@
+"""Update rules, one a file. They are named here as text, so that listing them does not import torch."""
+
+import pkgutil
+from typing import TYPE_CHECKING
+
+from framework.errors import UsageError, suggestion
+
+if TYPE_CHECKING:
+    from framework.updates.rule import Rule
+
+RULES = {
+    "supervised": "supervised:Supervised",
+}
+OTHER_NAMES: dict[str, str] = {}
+
+
+def rule_name(name: str) -> str:
+    name = OTHER_NAMES.get(name.lower(), name.lower())
+    if name not in RULES:
+        hint = suggestion(name, [*RULES, *OTHER_NAMES]) or f"; use one of {', '.join(RULES)}"
+        raise UsageError(f"unknown --optim {name!r}{hint}")
+    return name
+
+
+def find_rule(name: str) -> "type[Rule]":
+    return pkgutil.resolve_name(f"{__name__}.{RULES[rule_name(name)]}")

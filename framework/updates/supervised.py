@@ -1,0 +1,85 @@
+"""`--optim supervised`: each criterion compares its model's output with a recorded target."""
+
+from typing import Any
+
+import optree
+from torch import Tensor, nn
+
+from bundles import BundleError
+from framework.errors import UsageError
+from framework.options import RecordOptions
+from framework.sampling.records import TestRecords, TrainRecords
+from framework.updates.rule import Rule, Sample
+
+CLASSIFIERS = (nn.CrossEntropyLoss, nn.NLLLoss)
+
+
+class Supervised(Rule):
+    """The target of a criterion is the sample's entry of the same name, or else `a`."""
+
+    settings = (RecordOptions,)
+    train_stream, test_stream = TrainRecords, TestRecords
+
+    def check(self) -> None:
+        if not self.bundle.crits:
+            raise UsageError("--optim supervised needs a criterion: pass crits= to the Bundle")
+
+    def metrics(self) -> dict[str, bool]:
+        known = dict.fromkeys(self.bundle.crits, False)
+        for name, crit in self.bundle.crits.items():
+            known |= dict.fromkeys(getattr(crit, "metric_names", ()), True)
+            if isinstance(crit, CLASSIFIERS):
+                known[self._accuracy_name(name)] = True
+        return known
+
+    def _accuracy_name(self, name: str) -> str:
+        return "accuracy" if name == "policy" or len(self.bundle.crits) == 1 else f"{name}_accuracy"
+
+    def update(self, sample: Sample) -> dict[str, Tensor]:
+        crits = self.bundle.crits
+        outputs = self.bundle(_entry(sample, "s"), *crits)
+        losses, scores = {}, {}
+        for name, crit in crits.items():
+            output = outputs[name]
+            takes_a = name not in sample and (name == "policy" or len(crits) == 1)
+            target = _fit(name, crit, output, _entry(sample, "a" if takes_a else name))
+            losses[name] = crit(output, target)
+            if name == "policy" and isinstance(target, Tensor):
+                self.agent.actor.regression = target.is_floating_point() and not isinstance(crit, CLASSIFIERS)
+            if losses[name].numel() != 1:
+                raise BundleError(f"criterion {name!r} must return one number, not {list(losses[name].shape)}")
+            if hasattr(crit, "metrics"):
+                scores.update(crit.metrics(output.detach(), target))
+            elif isinstance(crit, CLASSIFIERS):
+                scores[self._accuracy_name(name)] = _accuracy(output, target, crit.ignore_index)
+        first, *others = losses.values()
+        self.agent.update(sum(others, first), *crits)
+        if self.agent.actor.observation_shape is None:
+            self.agent.actor.observation_shape = tuple(optree.tree_leaves(sample["s"])[0].shape[1:])
+        return losses | scores
+
+
+def _entry(sample: Sample, key: str) -> Any:
+    if key not in sample:
+        raise UsageError(f"the sample has no {key!r}, only {', '.join(sample)}")
+    return sample[key]
+
+
+def _fit(name: str, crit: Any, output: Tensor, target: Any) -> Any:
+    if not isinstance(target, Tensor):
+        return target
+    if isinstance(crit, CLASSIFIERS) and not target.is_floating_point():
+        target = (target.squeeze(1) if target.ndim == output.ndim else target).long()
+        wrong = target.shape != output.shape[:1] + output.shape[2:]
+    else:
+        # [B, 1] against [B] would broadcast to [B, B] and train on nonsense.
+        same_numbers = target.shape != output.shape and target.squeeze().shape == output.squeeze().shape
+        wrong = target.shape[:1] != output.shape[:1] or (same_numbers and target.is_floating_point())
+    if wrong:
+        raise BundleError(f"the output of {name!r} has shape {list(output.shape)}, its target {list(target.shape)}")
+    return target
+
+
+def _accuracy(output: Tensor, target: Tensor, ignored: int) -> Tensor:
+    labels = target.argmax(1) if target.is_floating_point() else target
+    return 100 * (output.argmax(1) == labels).sum() / (labels != ignored).sum().clamp(min=1)
