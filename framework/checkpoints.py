@@ -4,7 +4,7 @@ import json
 import math
 import os
 from collections import Counter, deque
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,12 @@ FORMAT = "moyo-checkpoint"
 VERSION = 1
 BEST, LAST = "best.safetensors", "last.safetensors"
 _SEQUENCES: dict[str, type] = {"tuple": tuple, "set": set}
+_BUILDERS: dict[str, Callable[[list[Any]], Any]] = {
+    **_SEQUENCES,
+    "dict": dict,
+    "counter": lambda pairs: Counter(dict(pairs)),
+    "deque": lambda parts: deque(*parts),
+}
 
 
 def pack(value: Any, path: str, tensors: dict[str, torch.Tensor]) -> Any:
@@ -33,7 +39,7 @@ def pack(value: Any, path: str, tensors: dict[str, torch.Tensor]) -> Any:
         while path in tensors:
             path += "'"
         if isinstance(value, np.ndarray):
-            tensors[path] = torch.from_numpy(np.require(value, requirements="CW"))
+            tensors[path] = torch.from_numpy(np.require(value, requirements=["C", "W"]))
             return {"array": path}
         # A copy, since safetensors refuses tied and channels-last tensors.
         tensors[path] = value.detach().to("cpu", memory_format=torch.contiguous_format, copy=True).contiguous()
@@ -60,9 +66,7 @@ def _unpack(value: Any, file: Any) -> Any:
         return tensor if kind == "tensor" else tensor.numpy()
     if kind == "float":
         return float(content)
-    items = _unpack(content, file)
-    builders = {**_SEQUENCES, "dict": dict, "counter": lambda pairs: Counter(dict(pairs)), "deque": lambda x: deque(*x)}
-    return builders[kind](items)
+    return _BUILDERS[kind](_unpack(content, file))
 
 
 def save(path: Path, parts: Mapping[str, Any]) -> None:

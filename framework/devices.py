@@ -24,6 +24,14 @@ def choose_device(name: str) -> torch.device:
     return device
 
 
+def keep_freed_memory() -> None:
+    """Stop glibc from returning each update's activations to the system, only to fault them back in.
+
+    Freeing one large block raises its thresholds to that size (mallopt(3)). Other allocators are unaffected.
+    """
+    np.empty(31 * 2**20, np.uint8)
+
+
 def as_tensor(value: Any) -> Any:
     """Arrays become tensors, float64 as float32; anything else, such as text, stays as it is."""
     if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":

@@ -9,6 +9,7 @@ import torch
 from framework import checkpoints
 from framework.agent import EXPORTED, Agent
 from framework.callbacks import Callbacks
+from framework.devices import keep_freed_memory
 from framework.errors import Diverged
 from framework.interrupts import Interrupted, Interrupts
 from framework.metrics import Meter
@@ -36,12 +37,13 @@ class Engine:
         self.interrupts = Interrupts()
         self.snapshots: Snapshots | None = None
         cleanup.callback(agent.bundle.train, agent.training)
+        keep_freed_memory()
 
     def train(self) -> None:
         state, opt = self.state, self.opt
         train, test, best = self._set_up()
         self.fire("onStart", state)
-        finished = not state.in_epoch and (state.progress >= 1 or best.reached(state))
+        finished = state.epoch and not state.in_epoch and (state.progress >= 1 or best.reached(state))
         while not finished and not state.stopped:
             if not state.in_epoch:
                 state.begin_epoch()

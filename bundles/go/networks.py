@@ -17,10 +17,10 @@ def has_bfloat16(device: torch.device) -> bool:
 class Trunk(nn.Sequential):
     """Convolutions in the channels-last layout, which is the faster one on both CPUs and GPUs."""
 
-    bfloat16: bool | None = False  # in training only; None leaves it to the hardware
+    use_bfloat16: bool | None = False  # in training only; None leaves it to the hardware
 
     def forward(self, input: Tensor) -> Tensor:
-        low = self.training and (has_bfloat16(input.device) if self.bfloat16 is None else self.bfloat16)
+        low = self.training and (has_bfloat16(input.device) if self.use_bfloat16 is None else self.use_bfloat16)
         input = input.contiguous(memory_format=torch.channels_last)
         if not low:
             return super().forward(input)

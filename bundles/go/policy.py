@@ -52,5 +52,5 @@ def build_policy_model(opt: Settings) -> tuple[nn.Module, dict[str, Criterion]]:
             f"unknown --model_name {opt.model_name!r}: use resnet-BLOCKSxCHANNELS (such as resnet-6x64), "
             f"{DARKFOREST} or module:function"
         )
-    model.trunk.bfloat16 = opt.bfloat16
+    model.trunk.use_bfloat16 = opt.bfloat16
     return model.to(memory_format=torch.channels_last), default_crits(opt)

@@ -1,7 +1,7 @@
 """Keeps the checkpoint with the best `--loss` metric."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Collection
 
 from framework.callbacks import Callbacks
 from framework.checkpoints import BEST, LAST
@@ -22,7 +22,7 @@ class Best:
         if not (own_rule or "onSample" in callbacks or "onForward" in callbacks):
             self._check(known)
 
-    def _check(self, names: Iterable[str]) -> None:
+    def _check(self, names: Collection[str]) -> None:
         if self._name not in names:
             hint = suggestion(str(self._name), names)
             raise UsageError(f"--loss {self._name} is not among the test metrics ({', '.join(names)}){hint}")

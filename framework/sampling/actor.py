@@ -73,7 +73,7 @@ class Actor:
         output = self._bundle.output(self._opt.actor, s)
         if self.regression:
             return output, output
-        crit = self._bundle.crits.get(self._opt.actor)
+        crit: Any = self._bundle.crits.get(self._opt.actor)
         choices = self.distribution(crit.next_logits(output) if hasattr(crit, "next_logits") else output, mask)
         eps, sampling = (0, sampling) if sampling else (self.eps, self._opt.sampling)
         action = greedy = choices.mode()

@@ -1,0 +1,31 @@
+import pytest
+import torch
+from hypothesis import settings
+
+from forward_models.go.index import index_games
+from tests.go_reference import random_game, to_sgf
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=25)
+settings.load_profile("seeded")
+torch.set_num_threads(1)  # the tests' networks are tiny
+
+
+@pytest.fixture(autouse=True)
+def in_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def games_dir(tmp_path_factory):
+    """A folder with the data set `toy`: 30 random games on 7 lines."""
+    folder = tmp_path_factory.mktemp("games")
+    (folder / "all.sgf").write_text("".join(to_sgf(7, *random_game(seed, 7, 30)) for seed in range(30)))
+    index_games([folder / "all.sgf"], "toy", folder, size=7, test_fraction=0.3)
+    return folder
+
+
+@pytest.fixture
+def go_flags(games_dir):
+    """Flags for a Go run of a fraction of a second."""
+    sizes = "--model_name resnet-1x8 --batchsize 16 --epoch_size 64 --epoch_size_test 40 --maxepoch 2 --device cpu"
+    return ["--datasource", "toy", "--dataset_dir", str(games_dir), *sizes.split()]

@@ -1,0 +1,114 @@
+import json
+import shlex
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import framework as rl
+from framework.cli import main
+from tests.helpers import ROOT, lines, python, same_weights
+
+
+def as_json(capsys, *words):
+    capsys.readouterr()
+    assert main([*map(str, words), "--json"]) == 0
+    return json.loads(capsys.readouterr().out)
+
+
+def test_index_train_evaluate(games_dir, capsys, monkeypatch):
+    Path("notes.txt").write_text("no game here")
+    sources = [games_dir / "all.sgf"] * 2 + ["notes.txt"]
+    report = as_json(capsys, "index", *sources, "--datasource", "mine", "--board_size", 7, "--test_fraction", 0.3)
+    assert report.pop("train") + report.pop("test") == 30
+    assert report == {"games": 30, "moves": 900, "duplicates": 30, "skipped": {"not a supported format": 1}}
+    flags = "--datasource mine --blocks 1 --total_steps 128 --nstep 2 --userank --with_passes --progress"
+    run = as_json(capsys, "train", *flags.split())
+    folder, expected = Path(run["out"]).absolute(), lines(run["out"])[0]["test"]
+    assert list(expected) == ["policy", "1pi@1", "1pi@5", "2pi@1", "2pi@5"]
+    monkeypatch.chdir(folder)
+    assert as_json(capsys, "evaluate", "best.safetensors") == pytest.approx(expected)
+    assert as_json(capsys, "train", "--skip_training", "--out", ".") == pytest.approx(expected)
+    other = as_json(capsys, "evaluate", ".", "--datasource", "toy", "--dataset_dir", games_dir)
+    assert other == pytest.approx(expected)
+    assert rl.load_agent(".").predict(np.zeros((25, 7, 7))) in range(50)
+
+
+def test_a_go_run_resumes_exactly_and_starts_another(go_flags, capsys):
+    flags = ["train", *go_flags, "--schedule", "constant"]
+    assert main([*flags, "--out", "whole"]) == main([*flags, "--out", "cut", "--maxepoch", "1"]) == 0
+    assert main(["train", "--resume", "--out", "cut", "--maxepoch", "2", "--device", "cpu"]) == 0
+    assert same_weights(*(rl.load_agent(f"{run}/last.safetensors").bundle for run in ("whole", "cut")))
+    assert main([*flags, "--init_from", "whole/best.safetensors"]) == 0
+    assert "policy; fresh: none" in capsys.readouterr().out
+    assert main([*flags, "--init_from", "whole/best.safetensors", "--channels", "4"]) == 2
+
+
+def test_a_users_network_and_planes(go_flags, capsys, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    Path("my_go.py").write_text(
+        "from torch import nn\n"
+        "def net(opt): return nn.Sequential(nn.Conv2d(opt.num_planes, opt.nstep, 3, padding=1), nn.Flatten())\n"
+        "def planes(position): return [position.stones, position.ko]\n"
+    )
+    assert main(["train", *go_flags, "--model_name", "my_go:net", "--feature_type", "my_go:planes", "--out", "r"]) == 0
+    advice = shlex.split(capsys.readouterr().out.splitlines()[-1])
+    result = as_json(capsys, *advice[advice.index("evaluate") :])
+    assert result["policy"] == pytest.approx(min(line["test"]["policy"] for line in lines("r")))
+    assert main(["evaluate", "r"]) == main(["evaluate", "r", "--model_name", "my_go:net"]) == 2
+    errors = capsys.readouterr().err
+    assert "--model_name my_go:net" in errors
+    assert "--feature_type my_go:planes" in errors
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("trian", "did you mean train"),
+        ("train --datasource absent", "moyo index"),
+        ("train --model_name absent:net", "no module 'absent'"),
+        ("train --feature_type fancy", "extended"),
+        ("train --board_size 9", "19 lines"),
+        ("train --optimizer adamm", "did you mean adam"),
+        ("train --momentum 0.9", "ignores --momentum"),
+        ("index .", "--datasource"),
+        ("index . --datasource x --test_fraction 2", "less than or equal to 1"),
+        ("evaluate absent", "no checkpoint"),
+    ],
+)
+def test_a_mistake_exits_2_with_a_message(words, message, capsys):
+    assert main(words.split()) == 2
+    assert message in capsys.readouterr().err
+    assert not Path("runs").exists()
+
+
+def test_help_does_not_import_torch():
+    script = """
+import sys
+from framework.cli import COMMANDS, main
+for command in COMMANDS:
+    try:
+        main([command, "--help"])
+    except SystemExit:
+        pass
+sys.exit("torch" in sys.modules)
+"""
+    done = python("-c", script)
+    assert done.returncode == 0, done.stderr
+    assert "--data_augmentation" in done.stdout
+
+
+def test_the_bare_command_says_what_it_uses_and_what_comes_next():
+    done = python(
+        "-m", "framework.run", *shlex.split("--actor policy --sampling replay --total_steps 64 --epoch_size_test 8")
+    )
+    assert (done.returncode, done.stderr) == (0, "")
+    assert all(words in done.stdout for words in ("shipped sample", "moyo index", "best.safetensors", "evaluate"))
+
+
+@pytest.mark.parametrize(("script", "output"), [("minimal.py", "test tensor("), ("train.py", "128 positions from")])
+def test_the_examples_run(script, output, go_flags):
+    done = python(ROOT / "examples/go" / script, *go_flags)
+    assert done.returncode == 0, done.stderr
+    assert output in done.stdout
