@@ -9,6 +9,8 @@ from bundles.errors import BundleError
 
 # Checkpoints hold these names and their arguments, so both must stay valid.
 NETWORKS = {
+    "control.network": "bundles.control:Network",
+    "control.temperature": "bundles.control:Temperature",
     "go.darkforest": "bundles.go.networks:DarkForest",
     "go.resnet": "bundles.go.networks:ResNet",
 }

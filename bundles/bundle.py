@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from copy import deepcopy
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import torch
 from torch import Tensor, nn
@@ -29,7 +29,7 @@ class Bundle(nn.Module):
 
     def __init__(
         self,
-        models: Mapping[str, nn.Module],
+        models: Mapping[str, nn.Module] | nn.ModuleDict,
         crits: Mapping[str, Criterion] | Criterion | None = None,
         gradient_modifier: Callable[[str, nn.Module], object] | None = None,
     ) -> None:
@@ -37,6 +37,7 @@ class Bundle(nn.Module):
         if not isinstance(models, Mapping | nn.ModuleDict) or not models:
             raise BundleError('models must be a dict of names and modules, such as {"policy": model}')
         self.models, self.scaling = nn.ModuleDict(), nn.ModuleDict()
+        self.reward_scaling = Scaling()
         self._keys: dict[str, str] = {}
         for key, model in models.items():
             self.add(key, model)
@@ -84,6 +85,11 @@ class Bundle(nn.Module):
     @property
     def trainable(self) -> list[str]:
         return list(self.scaling)
+
+    def observe(self, s: Any, keys: Iterable[str] | None = None) -> None:
+        """Add a batch of observations to the input statistics of these models, or of all."""
+        for key in self.trainable if keys is None else keys:
+            cast(Scaling, self.scaling[key]).observe(s)
 
     def forward(self, s: Any, *names: str, action: Tensor | None = None) -> dict[str, Tensor]:
         """The named outputs, or all that are not frozen. A shared model runs once."""
@@ -168,9 +174,13 @@ class Bundle(nn.Module):
             return ours.keys() == theirs.keys()
         return shapes(ours) == shapes(theirs)
 
-    def restore(self, key: str, exported: Mapping[str, Any]) -> None:
-        if not self.fits(key, exported):
-            raise BundleError(f"the bundle has no model {key!r} with the layers and shapes of the saved one")
-        self.models[key].load_state_dict(exported["weights"])
-        if key in self.scaling:
-            self.scaling[key].load_state_dict(exported["scaling"])
+    def restore(self, exported: Mapping[str, Mapping[str, Any]]) -> None:
+        """Take on the models of an `export`. A frozen copy that it lacks follows its source."""
+        for key, saved in exported.items():
+            if not self.fits(key, saved):
+                raise BundleError(f"the bundle has no model {key!r} with the layers and shapes of the saved one")
+        for key, model in self.models.items():
+            if found := exported.get(key) or exported.get(self.source_of(key)):
+                model.load_state_dict(found["weights"])
+                if key in self.scaling:
+                    self.scaling[key].load_state_dict(found["scaling"])

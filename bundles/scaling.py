@@ -23,6 +23,11 @@ class Scaling(nn.Module):
     def fitted(self) -> bool:
         return len(self._buffers) > 1
 
+    @property
+    def factor(self) -> Tensor | float:
+        """What an input of one tensor is multiplied by."""
+        return self.get_buffer("scale0") if self.fitted else 1.0
+
     @torch.no_grad()
     def observe(self, batch: Any) -> None:
         """Merge a batch into the mean and variance (Chan, Golub and LeVeque's pairwise update)."""

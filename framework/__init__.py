@@ -10,10 +10,11 @@ if TYPE_CHECKING:
     from framework.errors import UsageError
     from framework.options import Options
     from framework.state import State
+    from framework.tasks.control import make_agent
     from framework.tasks.loading import load_agent
     from framework.tasks.parsing import parse_options
 
-__all__ = ["Agent", "Bundle", "Options", "State", "UsageError", "load_agent", "parse_options", "run_rl"]
+__all__ = ["Agent", "Bundle", "Options", "State", "UsageError", "load_agent", "make_agent", "parse_options", "run_rl"]
 
 # Imported on first use, so that `--help` and `moyo index` start without torch.
 _HOMES = {
@@ -23,6 +24,7 @@ _HOMES = {
     "State": "framework.state",
     "UsageError": "framework.errors",
     "load_agent": "framework.tasks.loading",
+    "make_agent": "framework.tasks.control",
     "parse_options": "framework.tasks.parsing",
     "run_rl": "framework.engine",
 }

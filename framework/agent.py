@@ -8,7 +8,6 @@ import torch
 from torch import Tensor
 
 from bundles import Bundle
-from bundles.bundle import FROZEN
 from framework import checkpoints
 from framework.devices import choose_device, to_device
 from framework.errors import Diverged, UsageError
@@ -17,7 +16,7 @@ from framework.options import Options
 from framework.sampling.actor import Actor
 from framework.updates import find_rule
 
-EXPORTED = ("options", "models", "crits", "actor")  # the parts of `Agent.export`
+EXPORTED = ("options", "models", "crits", "reward_scaling", "actor")  # the parts of `Agent.export`
 Update = Callable[["Agent", dict[str, Any]], Mapping[str, Any] | None]
 
 
@@ -32,8 +31,7 @@ class Agent:
         self.bundle, self.opt, self.optim = bundle, opt, optim
         self.device = choose_device(opt.device)
         self.rule = find_rule(opt.optim)(self)
-        if optim is None:
-            self.rule.complete_bundle()
+        self.rule.complete_bundle()
         bundle.to(self.device).train()
         self.actor = Actor(bundle, opt, self.device, self.rule.head, self.rule.discrete)
         self._optimizers = Optimizers(bundle, opt, self.rule.first_rate)
@@ -125,6 +123,7 @@ class Agent:
             "options": self.opt.portable(),
             "models": bundle.export(dict.fromkeys([*keys, *map(bundle.source_of, keys)])),
             "crits": {} if model_names else {name: crit.state_dict() for name, crit in bundle.crit_modules.items()},
+            "reward_scaling": bundle.reward_scaling.state_dict(),
             "actor": self.actor.state_dict(),
         }
 
@@ -132,8 +131,8 @@ class Agent:
         """Take on all of an `export`."""
         if missing := [key for key in self.bundle.trainable if key not in saved["models"]]:
             raise UsageError(f"the checkpoint has no model {missing[0]!r}, only {', '.join(saved['models'])}")
-        for key, model in saved["models"].items():
-            self.bundle.restore(key, model)
+        self.bundle.restore(saved["models"])
+        self.bundle.reward_scaling.load_state_dict(saved["reward_scaling"])
         for name, crit in self.bundle.crit_modules.items():
             if saved["crits"].get(name):
                 crit.load_state_dict(saved["crits"][name])
@@ -146,18 +145,17 @@ class Agent:
 
     def load(self, path: str | Path, *model_names: str) -> list[str]:
         """Copy the named models from a checkpoint, or all that match, with their scaling. Return their keys."""
-        saved, bundle = checkpoints.load(path, "models")["models"], self.bundle
+        parts, bundle = checkpoints.load(path, "models", "reward_scaling"), self.bundle
+        saved = parts["models"]
         matching = [key for key, model in saved.items() if bundle.fits(key, model)]
         keys = [bundle.key_of(name) for name in model_names] or matching
         if not keys or not set(keys) <= set(matching):
             raise UsageError(
                 f"no model of {path} ({', '.join(saved)}) matches {', '.join(keys or bundle.models)} in name and shape"
             )
-        for key in keys:
-            bundle.restore(key, saved[key])
-        for key, model in bundle.models.items():
-            if key.startswith(FROZEN) and key not in keys and bundle.source_of(key) in keys:
-                model.load_state_dict(bundle.models[bundle.source_of(key)].state_dict())
+        bundle.restore({key: saved[key] for key in keys})
+        if "value" in bundle and bundle.key_of("value") in keys:  # a value is in the units of the scaled rewards
+            bundle.reward_scaling.load_state_dict(parts["reward_scaling"])
         return keys
 
     def state_dict(self) -> dict[str, Any]:

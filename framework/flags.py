@@ -81,7 +81,7 @@ class Parser(argparse.ArgumentParser):
             if spec.group not in sections:
                 sections[spec.group] = self.add_argument_group((spec.group.__doc__ or "").split("\n")[0].rstrip("."))
             default = (defaults or {}).get(name, spec.default)
-            hidden = default in (None, (), dataclasses.MISSING) or default is False or callable(default)
+            hidden = default in (None, (), {}, dataclasses.MISSING) or default is False or callable(default)
             help = (spec.help if hidden else f"{spec.help} (default: {default})").replace("%", "%%")
             names = [f"--{name}", *(f"--{alias}" for alias, target in ALIASES.items() if target == name)]
             sections[spec.group].add_argument(*names, default=argparse.SUPPRESS, help=help, **_shape(spec))

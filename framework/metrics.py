@@ -8,6 +8,10 @@ from torch import Tensor
 from framework.errors import UsageError
 
 
+class Latest(float):
+    """A metric, such as a counter, whose latest value is reported and not its mean."""
+
+
 class Meter:
     def __init__(self) -> None:
         self._totals: dict[str, Any] = {}
@@ -15,6 +19,8 @@ class Meter:
 
     def add(self, metrics: Mapping[str, Any], weight: float = 1) -> None:
         for name, value in metrics.items():
+            if isinstance(value, Latest):
+                self._totals[name], self._weights[name] = 0.0, 0
             if isinstance(value, Tensor):
                 if value.numel() != 1:
                     raise UsageError(f"metric {name!r} must be one number, not a tensor of {list(value.shape)}")

@@ -9,6 +9,7 @@ import torch
 from torch import nn
 
 import framework as rl
+from framework.cli import main
 
 ROOT = Path(__file__).parent.parent
 
@@ -16,6 +17,12 @@ ROOT = Path(__file__).parent.parent
 def python(*words, **more):
     env = {**os.environ, "PYTHONPATH": str(ROOT), "OMP_NUM_THREADS": "1"}
     return subprocess.run([sys.executable, *map(str, words)], capture_output=True, text=True, env=env, **more)
+
+
+def as_json(capsys, *words):
+    capsys.readouterr()
+    assert main([*map(str, words), "--json"]) == 0
+    return json.loads(capsys.readouterr().out)
 
 
 def lines(folder):

@@ -13,6 +13,7 @@ COMMANDS = {
     "train": "train an agent",
     "index": "turn game records into a data set",
     "evaluate": "test a checkpoint",
+    "plot": "draw the learning curves of runs",
 }
 USAGE = "usage: moyo COMMAND [flags]\n\n{}\n\nWith --json, a command prints one JSON object and nothing else.".format(
     "\n".join(f"  {name:10}{summary}" for name, summary in COMMANDS.items())

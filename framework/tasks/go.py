@@ -21,15 +21,11 @@ def open_games(opt: Options, partition: str) -> IndexedDataset:
     return dataset
 
 
-def new_bundle(opt: Any) -> Bundle:
-    model, crits = build_policy_model(opt)
-    return Bundle({"policy": model}, crits)
-
-
-def new_agent(opt: Options) -> Agent:
+def new_agent(opt: Any) -> Agent:
     if opt.actor != "policy":
         raise UsageError(f"Go records train a policy, so --actor {opt.actor} cannot be used with them")
-    return Agent(new_bundle(opt), opt)
+    model, crits = build_policy_model(opt)
+    return Agent(Bundle({"policy": model}, crits), opt)
 
 
 def callbacks(agent: Agent) -> dict[str, Any]:

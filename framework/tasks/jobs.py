@@ -1,5 +1,6 @@
 """What `moyo train` and `moyo evaluate` run."""
 
+import importlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -13,9 +14,8 @@ CODE_FLAGS = ("model_name", "feature_type", "env")  # those that may name a modu
 
 
 def _task(opt: Options) -> Any:
-    from framework.tasks import go
-
-    return go
+    # Imported on demand: Go brings in numba.
+    return importlib.import_module(f"framework.tasks.{'go' if opt.optim == 'supervised' else 'control'}")
 
 
 def train(opt: Options) -> State:

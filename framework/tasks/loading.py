@@ -8,10 +8,12 @@ import torch
 
 from bundles import Bundle
 from bundles.blueprints import build
-from bundles.go.policy import default_crits
+from bundles.go.policy import build_policy_model, default_crits
+from forward_models import spaces
 from framework import checkpoints
 from framework.agent import EXPORTED, Agent
 from framework.errors import UsageError
+from framework.tasks import control
 from framework.tasks.parsing import restore_options
 
 
@@ -25,13 +27,19 @@ def load_agent(path: str | Path, bundle: Bundle | None = None, **options: Any) -
     opt = restore_options(saved["options"], options)
     with torch.random.fork_rng(devices=[]):  # weights that are about to be replaced should not use up random numbers
         if bundle is None and "model_name" in options:
-            from framework.tasks import go  # numba is slow to import
-
-            require_named(saved["options"], options, "feature_type")
-            bundle = go.new_bundle(opt)
+            bundle = _named_bundle(saved, opt, options)
         agent = Agent(_rebuild(saved["models"], opt) if bundle is None else bundle, opt)
     agent.restore(saved)
     return agent
+
+
+def _named_bundle(saved: Mapping[str, Any], opt: Any, given: Mapping[str, Any]) -> Bundle:
+    if opt.optim == "supervised":
+        require_named(saved["options"], given, "feature_type")
+        model, crits = build_policy_model(opt)
+        return Bundle({"policy": model}, crits)
+    made = control.new_bundle(opt, *map(spaces.rebuild, saved["actor"]["spaces"]))
+    return Bundle({key: model for key, model in made.models.items() if key in saved["models"]} or made.models)
 
 
 def require_named(saved: Mapping[str, Any], given: Mapping[str, Any], name: str) -> None:

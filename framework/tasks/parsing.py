@@ -11,19 +11,23 @@ from framework.errors import UsageError
 from framework.flags import ALIASES, Flag, Parser, flag_name, flags_of, unknown_argument
 from framework.options import BUDGETS, EpochOptions, OptimizerOptions, Options, RecordOptions, RunOptions
 from framework.recorders.folder import existing_run, read_options
+from framework.sampling.settings import ControlOptions, EnvOptions
 from framework.tasks.go_options import GoOptions, go_view
 from framework.tasks.recipes import default_recipe, named_recipe
 from framework.updates import RULES, find_rule, rule_name
 
 COMMON = (RunOptions, EpochOptions, OptimizerOptions)
 # Never taken from a saved run: they say what one command does, and where.
-PER_COMMAND = ("out", "resume", "skip_training", "config", "progress", "device")
+PER_COMMAND = ("out", "resume", "skip_training", "config", "progress", "device", "csv", "video", "render")
 # Any other change would make a resumed run another experiment, or be overridden by the saved state.
 FREE_ON_RESUME = (
     *PER_COMMAND,
     *BUDGETS,
-    *("stop_at", "minlr", "nthread", "dataset_dir", "test_every", "keep_every", "intermediate_step"),
+    *("stop_at", "minlr", "nthread", "dataset_dir", "test_every", "keep_every", "intermediate_step", "nprocess"),
 )
+# Giving one flag of such a set replaces the defaults of all of it.
+ALTERNATIVES = (BUDGETS, ("tau", "target_interval"))
+ON_ENVIRONMENTS = {"sampling": "random", "nthread": 0}
 
 
 def parse_options(argv: Sequence[str] | None = None, *, extra: type | None = None, **defaults: Any) -> Options:
@@ -47,12 +51,12 @@ def parse_options(argv: Sequence[str] | None = None, *, extra: type | None = Non
 def groups_of(rule: str) -> tuple[type, ...]:
     if rule == "supervised":  # spelled out, so that --help need not import the rule
         return (*COMMON, RecordOptions, GoOptions)
-    return (*COMMON, *find_rule(rule).settings)
+    return (*COMMON, EnvOptions, ControlOptions, *find_rule(rule).settings)
 
 
 def resolve(argv: list[str], extras: tuple[type, ...], keywords: Mapping[str, Any]) -> Options:
     # Which flags exist depends on the rule, so a first look finds the rule and what else supplies values.
-    early = Parser(flags_of([RunOptions]), add_help=False).split(argv)[0]
+    early = Parser(flags_of([RunOptions, EnvOptions]), add_help=False).split(argv)[0]
     keywords = _unalias(keywords)
     config = _read_config(early.get("config", keywords.get("config")))
     asked = {**keywords, **config, **early}
@@ -62,7 +66,8 @@ def resolve(argv: list[str], extras: tuple[type, ...], keywords: Mapping[str, An
     rule = rule_name(hints.get("optim") or recipe.get("optim") or _default_rule(hints))
     if recipe.get("optim", rule) != rule:
         raise UsageError(f"--recipe {hints['recipe']} is for --optim {recipe['optim']}, not {rule}")
-    tuned = [{} if rule == "supervised" else find_rule(rule).defaults, recipe or default_recipe(rule, hints.get("env"))]
+    tuned = [] if rule == "supervised" else [ON_ENVIRONMENTS, find_rule(rule).defaults]
+    tuned.append(recipe or default_recipe(rule, hints.get("env")))
 
     flags = flags_of([*groups_of(rule), *extras])
     shown = _merge(flags, [*tuned, keywords, {"optim": rule}])
@@ -84,6 +89,13 @@ def resolve(argv: list[str], extras: tuple[type, ...], keywords: Mapping[str, An
     for name, value in values.items():
         if value is dataclasses.MISSING:
             raise UsageError(f"--{name} is required")
+        if (
+            name in ("csv", "video", "render")
+            and value
+            and name not in flags_of(extras)
+            and not values["skip_training"]
+        ):
+            raise UsageError(f"--{name} is for evaluation: add --skip_training, or use `moyo evaluate`")
     return _view(values)
 
 
@@ -100,7 +112,9 @@ def restore_options(saved: Mapping[str, Any], changes: Mapping[str, Any]) -> Opt
 
 
 def _default_rule(hints: Mapping[str, Any]) -> str:
-    return "supervised"
+    if hints.get("actor") == "q" and hints.get("sampling") != "replay":
+        return "q_learning"
+    return "ppo" if hints.get("env") or hints.get("sampling", "replay") != "replay" else "supervised"
 
 
 def _view(values: dict[str, Any]) -> Options:
@@ -118,8 +132,9 @@ def _merge(flags: Mapping[str, Flag], layers: Sequence[Mapping[str, Any]]) -> di
     values = {name: flag.default for name, flag in flags.items()}
     derived: dict[str, Any] = {}
     for layer in layers:
-        if any(layer.get(name) for name in BUDGETS):
-            values |= dict.fromkeys(BUDGETS)
+        for names in ALTERNATIVES:
+            if any(layer.get(name) for name in names):
+                values |= dict.fromkeys(names)
         for name, value in layer.items():
             derived.pop(name, None)
             (derived if callable(value) and name in flags_of(COMMON) else values)[name] = value
@@ -173,4 +188,4 @@ def _refusal(word: str, rule: str, flags: Mapping[str, Flag]) -> UsageError:
 
 
 def _epilog() -> str:
-    return f"Each update rule has flags of its own, which `--optim RULE --help` lists. The rules:\n  {', '.join(RULES)}"
+    return f"`--optim RULE --help` lists --env and the other flags of a rule:\n  {', '.join(RULES)}"

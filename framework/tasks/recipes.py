@@ -10,9 +10,9 @@ RECIPES: dict[str, dict[str, Any]] = {
         "model_name": "resnet-3x32",
         "data_augmentation": True,
         "optimizer": "adamw",
-        "alpha": 0.005,
+        "alpha": 0.008,
         "schedule": "linear",
-        "batchsize": 64,
+        "batchsize": 32,
         "epoch_size": 32_000,
         "epoch_size_test": 12_800,
         "maxepoch": 4,
@@ -36,6 +36,43 @@ RECIPES: dict[str, dict[str, Any]] = {
         "loss": "policy",
         "intermediate_step": lambda values: max(values["epoch_size"] // values["batchsize"] // 10, 1),
     },
+    # The settings of the PPO paper for MuJoCo, with its 2,048 steps a rollout spread over 8 environments.
+    "mujoco": {
+        "optim": "ppo",
+        "total_steps": 1_000_000,
+        "epoch_size": 50_000,
+        "num_forward_models": 8,
+        "rollout_length": 256,
+        "batchsize": 64,
+        "alpha": 3e-4,
+        "schedule": "constant",
+    },
+    "minatar": {
+        "optim": "ppo",
+        "total_steps": 500_000,
+        "epoch_size": 50_000,
+        "episodes": 32,
+        "num_forward_models": 32,
+        "rollout_length": 64,
+        "ppo_epochs": 3,
+        "alpha": 2e-3,
+        "entropy_weight": 0.01,
+        "hidden_sizes": (128,),
+        "activation": "relu",
+        "shared_model": True,
+    },
+}
+
+_SHORT = {"total_steps": 12_000, "epoch_size": 1500}
+# Changes to a rule's own defaults, for tasks that it was tuned on.
+BY_TASK: dict[tuple[str, str], dict[str, Any]] = {
+    ("CartPole-v1", "ppo"): {"total_steps": 80_000},
+    ("CartPole-v1", "q_learning"): {"total_steps": 60_000, "epoch_size": 3000},
+    ("CartPole-v1", "double_q_learning"): {"total_steps": 60_000, "epoch_size": 3000},
+    ("Pendulum-v1", "ppo"): {"gamma": 0.95},
+    ("Pendulum-v1", "ddpg"): {**_SHORT, "gamma": 0.98},
+    ("Pendulum-v1", "td3"): {**_SHORT, "gamma": 0.98, "tau": 0.02},
+    ("Pendulum-v1", "sac"): {**_SHORT, "gamma": 0.98, "total_steps": 9000},
 }
 
 
@@ -47,4 +84,4 @@ def named_recipe(name: str) -> dict[str, Any]:
 
 
 def default_recipe(rule: str, env: str | None) -> dict[str, Any]:
-    return RECIPES["small"]
+    return RECIPES["small"] if rule == "supervised" else BY_TASK.get((env or "", rule), {})

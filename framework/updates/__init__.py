@@ -10,8 +10,22 @@ if TYPE_CHECKING:
 
 RULES = {
     "supervised": "supervised:Supervised",
+    "q_learning": "q_learning:QLearning",
+    "double_q_learning": "q_learning:QLearning",
+    "policy_gradient": "policy_gradient:PolicyGradient",
+    "actor_critic": "actor_critic:ActorCritic",
+    "ppo": "ppo:PPO",
+    "ddpg": "ddpg:DDPG",
+    "td3": "td3:TD3",
+    "sac": "sac:SAC",
+    "cacla": "cacla:Cacla",
 }
-OTHER_NAMES: dict[str, str] = {}
+OTHER_NAMES = {
+    "dqn": "q_learning",
+    "double_dqn": "double_q_learning",
+    "reinforce": "policy_gradient",
+    "a2c": "actor_critic",
+}
 
 
 def rule_name(name: str) -> str:

@@ -2,11 +2,16 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from torch import Tensor
+from torch import Tensor, nn
 
+from bundles.bundle import output_names
+from bundles.control import Networks
 from framework.errors import UsageError
+from framework.flags import flag
+from framework.sampling.episodes import TestEpisodes
 from framework.sampling.heads import Head
 from framework.sampling.stream import Stream
 
@@ -16,46 +21,79 @@ if TYPE_CHECKING:
 Sample = dict[str, Any]
 
 
+@dataclass
+class CriticOptions:
+    """The critic's optimizer."""
+
+    critic_alpha: float | None = flag(None, "the learning rate of the critics; --alpha by default", ge=0)
+
+
 class Rule(ABC):
     settings: ClassVar[tuple[type, ...]]  # dataclasses of its flags
     defaults: ClassVar[Mapping[str, Any]] = {}  # for flags that other parts own
     train_stream: ClassVar[type[Stream]]
-    test_stream: ClassVar[type[Stream]]
+    test_stream: ClassVar[type[Stream]] = TestEpisodes
+    frozen: ClassVar[tuple[str, ...]] = ()  # the models that need a frozen copy
     discrete: ClassVar[bool] = True  # whether it can choose among discrete actions
     head: ClassVar[type[Head] | None] = None  # how its policy's output gives a continuous action
 
     def __init__(self, agent: "Agent") -> None:
         self.agent, self.bundle, self.opt = agent, agent.bundle, agent.opt
+        self.saved: dict[str, Any] = {}  # counters and the like, which checkpoints keep
+
+    @staticmethod
+    def models(networks: Networks, opt: Any) -> dict[str, nn.Module]:
+        """Its default models for an environment."""
+        raise UsageError(f"--optim {opt.optim} has no default models")
 
     @abstractmethod
     def update(self, sample: Sample) -> Mapping[str, Any]:
         """Learn from a sample, through `agent.update`, and return metrics."""
 
-    def complete_bundle(self) -> None:  # noqa: B027
-        """Add the models that the user need not supply, such as frozen copies."""
+    def complete_bundle(self) -> None:
+        """Add the models that the user need not supply."""
+        for name in self.frozen:
+            self.bundle.add_frozen_copy(name)
 
     @abstractmethod
     def check(self) -> None:
         """Refuse a bundle or settings that the rule cannot train with."""
 
     def require(self, *names: str) -> None:
+        """Refuse a bundle without these models, or an --actor other than the first."""
+        if self.opt.actor != names[0]:
+            raise UsageError(f"--optim {self.opt.optim} acts with --actor {names[0]}, not {self.opt.actor}")
         if missing := [name for name in names if name not in self.bundle]:
             raise UsageError(
                 f"--optim {self.opt.optim} needs the models {', '.join(names)}; the bundle lacks {', '.join(missing)}"
             )
 
     def first_rate(self, key: str) -> float:
-        return self.opt.alpha
+        rate = vars(self.opt).get("critic_alpha")
+        is_critic = all(name.startswith(("q", "value")) for name in output_names(key))
+        return rate if is_critic and rate is not None else self.opt.alpha
+
+    @property
+    def discount(self) -> float:
+        return self.opt.gamma
+
+    @property
+    def replay_batches(self) -> int:
+        """Batches of --batchsize in one sample of a replay memory."""
+        return 1
+
+    def warmed_up(self, mean_reward: float) -> None:  # noqa: B027
+        """A replay memory has collected its warm-up."""
 
     def metrics(self) -> dict[str, bool]:
         """What `update` returns in a test pass, and for each whether more is better."""
         return {}
 
     def value(self, s: Any, mask: Tensor | None) -> Tensor:
-        return self.bundle.output("value", s)
+        return self.bundle.output("value", s) / self.bundle.reward_scaling.factor
 
     def state_dict(self) -> dict[str, Any]:
-        return {}
+        return self.saved
 
     def load_state_dict(self, saved: dict[str, Any]) -> None:
-        vars(self).update(saved)
+        self.saved = saved

@@ -1,4 +1,3 @@
-import json
 import shlex
 import sys
 from pathlib import Path
@@ -8,13 +7,7 @@ import pytest
 
 import framework as rl
 from framework.cli import main
-from tests.helpers import ROOT, lines, python, same_weights
-
-
-def as_json(capsys, *words):
-    capsys.readouterr()
-    assert main([*map(str, words), "--json"]) == 0
-    return json.loads(capsys.readouterr().out)
+from tests.helpers import ROOT, as_json, lines, python, same_weights
 
 
 def test_index_train_evaluate(games_dir, capsys, monkeypatch):

@@ -1,0 +1,114 @@
+"""The default networks for environments, built from their spaces."""
+
+import math
+from typing import Any, Literal, Protocol
+
+import numpy as np
+import torch
+from gymnasium import Space, spaces
+from torch import Tensor, nn
+
+from bundles.blueprints import build
+from bundles.encoders import Encoder, layout
+
+ACTIVATIONS = {"relu": nn.ReLU, "tanh": nn.Tanh}
+# plain: as they are. scalar: [B]. bounded: through tanh. gaussian: followed by learned, state-free log deviations.
+Output = Literal["plain", "scalar", "bounded", "gaussian"]
+
+
+class Network(nn.Module):
+    """An encoder and an MLP. It reads an action too if `action_size` is set, and gives a value too if `with_value`."""
+
+    def __init__(
+        self,
+        inputs: list[dict[str, Any]],
+        hidden_sizes: list[int],
+        activation: str,
+        width: int,
+        output: Output,
+        action_size: int = 0,
+        with_value: bool = False,
+    ) -> None:
+        super().__init__()
+        self.encoder, self.hidden, self.output = Encoder(inputs), nn.Sequential(), output
+        features = self.encoder.width + action_size
+        for size in hidden_sizes:
+            self.hidden.extend([nn.Linear(features, size), ACTIVATIONS[activation]()])
+            features = size
+        self.head = nn.Linear(features, width)
+        self.value = nn.Linear(features, 1) if with_value else None
+        if output == "gaussian":
+            self.log_std = nn.Parameter(torch.zeros(width))
+
+    def forward(self, s: Any, action: Tensor | None = None) -> Tensor | tuple[Tensor, Tensor]:
+        x = self.encoder(s)
+        x = self.hidden(x if action is None else torch.cat([x, action], dim=1))
+        y = self.head(x)
+        if self.output == "scalar":
+            y = y.squeeze(1)
+        elif self.output == "bounded":
+            y = y.tanh()
+        elif self.output == "gaussian":
+            y = torch.cat([y, self.log_std.expand_as(y)], dim=1)
+        return y if self.value is None else (y, self.value(x).squeeze(1))
+
+
+class Temperature(nn.Module):
+    """A positive number that an optimizer can tune."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.log = nn.Parameter(torch.zeros(()))
+
+    def forward(self, s: Any) -> Tensor:
+        return self.log.exp()
+
+
+class Settings(Protocol):
+    hidden_sizes: tuple[int, ...]
+    activation: str
+
+
+class Networks:
+    """Makes the models that update rules ask for."""
+
+    def __init__(self, observation_space: Space, action_space: Space, opt: Settings) -> None:
+        self._common = {
+            "inputs": layout(observation_space),
+            "hidden_sizes": list(opt.hidden_sizes),
+            "activation": opt.activation,
+        }
+        self._continuous = isinstance(action_space, spaces.Box)
+        choices = getattr(action_space, "nvec", getattr(action_space, "n", 0))
+        self._width = math.prod(action_space.shape or ()) if self._continuous else int(np.sum(choices))
+
+    def _build(self, width: int, output: Output, **more: Any) -> nn.Module:
+        return build("control.network", **self._common, width=width, output=output, **more)
+
+    def stochastic_policy(self, with_value: bool = False) -> nn.Module:
+        """Logits or a Gaussian, at first almost the same in every state."""
+        output: Output = "gaussian" if self._continuous else "plain"
+        return _orthogonal(self._build(self._width, output, with_value=with_value), head_gain=0.01)
+
+    def squashed_policy(self) -> nn.Module:
+        return self._build(2 * self._width, "plain")
+
+    def deterministic_policy(self) -> nn.Module:
+        return self._build(self._width, "bounded")
+
+    def value(self) -> nn.Module:
+        return _orthogonal(self._build(1, "scalar"), head_gain=1)
+
+    def q(self) -> nn.Module:
+        return (
+            self._build(1, "scalar", action_size=self._width) if self._continuous else self._build(self._width, "plain")
+        )
+
+
+def _orthogonal(model: nn.Module, head_gain: float) -> nn.Module:
+    for name, layer in model.named_modules():
+        if isinstance(layer, nn.Linear | nn.Conv2d):
+            nn.init.orthogonal_(layer.weight, {"head": head_gain, "value": 1}.get(name, math.sqrt(2)))
+            if layer.bias is not None:
+                nn.init.zeros_(layer.bias)
+    return model

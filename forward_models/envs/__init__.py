@@ -1,0 +1,1 @@
+"""Simulators, stepped together: Gymnasium environments, vector environments and plain forward models."""

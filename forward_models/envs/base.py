@@ -1,0 +1,58 @@
+"""What the framework asks of a set of environments."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from gymnasium import Space
+
+
+class Settings(Protocol):
+    nthread: int
+    nprocess: int
+    max_episode_steps: int | None
+    info_keys: Sequence[str]
+
+
+class Step(NamedTuple):
+    """One step of every environment, batch first. Rows that are not `valid` hold no transition."""
+
+    valid: np.ndarray
+    r: np.ndarray
+    terminated: np.ndarray
+    truncated: np.ndarray
+    s_next: Any  # at an episode's end, its true last observation
+    mask_next: np.ndarray | None
+    info: Sequence[dict[str, float]]  # the chosen keys that this step gave
+    extras: dict[str, np.ndarray]  # what a plain forward model adds to the sample
+
+
+class Environments(ABC):
+    """`obs` and `mask` are what the next actions answer. Arrays that were handed out are never written again."""
+
+    name: str
+    count: int
+    observation_space: Space
+    action_space: Space
+    has_time_limit: bool
+    stacked_frames = 1  # if more, an observation is the latest so many frames, on its first axis
+    render_fps: float
+    renders_itself: bool  # in Gymnasium's "human" mode, every step draws
+    obs: Any
+    mask: np.ndarray | None
+
+    @abstractmethod
+    def reset(self, seeds: Sequence[int] | None) -> None:
+        """Start new episodes. Without seeds, each environment goes on with its random stream."""
+
+    @abstractmethod
+    def step(self, actions: np.ndarray, active: np.ndarray | None = None) -> Step:
+        """Step all, restarting those that end; or step the `active` ones, and leave restarts to `reset`."""
+
+    @abstractmethod
+    def render(self) -> Any:
+        """A frame of the first environment."""
+
+    @abstractmethod
+    def close(self) -> None: ...

@@ -1,0 +1,95 @@
+"""Checks what a simulator returns, and copies it: simulators reuse their buffers."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from gymnasium import Space, spaces
+
+from forward_models.spaces import category_sizes, map_parts, space_tree
+
+
+class Fault(Exception):
+    """Something wrong in a step. Whoever catches it adds the environment and the step."""
+
+    def __init__(self, message: str, row: int | None = None) -> None:
+        super().__init__(message)
+        self.row = row
+
+
+class Checks:
+    def __init__(self, observation_space: Space, action_space: Space, info_keys: Sequence[str]) -> None:
+        self._tree, self._info_keys = space_tree(observation_space), info_keys
+        self._sizes = category_sizes(action_space)
+        self.masked: bool | None = None  # the first reset decides
+
+    def observation(self, obs: Any, batch: tuple[int, ...] = ()) -> Any:
+        try:
+            return map_parts(lambda space, part: _array(space, part, batch), self._tree, obs)
+        except (KeyError, IndexError, TypeError, ValueError) as error:
+            raise Fault(f"the observation does not have the shape of its space ({error!r})") from None
+
+    def reward(self, reward: Any) -> float:
+        try:
+            value = reward if isinstance(reward, float) else float(np.asarray(reward).item())
+        except (TypeError, ValueError):
+            value = math.nan
+        if not math.isfinite(value):
+            raise Fault(f"the reward is {reward!r}, not a finite number")
+        return value
+
+    def info(self, info: Mapping[str, Any]) -> dict[str, float]:
+        try:
+            return {key: float(info[key]) for key in self._info_keys if key in info}
+        except (TypeError, ValueError) as error:
+            raise Fault(f"--info_keys must name numbers ({error})") from None
+
+    def mask(self, given: Any, terminated: bool = False, truncated: bool = False) -> np.ndarray | None:
+        """A flat mask of the legal actions, or None for an environment that gives none."""
+        if self.masked is None:
+            self.masked = given is not None and self._sizes is not None
+        if self._sizes is None or (given is None and not self.masked):
+            return None
+        if not self.masked or (given is None and not (terminated or truncated)):
+            raise Fault("an action mask must come with every reset and step, or with none")
+        if terminated or given is None:  # nothing is chosen here, so an empty mask is no fault
+            return np.ones(sum(self._sizes), bool)
+        mask = np.hstack(given) != 0 if isinstance(given, tuple | list) and given else np.ravel(given) != 0
+        if len(mask) != sum(self._sizes):
+            raise Fault(f"the action mask has {len(mask)} entries, not {sum(self._sizes)}")
+        if not np.logical_or.reduceat(mask, np.cumsum([0, *self._sizes[:-1]])).all():
+            raise Fault("the action mask is empty: no action is legal")
+        return mask
+
+
+def _array(space: Space, part: Any, batch: tuple[int, ...]) -> np.ndarray:
+    array, shape = np.asarray(part), (*batch, *(space.shape or ()))
+    if array.shape != shape:
+        raise Fault(f"the observation has shape {array.shape}, not {shape}")
+    if array.dtype.kind not in "biu":
+        array = array.astype(space.dtype if np.dtype(space.dtype).kind == "f" else float, copy=False)
+        _require(np.isfinite(array), "the observation is not finite", batch)
+    if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+        choices = space.n if isinstance(space, spaces.Discrete) else space.nvec
+        _require((array >= space.start) & (array < space.start + choices), f"the observation is outside {space}", batch)
+    return array.astype(space.dtype)
+
+
+def _require(good: np.ndarray, message: str, batch: tuple[int, ...]) -> None:
+    if not good.all():
+        raise Fault(message, int(np.argwhere(~good)[0, 0]) if batch else None)
+
+
+def legal_mask(space: Space, actions: Any) -> np.ndarray:
+    """The mask for what `get_actions` lists: the legal actions or, for a MultiDiscrete, those of each part."""
+    parts = [actions] if isinstance(space, spaces.Discrete) else list(actions)
+    sizes, masks = category_sizes(space) or [], []
+    if len(parts) != len(sizes):
+        raise Fault(f"get_actions must give a list for each of the {len(sizes)} parts of {space}")
+    for part, size, start in zip(parts, sizes, np.ravel(getattr(space, "start", 0)), strict=True):
+        legal = np.array(list(part))
+        masks.append(np.isin(np.arange(size) + start, legal))
+        if legal.dtype == bool or masks[-1].sum() != len(np.unique(legal)):
+            raise Fault(f"get_actions must list actions of {space}, not {legal.tolist()}")
+    return np.concatenate(masks)

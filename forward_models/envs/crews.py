@@ -1,0 +1,121 @@
+"""The three places where a pool's environments run: the caller, threads or processes."""
+
+import multiprocessing
+import os
+import signal
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor, wait
+from concurrent.futures.process import BrokenProcessPool
+from typing import Any
+
+import cloudpickle
+
+from forward_models.envs.single import Slot
+from forward_models.protocol import ForwardModelError
+
+CLOSE_SECONDS = 5
+Calls = dict[int, tuple[Any, ...]]  # the arguments for each slot that takes part
+
+
+class WorkerDied(Exception):
+    """Its argument is the numbers of the slots that the process held."""
+
+
+class InCaller:
+    def __init__(self, slots: dict[int, Slot], prepare: Callable[[], object]) -> None:
+        self.slots, self.prepare = slots, prepare
+
+    def call(self, method: str, calls: Calls) -> dict[int, Any]:
+        self.prepare()
+        return {number: getattr(self.slots[number], method)(*arguments) for number, arguments in calls.items()}
+
+    def close(self) -> None:
+        for slot in self.slots.values():
+            slot.close()
+
+
+def _share(calls: Calls, workers: int) -> list[Calls]:
+    return [{number: calls[number] for number in calls if number % workers == worker} for worker in range(workers)]
+
+
+class InThreads:
+    """An environment stays with one thread, as simulators with thread-local state need."""
+
+    def __init__(self, local: InCaller, threads: int) -> None:
+        self._local = local
+        self._threads = [ThreadPoolExecutor(1, "moyo-env") for _ in range(threads)]
+
+    def call(self, method: str, calls: Calls) -> dict[int, Any]:
+        shares = zip(self._threads, _share(calls, len(self._threads)), strict=True)
+        futures = [thread.submit(self._local.call, method, share) for thread, share in shares if share]
+        return {number: result for future in futures for number, result in future.result().items()}
+
+    def close(self) -> None:
+        for thread in self._threads:
+            thread.shutdown()
+        self._local.close()
+
+
+_in_this_process: InCaller
+
+
+def _start_process(make_slot: bytes, numbers: Sequence[int]) -> None:
+    global _in_this_process
+    make = cloudpickle.loads(make_slot)
+    _in_this_process = InCaller({number: make(number) for number in numbers}, lambda: None)
+
+
+def _in_process(method: str, *arguments: Any) -> Any:
+    return getattr(_in_this_process, method)(*arguments)
+
+
+def _follow_parent() -> None:
+    """Signals to the process group are the parent's to handle, and a parent that is killed takes us along."""
+
+    def watch() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    threading.Thread(target=watch, daemon=True).start()
+
+
+class InProcesses:
+    def __init__(self, make_slot: Callable[[int], Slot], count: int, processes: int) -> None:
+        try:
+            self._recipe = cloudpickle.dumps(make_slot)
+        except Exception as error:
+            raise ForwardModelError(f"--nprocess needs a generator and context that can be pickled: {error}") from error
+        context = multiprocessing.get_context("spawn")
+        self._numbers = [range(worker, count, processes) for worker in range(processes)]
+        self._workers = [ProcessPoolExecutor(1, context, _follow_parent) for _ in range(processes)]
+        self._started = False
+
+    def call(self, method: str, calls: Calls) -> dict[int, Any]:
+        if not self._started:
+            self._started = True
+            self._run([(_start_process, self._recipe, numbers) for numbers in self._numbers])
+        answers = self._run([(_in_process, "call", method, share) for share in _share(calls, len(self._workers))])
+        return {number: result for answer in answers for number, result in answer.items()}
+
+    def _run(self, jobs: list[tuple[Any, ...]]) -> list[Any]:
+        futures, answers = [], []
+        try:
+            for worker, job in enumerate(jobs):
+                futures.append(self._workers[worker].submit(*job))
+            for worker in range(len(jobs)):
+                answers.append(futures[worker].result())
+        except BrokenProcessPool:
+            raise WorkerDied(self._numbers[worker]) from None
+        return answers
+
+    def close(self) -> None:
+        living = [worker for worker in self._workers if worker._processes and not worker._broken]
+        wait([worker.submit(_in_process, "close") for worker in living], CLOSE_SECONDS)
+        for worker in self._workers:
+            for process in list(worker._processes.values()):  # one may be stuck in a step
+                process.kill()
+            worker.shutdown()

@@ -1,0 +1,34 @@
+"""Makes an environment from what `--env` names."""
+
+import inspect
+from collections.abc import Mapping
+from typing import Any
+
+import gymnasium as gym
+
+from forward_models.protocol import ForwardModelError
+from forward_models.user_code import import_module
+
+
+def make_env(name: str, kwargs: Mapping[str, Any], max_episode_steps: int | None = None) -> Any:
+    """`name` is a Gymnasium id, `module:Id` for one that the module registers, or `module:factory`."""
+    module, _, name = name.rpartition(":")
+    factory = getattr(import_module(module, "--env"), name, None) if module else None
+    if callable(factory):
+        _check_arguments(factory, name, kwargs)
+        return factory(**kwargs)
+    try:
+        return gym.make(name, **{"max_episode_steps": max_episode_steps, "disable_env_checker": True, **kwargs})
+    except gym.error.Error as error:  # an unknown id, with the nearest name, or a missing simulator
+        raise ForwardModelError(f"--env {name}: {error}") from None
+    except TypeError as error:
+        if "unexpected keyword argument" not in str(error):
+            raise
+        raise ForwardModelError(f"--env_kwargs do not suit {name}: {error}") from None
+
+
+def _check_arguments(factory: Any, name: str, kwargs: Mapping[str, Any]) -> None:
+    try:
+        inspect.signature(factory).bind(**kwargs)
+    except TypeError as error:
+        raise ForwardModelError(f"cannot call {name} with {dict(kwargs)}: {error}. See --env_kwargs") from None

@@ -1,0 +1,82 @@
+"""`moyo plot`."""
+
+import json
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, Literal
+
+from framework.errors import UsageError, suggestion
+from framework.flags import Parser, flag, flags_of
+from framework.recorders.folder import METRICS
+
+COLUMNS = 3
+
+
+@dataclass
+class PlotOptions:
+    """The picture."""
+
+    out: str = flag("curves.png", "the file to write: .png, .svg or .pdf")
+    metrics: tuple[str, ...] = flag((), "the metrics to draw, a panel each; all of the test pass's by default")
+    x: Literal["samples", "seconds", "step", "epoch"] = flag("samples", "the horizontal axis")
+
+
+def run(argv: list[str]) -> dict[str, Any]:
+    parser = Parser(flags_of([PlotOptions]), prog="moyo plot", description="Draw the curves of runs side by side.")
+    parser.add_argument("runs", nargs="+", metavar="RUN", help="run folders")
+    given = parser.parse(argv)
+    runs, opt = {name: _read(Path(name)) for name in given.pop("runs")}, PlotOptions(**given)
+    lines = [line for run in runs.values() for line in run]
+    tested, trained = ([name for line in lines for name in line[part]] for part in ("test", "train"))
+    metrics = list(dict.fromkeys(opt.metrics or tested or trained))
+    for name in metrics:
+        if name not in (*tested, *trained):
+            raise UsageError(f"no run has the metric {name!r}{suggestion(name, tested + trained)}")
+    if not metrics:
+        raise UsageError("these runs have no metrics yet")
+    _draw(runs, metrics, opt)
+    print(f"Wrote {opt.out}")
+    return {"out": opt.out, "runs": list(runs), "metrics": metrics}
+
+
+def _read(folder: Path) -> list[dict[str, Any]]:
+    path = folder / METRICS
+    try:
+        # A run that is going on may be in the middle of its last line.
+        lines = path.read_bytes().splitlines()
+        return [json.loads(line) for line in lines if line.rstrip().endswith(b"}}")]
+    except OSError as error:
+        raise UsageError(f"{folder} is not a run folder with a finished epoch: {error}") from error
+    except ValueError as error:
+        raise UsageError(f"{path} is damaged: {error}") from error
+
+
+def _draw(runs: dict[str, list[dict[str, Any]]], metrics: list[str], opt: PlotOptions) -> None:
+    if not find_spec("matplotlib"):
+        raise UsageError("moyo plot needs the extra `plot`: pip install '.[plot]' in Moyo's folder")
+    from matplotlib import rc_context
+    from matplotlib.figure import Figure
+    from matplotlib.lines import Line2D
+
+    rows, columns = -(-len(metrics) // COLUMNS), min(len(metrics), COLUMNS)
+    styles: dict[str, dict[str, Any]] = {"test": {"marker": "."}, "train": {"linestyle": ":"}}
+    with rc_context({"text.parse_math": False}):  # a `$` in a name is text
+        figure = Figure(figsize=(5 * columns, 3.6 * rows + 0.6), layout="constrained")
+        for panel, name in enumerate(metrics, 1):
+            axes = figure.add_subplot(rows, columns, panel, title=name, xlabel=opt.x)
+            axes.grid(alpha=0.3)
+            for number, lines in enumerate(runs.values()):
+                for part, style in styles.items():
+                    found = [line for line in lines if line[part].get(name) is not None]
+                    axes.plot(
+                        [line[opt.x] for line in found], [line[part][name] for line in found], f"C{number}", **style
+                    )
+        keys = [Line2D([], [], color=f"C{number}") for number in range(len(runs))]
+        keys += [Line2D([], [], color="grey", **style) for style in styles.values()]
+        figure.legend(keys, [*runs, *styles], loc="outside lower center", ncols=2 * columns, frameon=False)
+        try:
+            Path(opt.out).parent.mkdir(parents=True, exist_ok=True)
+            figure.savefig(opt.out, dpi=120)
+        except (OSError, ValueError) as error:
+            raise UsageError(f"--out {opt.out}: {error}") from error

@@ -1,0 +1,132 @@
+"""Replay memory that keeps each frame once, in its own dtype."""
+
+import math
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import optree
+import psutil
+from gymnasium import Space
+
+from forward_models.spaces import space_tree
+from framework.errors import UsageError
+
+_PER_FRAME = ("s", "s_next", "mask", "mask_next")
+_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")  # psutil reports the host's memory, even in a container
+
+
+def available_bytes() -> int:
+    limit = _CONTAINER_LIMIT.read_text().strip() if _CONTAINER_LIMIT.exists() else "max"
+    return min(psutil.virtual_memory().available, int(limit) if limit.isdigit() else 2**63)
+
+
+class ReplayMemory:
+    """A ring of frames for each environment, as arrays [slot, environment].
+
+    A transition lives in the slot of its observation, and its next observation is in the slot after. An episode's
+    last frame has a slot in which no transition starts, so neither a transition nor an n-step return spans a reset.
+    With `stack` > 1, an observation is the frames of its slot and of those before it.
+    """
+
+    def __init__(self, capacity: int, envs: int, observation_space: Space, action_space: Space, stack: int = 1) -> None:
+        self._slots, self._envs, self._stack = -(-capacity // envs) + stack, envs, stack
+        parts, self._structure = optree.tree_flatten(space_tree(observation_space))
+        frames = [(part.shape[stack > 1 :], part.dtype) for part in parts]
+        slot_bytes = sum(math.prod(shape) * dtype.itemsize for shape, dtype in frames)
+        slot_bytes += 8 * math.prod(action_space.shape or ()) + 12  # the action; the reward and the flags
+        needed, free = self._slots * envs * slot_bytes, available_bytes()
+        if needed > free:
+            raise UsageError(
+                f"--replay_capacity {capacity:,} needs {needed / 1e9:,.1f} GB of memory, but {free / 1e9:,.1f} GB are "
+                f"available: at most {free // slot_bytes:,} frames fit"
+            )
+        self._frames = [self._column(shape, dtype) for shape, dtype in frames]
+        self._columns: dict[str, np.ndarray] = {}
+        self._starts_transition = self._column((), bool)
+        self._written = np.zeros(envs, int)  # frames, ever
+        self._mid_episode = np.zeros(envs, bool)
+
+    def _column(self, shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+        return np.zeros((self._slots, self._envs, *shape), dtype)
+
+    def _put(self, key: str, slots: np.ndarray, envs: np.ndarray, values: np.ndarray) -> None:
+        if key not in self._columns:
+            self._columns[key] = self._column(values.shape[1:], values.dtype)
+        self._columns[key][slots, envs] = values[envs]
+
+    def _push(self, envs: np.ndarray, obs: Any, frame: int, mask: np.ndarray | None) -> None:
+        slots = self._written[envs] % self._slots
+        self._written[envs] += 1
+        for store, part in zip(self._frames, optree.tree_leaves(obs), strict=True):
+            store[slots, envs] = part[envs, frame] if self._stack > 1 else part[envs]
+        if mask is not None:
+            self._put("mask", slots, envs, mask)
+        for ahead in range(self._stack):  # the old transitions whose observations included this slot
+            self._starts_transition[(slots + ahead) % self._slots, envs] = False
+
+    def add(self, made: Mapping[str, Any], valid: np.ndarray) -> None:
+        """Store one step of the environments: the `valid` rows of `made`."""
+        envs, starting = np.flatnonzero(valid), np.flatnonzero(valid & ~self._mid_episode)
+        for frame in range(self._stack if len(starting) else 0):
+            self._push(starting, made["s"], frame, made.get("mask"))
+        slots = (self._written[envs] - 1) % self._slots
+        for key, values in made.items():
+            if key not in _PER_FRAME:
+                self._put(key, slots, envs, values)
+        self._push(envs, made["s_next"], -1, made.get("mask_next"))
+        self._starts_transition[slots, envs] = True
+        self._mid_episode[envs] = ~(made["terminated"] | made["truncated"])[envs]
+
+    def draw(self, count: int, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """The places of `count` transitions, uniformly and with replacement. There must be at least one."""
+        used = min(self._written.max(), self._slots) * self._envs
+        found = np.empty(0, int)
+        while len(found) < count:
+            tries = random.integers(used, size=2 * count)
+            found = np.concatenate([found, tries[self._starts_transition.ravel()[tries]]])
+        return np.divmod(found[:count], self._envs)
+
+    def everything(self) -> tuple[np.ndarray, ...]:
+        return np.nonzero(self._starts_transition)
+
+    def read(self, slots: np.ndarray, envs: np.ndarray, steps: int = 1, gamma: float = 1.0) -> dict[str, Any]:
+        """Transitions of up to `steps` steps: `r` is the discounted sum, and `steps` how many there were."""
+        sample = {key: column[slots, envs] for key, column in self._columns.items()}
+        last, taken = slots, np.ones(len(slots), int)
+        for step in range(1, steps):
+            after = (last + 1) % self._slots
+            goes_on = self._starts_transition[after, envs]
+            sample["r"] = sample["r"] + np.where(goes_on, gamma**step * self._columns["r"][after, envs], 0)
+            last, taken = np.where(goes_on, after, last), taken + goes_on
+        after = (last + 1) % self._slots
+        sample |= {key: self._columns[key][last, envs] for key in ("terminated", "truncated")}
+        if "mask" in sample:
+            sample["mask_next"] = self._columns["mask"][after, envs]
+        return sample | {"s": self._observe(slots, envs), "s_next": self._observe(after, envs), "steps": taken}
+
+    def _observe(self, slots: np.ndarray, envs: np.ndarray) -> Any:
+        if self._stack > 1:
+            slots, envs = (slots[:, None] + np.arange(1 - self._stack, 1)) % self._slots, envs[:, None]
+        return self._structure.unflatten(store[slots, envs] for store in self._frames)
+
+    def state_dict(self) -> dict[str, Any]:
+        used = self._written.max()
+        return {
+            "frames": [store[:used] for store in self._frames],
+            "columns": {key: column[:used] for key, column in self._columns.items()},
+            "starts_transition": self._starts_transition[:used],
+            "written": self._written,
+        }
+
+    def load_state_dict(self, saved: Mapping[str, Any]) -> None:
+        """Episodes that were under way stay unfinished: the next steps start new ones."""
+        self._written = saved["written"]
+        used = self._written.max()
+        self._starts_transition[:used] = saved["starts_transition"]
+        for store, frames in zip(self._frames, saved["frames"], strict=True):
+            store[:used] = frames
+        for key, values in saved["columns"].items():
+            self._columns[key] = self._column(values.shape[2:], values.dtype)
+            self._columns[key][:used] = values

@@ -1,0 +1,101 @@
+"""What every stream on environments shares: opening them, acting in them, and scoring their episodes."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from gymnasium.vector import VectorEnv
+
+from forward_models.envs.base import Environments
+from forward_models.envs.pool import Pool
+from forward_models.envs.vector import Vector
+from forward_models.pool import derive_seed
+from framework.devices import to_device
+from framework.errors import Diverged, UsageError
+from framework.sampling.stream import Stream
+
+ENDLESS_EPISODE = 10_000  # steps after which a whole episode is cut, if nothing else limits it
+Transitions = dict[str, Any]  # NumPy arrays, one row an environment
+
+
+class Playing(Stream):
+    role = "train"
+    envs: Environments
+
+    def open(self, make: Callable[[], Any]) -> None:
+        opt: Any = self.opt
+        first = self._claim(make())
+        if isinstance(first, VectorEnv):
+            self.envs = Vector(first, self.role, opt)
+        else:
+            more = make if opt.nprocess else lambda: self._claim(make())
+            self.envs = Pool(first, more, self._count(), self.role, opt, self.callbacks.init_thread)
+        self.cleanup.callback(self.envs.close)
+        self.agent.actor.bind(self.envs.observation_space, self.envs.action_space)
+        self.started = False
+
+    def _claim(self, model: Any) -> Any:
+        core, taken = getattr(model, "unwrapped", model), self.callbacks.environments
+        if any(core is other for other in taken):
+            raise UsageError("forward_model_generator returned one environment twice: make a new one at each call")
+        taken.append(core)
+        return model
+
+    def _count(self) -> int:
+        return self.opt.num_forward_models or 1
+
+    def reset(self, seeds: Sequence[int] | None = None) -> None:
+        count = self.envs.count
+        if seeds is None and not self.started:
+            # A resumed run starts new episodes, and must not replay the first ones.
+            seeds = [derive_seed(self.opt.seed, 0, self.state.samples, number) for number in range(count)]
+        self.envs.reset(seeds)
+        self.started = True
+        self._returns, self._lengths = np.zeros(count), np.zeros(count, int)
+        self._infos: list[dict[str, float]] = [{} for _ in range(count)]
+
+    def step(
+        self, sampling: str | None = None, active: np.ndarray | None = None, cut: bool = False
+    ) -> tuple[Transitions, np.ndarray]:
+        """One step of the environments, and which rows hold a transition. `cut` truncates every episode."""
+        if not self.started:
+            self.reset()
+        envs, actor, device = self.envs, self.agent.actor, self.agent.device
+        s, mask = envs.obs, envs.mask
+        with self.agent.bundle.inference():
+            chosen = actor.choose(to_device(s, device), None if mask is None else to_device(mask, device), sampling)
+        a, greedy = (action.cpu().numpy() for action in chosen)
+        if not (actor.units.discrete or np.isfinite(a).all()):
+            raise Diverged("an action is not finite")
+        step = envs.step(actor.units.fit(a), active)
+        made = {**step.extras, "s": s, "a": a, "r": step.r, "s_next": step.s_next, "terminated": step.terminated}
+        made["truncated"] = ~step.terminated if cut else step.truncated
+        made["explored"] = (a != greedy).reshape(envs.count, -1).any(1)
+        if mask is not None:
+            made |= {"mask": mask, "mask_next": step.mask_next}
+        self._score(made, step.valid, step.info)
+        return made, step.valid
+
+    def _score(self, made: Transitions, valid: np.ndarray, infos: Sequence[dict[str, float]]) -> None:
+        self._returns += made["r"] * valid
+        self._lengths += valid
+        if self.opt.info_keys:
+            for row in np.flatnonzero(valid).tolist():
+                self._infos[row].update(infos[row])
+        for row in np.flatnonzero(valid & (made["terminated"] | made["truncated"])).tolist():
+            for name, value in {"return": self._returns[row], "length": self._lengths[row], **self._infos[row]}.items():
+                self.state.log(name, value)
+            self._returns[row], self._lengths[row], self._infos[row] = 0, 0, {}
+
+    def play_round(self, count: int, sampling: str | None = None) -> Iterator[tuple[Transitions, np.ndarray]]:
+        """After a reset, one whole episode in each of the first `count` environments.
+
+        Taking whichever episodes end first would favour the short ones.
+        """
+        limit = self.opt.max_episode_steps or (None if self.envs.has_time_limit else ENDLESS_EPISODE)
+        active, steps = np.arange(self.envs.count) < count, 0
+        while active.any():
+            steps += 1
+            made, valid = self.step(sampling, active, cut=steps == limit)
+            active = active & ~(made["terminated"] | made["truncated"])
+            yield made, valid

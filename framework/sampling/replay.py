@@ -1,0 +1,80 @@
+"""Batches from a replay memory, with the environments stepped between them."""
+
+import warnings
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from framework.devices import to_device
+from framework.metrics import Latest
+from framework.sampling.memory import ReplayMemory
+from framework.sampling.playing import Playing
+from framework.sampling.stream import Batch
+
+CHUNK = 1024  # transitions read at a time when the whole warm-up is measured
+
+
+class Replay(Playing):
+    def open(self, make: Callable[[], Any]) -> None:
+        super().open(make)
+        opt, envs = self.opt, self.envs
+        self.memory = ReplayMemory(
+            opt.replay_capacity, envs.count, envs.observation_space, envs.action_space, envs.stacked_frames
+        )
+        self._random = np.random.default_rng(opt.seed)
+        self._warm = False
+        self._unspent_steps = self._owed_updates = 0
+        budget = opt.total_steps or (opt.maxepoch or 0) * opt.epoch_size
+        if 0 < budget <= opt.warmup:
+            warnings.warn(
+                f"the budget of {budget} steps ends within --warmup {opt.warmup}: nothing will train", stacklevel=1
+            )
+
+    def batches(self) -> Iterator[Batch]:
+        opt, state, rule = self.opt, self.state, self.agent.rule
+        while (self._owed_updates and not state.stopped) or self.epoch_goes_on():
+            if self._owed_updates:
+                self._owed_updates -= 1
+                places = self.memory.draw(opt.batchsize * rule.replay_batches, self._random)
+                sample = self.memory.read(*places, opt.return_steps, rule.discount)
+                yield Batch(to_device(sample, self.agent.device), 0)
+            else:
+                yield Batch(None, self._gather())
+        if self.agent.actor.eps:
+            state.log("eps", Latest(self.agent.actor.eps))
+
+    def _gather(self) -> int:
+        opt, before = self.opt, self.state.samples
+        self.agent.actor.progress = self.state.progress
+        made, valid = self.step("uniform" if before < opt.warmup else None)
+        self.memory.add(made, valid)
+        count = int(valid.sum())
+        if not self._warm and before + count >= opt.warmup:
+            self._end_warmup()
+        self._unspent_steps += min(max(before + count - opt.warmup, 0), count)
+        rounds, self._unspent_steps = divmod(self._unspent_steps, opt.opt_interval)
+        self._owed_updates += rounds * opt.updates_per_opt
+        return count
+
+    def _end_warmup(self) -> None:
+        self._warm = True
+        bundle, (slots, envs) = self.agent.bundle, self.memory.everything()
+        # Fixed from here on: statistics that moved would change the meaning of all that the models have learned.
+        unscaled = [key for key in bundle.trainable if self.opt.normalize_obs and not bundle.scaling[key].fitted]
+        total = 0.0
+        for start in range(0, len(slots), CHUNK):
+            chunk = self.memory.read(slots[start : start + CHUNK], envs[start : start + CHUNK])
+            total += chunk["r"].sum()
+            if unscaled:
+                bundle.observe(to_device(chunk["s"], self.agent.device), unscaled)
+        self.agent.rule.warmed_up(mean_reward=float(total / len(slots)))
+
+    def state_dict(self) -> dict[str, Any]:
+        counters = [self._warm, self._unspent_steps, self._owed_updates]
+        return {"memory": self.memory.state_dict(), "random": self._random.bit_generator.state, "counters": counters}
+
+    def load_state_dict(self, saved: dict[str, Any]) -> None:
+        self.memory.load_state_dict(saved["memory"])
+        self._random.bit_generator.state = saved["random"]
+        self._warm, self._unspent_steps, self._owed_updates = saved["counters"]

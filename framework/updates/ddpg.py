@@ -1,0 +1,40 @@
+"""Deep deterministic policy gradient (Lillicrap et al. 2016)."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from bundles.control import Networks
+from framework.sampling.heads import Deterministic
+from framework.sampling.replay import Replay
+from framework.sampling.settings import ReplayOptions
+from framework.updates import off_policy
+from framework.updates.rule import CriticOptions, Rule, Sample
+
+
+class DDPG(Rule):
+    settings = (ReplayOptions, off_policy.TargetOptions, off_policy.NoiseOptions, CriticOptions)
+    train_stream, head, discrete = Replay, Deterministic, False
+    frozen = ("policy", "q")
+    defaults = off_policy.CONTINUOUS_DEFAULTS
+
+    @staticmethod
+    def models(networks: Networks, opt: Any) -> dict[str, nn.Module]:
+        return {"policy": networks.deterministic_policy(), "q": networks.q()}
+
+    def check(self) -> None:
+        self.require("policy", "q")
+
+    def update(self, sample: Sample) -> dict[str, Tensor]:
+        s, s_next = sample["s"], sample["s_next"]
+        with torch.no_grad():
+            next_q = self.bundle.output("fix_q", s_next, off_policy.greedy_action(self, "fix_policy", s_next))
+        metrics = off_policy.fit_critics(self, sample, off_policy.bootstrap(sample, self.opt.gamma, next_q), "q")
+        policy_loss = -self.value(s, None).mean()
+        self.agent.update(policy_loss, "policy")
+        off_policy.follow_with_targets(self)
+        return {**metrics, "policy": policy_loss}
+
+    def value(self, s: Any, mask: Tensor | None) -> Tensor:
+        return self.bundle.output("q", s, off_policy.greedy_action(self, "policy", s))

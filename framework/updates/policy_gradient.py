@@ -1,0 +1,55 @@
+"""REINFORCE (Williams 1992) on whole episodes, with reward-to-go."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from torch import Tensor, nn
+
+from bundles.control import Networks
+from framework.flags import flag
+from framework.sampling.heads import Gaussian
+from framework.sampling.rollouts import WholeEpisodes
+from framework.sampling.settings import EpisodeOptions
+from framework.updates.losses import policy_gradient_loss
+from framework.updates.on_policy import EntropyOptions, check_on_policy, rows_of
+from framework.updates.returns import discounted_sums, standardize
+from framework.updates.rule import Rule, Sample
+
+
+@dataclass
+class Settings:
+    """REINFORCE."""
+
+    normalize_returns: bool = flag(True, "standardize a batch's returns, which serves as a baseline")
+
+
+class PolicyGradient(Rule):
+    settings = (EpisodeOptions, EntropyOptions, Settings)
+    train_stream, head = WholeEpisodes, Gaussian
+    defaults = {
+        "total_steps": 300_000,
+        "epoch_size": 15_000,
+        "num_forward_models": 8,
+        "activation": "tanh",
+        "alpha": 5e-3,
+        "schedule": "linear",
+    }
+
+    @staticmethod
+    def models(networks: Networks, opt: Any) -> dict[str, nn.Module]:
+        return {"policy": networks.stochastic_policy()}
+
+    def check(self) -> None:
+        check_on_policy(self, "policy")
+
+    def update(self, sample: Sample) -> dict[str, Tensor]:
+        opt, rows = self.opt, rows_of(self, sample)
+        ended = sample["terminated"].bool() | sample["truncated"].bool()
+        returns = discounted_sums(sample["r"].float(), ended, opt.gamma).flatten()
+        policy = self.agent.actor.distribution(self.bundle.output("policy", rows["s"]), rows["mask"])
+        loss = policy_gradient_loss(
+            policy.log_prob(rows["a"]), standardize(returns) if opt.normalize_returns else returns
+        )
+        entropy = policy.entropy().mean()
+        self.agent.update(loss - opt.entropy_weight * entropy, "policy")
+        return {"policy": loss, "entropy": entropy}

@@ -1,0 +1,61 @@
+"""Deep Q-learning (Mnih et al. 2015), and its double variant (van Hasselt et al. 2016)."""
+
+from typing import Any
+
+from torch import Tensor, nn
+
+from bundles.control import Networks
+from framework.sampling.replay import Replay
+from framework.sampling.settings import ReplayOptions
+from framework.updates.off_policy import TargetOptions, bootstrap, follow_with_targets
+from framework.updates.rule import Rule, Sample
+
+
+class QLearning(Rule):
+    """Serves both names, which differ in one thing: the model that picks the next action."""
+
+    settings = (ReplayOptions, TargetOptions)
+    train_stream = Replay
+    frozen = ("q",)
+    defaults = {
+        "actor": "q",
+        "sampling": "max",
+        "total_steps": 100_000,
+        "epoch_size": 5000,
+        "num_forward_models": 8,
+        "hidden_sizes": (128, 128),
+        "alpha": 1e-3,
+        "schedule": "linear",
+        "max_grad_norm": 10.0,
+        "opt_interval": 4,
+        "return_steps": 3,
+        "target_interval": 100,
+        "eps": 0.05,
+        "eps_fraction": 0.2,
+    }
+
+    @staticmethod
+    def models(networks: Networks, opt: Any) -> dict[str, nn.Module]:
+        return {"q": networks.q()}
+
+    def check(self) -> None:
+        self.require("q")
+
+    def _choices(self, name: str, s: Any, mask: Tensor | None = None) -> Any:
+        return self.agent.actor.distribution(self.bundle.output(name, s), mask)
+
+    def update(self, sample: Sample) -> dict[str, Tensor]:
+        s_next, mask_next = sample["s_next"], sample.get("mask_next")
+        with self.bundle.inference():
+            frozen = self._choices("fix_q", s_next, mask_next)
+            picker = self._choices("q", s_next, mask_next) if self.opt.optim == "double_q_learning" else frozen
+            target = bootstrap(sample, self.opt.gamma, frozen.score(picker.mode()))
+        q = self._choices("q", sample["s"]).score(self.agent.actor.units.encode(sample["a"]))
+        loss = nn.functional.smooth_l1_loss(q, target)
+        self.agent.update(loss, "q")
+        follow_with_targets(self)
+        return {"q": loss, "mean_q": q.mean()}
+
+    def value(self, s: Any, mask: Tensor | None) -> Tensor:
+        choices = self._choices("q", s, mask)
+        return choices.score(choices.mode())

@@ -1,0 +1,71 @@
+"""Soft actor-critic (Haarnoja et al. 2018, "Soft Actor-Critic Algorithms and Applications")."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from bundles.blueprints import build
+from bundles.control import Networks
+from framework.flags import flag
+from framework.sampling.heads import SquashedGaussian
+from framework.sampling.replay import Replay
+from framework.sampling.settings import ReplayOptions
+from framework.updates import off_policy
+from framework.updates.rule import CriticOptions, Rule, Sample
+
+
+@dataclass
+class Settings:
+    """SAC."""
+
+    temperature: float | None = flag(None, "a fixed weight for the entropy; by default it is tuned, from 1", ge=0)
+    target_entropy: float | None = flag(None, "what tuning aims at; minus the action's dimensions by default")
+
+
+class SAC(Rule):
+    settings = (ReplayOptions, Settings, off_policy.TargetOptions, CriticOptions)
+    train_stream, head, discrete = Replay, SquashedGaussian, False
+    frozen = ("q1", "q2")
+    defaults = off_policy.CONTINUOUS_DEFAULTS
+
+    @staticmethod
+    def models(networks: Networks, opt: Any) -> dict[str, nn.Module]:
+        return {"policy": networks.squashed_policy(), "q1": networks.q(), "q2": networks.q()}
+
+    def complete_bundle(self) -> None:
+        super().complete_bundle()
+        trains = "policy" in self.bundle and "q1" in self.bundle and "q2" in self.bundle
+        if trains and self.opt.temperature is None and "temperature" not in self.bundle:
+            self.bundle.add("temperature", build("control.temperature"))
+
+    def check(self) -> None:
+        self.require("policy", "q1", "q2")
+
+    def _draw(self, s: Any) -> tuple[Tensor, Tensor]:
+        """A reparameterized action and its log density. --T shapes acting only."""
+        policy = SquashedGaussian(self.bundle.output("policy", s), 1)
+        return policy.squash(policy.gaussian.sample())
+
+    def update(self, sample: Sample) -> dict[str, Any]:
+        opt, s, s_next = self.opt, sample["s"], sample["s_next"]
+        tuned = self.bundle.output("temperature", s) if opt.temperature is None else None
+        temperature = opt.temperature if tuned is None else tuned.detach()
+        with torch.no_grad():
+            action, log_prob = self._draw(s_next)
+            soft_value = off_policy.least_q(self, ("fix_q1", "fix_q2"), s_next, action) - temperature * log_prob
+        metrics = off_policy.fit_critics(self, sample, off_policy.bootstrap(sample, opt.gamma, soft_value), "q1", "q2")
+
+        action, log_prob = self._draw(s)
+        policy_loss = (temperature * log_prob - off_policy.least_q(self, ("q1", "q2"), s, action)).mean()
+        self.agent.update(policy_loss, "policy")
+        entropy = -log_prob.detach().mean()
+        if tuned is not None:
+            goal = -action.shape[1] if opt.target_entropy is None else opt.target_entropy
+            self.agent.update(tuned.log() * (entropy - goal), "temperature")
+        off_policy.follow_with_targets(self)
+        return {**metrics, "policy": policy_loss, "entropy": entropy, "temperature": temperature}
+
+    def value(self, s: Any, mask: Tensor | None) -> Tensor:
+        return off_policy.least_q(self, ("q1", "q2"), s, off_policy.greedy_action(self, "policy", s))

@@ -1,0 +1,54 @@
+"""Twin delayed DDPG (Fujimoto et al. 2018)."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from bundles.control import Networks
+from framework.flags import flag
+from framework.sampling.heads import Deterministic
+from framework.sampling.replay import Replay
+from framework.sampling.settings import ReplayOptions
+from framework.updates import off_policy
+from framework.updates.rule import CriticOptions, Rule, Sample
+
+
+@dataclass
+class Settings:
+    """TD3."""
+
+    policy_delay: int = flag(2, "critic updates for each update of the actor and the frozen copies", gt=0)
+    target_noise: float = flag(0.2, "the standard deviation of the noise that smooths the target's action", ge=0)
+    target_noise_clip: float = flag(0.5, "the bound on that noise", ge=0)
+
+
+class TD3(Rule):
+    settings = (ReplayOptions, Settings, off_policy.TargetOptions, off_policy.NoiseOptions, CriticOptions)
+    train_stream, head, discrete = Replay, Deterministic, False
+    frozen = ("policy", "q1", "q2")
+    defaults = off_policy.CONTINUOUS_DEFAULTS
+
+    @staticmethod
+    def models(networks: Networks, opt: Any) -> dict[str, nn.Module]:
+        return {"policy": networks.deterministic_policy(), "q1": networks.q(), "q2": networks.q()}
+
+    def check(self) -> None:
+        self.require("policy", "q1", "q2")
+
+    def update(self, sample: Sample) -> dict[str, Tensor]:
+        opt, s, s_next = self.opt, sample["s"], sample["s_next"]
+        with torch.no_grad():
+            action = off_policy.greedy_action(self, "fix_policy", s_next)
+            noise = (torch.randn_like(action) * opt.target_noise).clamp(-opt.target_noise_clip, opt.target_noise_clip)
+            next_q = off_policy.least_q(self, ("fix_q1", "fix_q2"), s_next, (action + noise).clamp(-1, 1))
+        metrics = off_policy.fit_critics(self, sample, off_policy.bootstrap(sample, opt.gamma, next_q), "q1", "q2")
+        if off_policy.count_update(self, "critic_updates") % opt.policy_delay == 0:
+            metrics["policy"] = -self.bundle.output("q1", s, off_policy.greedy_action(self, "policy", s)).mean()
+            self.agent.update(metrics["policy"], "policy")
+            off_policy.follow_with_targets(self)
+        return metrics
+
+    def value(self, s: Any, mask: Tensor | None) -> Tensor:
+        return off_policy.least_q(self, ("q1", "q2"), s, off_policy.greedy_action(self, "policy", s))

@@ -1,0 +1,60 @@
+import numpy as np
+import pytest
+import torch
+from torch import distributions, nn
+
+import framework as rl
+from bundles import BundleError
+from framework.sampling.heads import Categorical, Gaussian, SquashedGaussian
+from tests.toy_envs import Match, tiny
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ({"sampling": "max", "eps": 0}, [0, 1, 0]),
+        ({"sampling": "max", "eps": 0.4}, [0.2, 0.8, 0]),
+        ({"sampling": "uniform"}, [0.5, 0.5, 0]),
+        ({"sampling": "random", "eps": 0}, [0.1, 0.9, 0]),
+        ({"sampling": "random", "eps": 0, "T": 2}, [0.25, 0.75, 0]),
+    ],
+)
+def test_sampling_keeps_to_the_legal_actions(options, expected):
+    agent = rl.Agent(rl.Bundle({"q": nn.Identity()}), tiny("q_learning", **options))
+    actions = agent.sample(np.log([[1, 9, 99]] * 5000), mask=np.array([[1, 1, 0]] * 5000))
+    assert np.bincount(actions, minlength=3) / 5000 == pytest.approx(expected, abs=0.025)
+    assert 2 not in actions
+    with pytest.raises(rl.UsageError, match="no legal action"):
+        agent.predict([1.0, 2.0, 3.0], mask=[0, 0, 0])
+
+
+def test_densities_agree_with_torchs():
+    output, raw = torch.rand(5, 4), torch.randn(5, 2)
+    normal = distributions.Independent(distributions.Normal(output[:, :2], 0.5 * output[:, 2:].exp()), 1)
+    torch.testing.assert_close(Gaussian(output, 0.5).log_prob(raw), normal.log_prob(raw))
+    torch.testing.assert_close(Gaussian(output, 0.5).entropy(), normal.entropy())
+    action, log_prob = SquashedGaussian(output, 0.5).squash(raw)
+    squashed = distributions.TransformedDistribution(normal, distributions.TanhTransform())
+    torch.testing.assert_close(log_prob, squashed.log_prob(action), atol=1e-3, rtol=1e-3)
+
+
+def test_a_masked_multi_discrete_choice():
+    output = torch.tensor([[0.0, 0, 5, 5, 9]], requires_grad=True)
+    choices = Categorical(output, torch.tensor([[1, 0, 1, 1, 0]]).bool(), 0.5, [2, 3])
+    assert choices.log_prob(torch.tensor([[0, 1]])).item() == pytest.approx(-np.log(2))
+    assert choices.entropy().item() == pytest.approx(np.log(2))
+    choices.entropy().backward()
+    assert output.grad.isfinite().all()
+
+
+def test_predict_maps_onto_uneven_bounds():
+    agent = rl.make_agent(Match("box"), tiny("td3"), bundle=rl.Bundle({"policy": nn.Identity()}))
+    assert agent.predict([[-1, 1], [0, 0], [5, -5]]).tolist() == [[2, 0], [6, -0.5], [10, -1]]
+    with pytest.raises(rl.UsageError, match="neither one nor a batch"):
+        agent.predict([1, 2, 3])
+
+
+def test_a_policy_of_the_wrong_width_is_refused():
+    agent = rl.make_agent(Match("box"), tiny("ppo"), bundle=rl.Bundle({"policy": nn.Identity()}))
+    with pytest.raises(BundleError, match=r"not \[B, 4\]: the means, then"):
+        agent.predict([0, 0])

@@ -1,0 +1,125 @@
+import os
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+
+import framework as rl
+
+DISCRETE_RULES = ["q_learning", "double_q_learning", "policy_gradient", "actor_critic", "ppo"]
+BOX_RULES = ["policy_gradient", "actor_critic", "ppo", "ddpg", "td3", "sac", "cacla"]
+REPLAY_RULES = ["q_learning", "double_q_learning", "ddpg", "td3", "sac", "cacla"]
+
+
+def tiny(rule, **options):
+    """Options for a run of a fraction of a second."""
+    small = {"total_steps": 96, "epoch_size": 48, "episodes": 2, "num_forward_models": 2, "hidden_sizes": (16,)}
+    if rule in REPLAY_RULES:
+        small |= {"warmup": 16, "batchsize": 8, "opt_interval": 8}
+    else:
+        small |= {"batchsize": 16} if rule == "policy_gradient" else {"rollout_length": 8}
+    return rl.parse_options([], optim=rule, device="cpu", **{**small, **options})
+
+
+def run(make, rule, *tables, optim=None, **options):
+    opt = tiny(rule, **options)
+    agent = rl.make_agent(make(), opt, optim=optim)
+    return rl.run_rl(agent, [{"forward_model_generator": lambda context, partition: make()}, *tables], opt)
+
+
+def samples_of(make, rule, **options):
+    seen = []
+    run(make, rule, {"onUpdate": lambda state: seen.append(state.sample)}, **options)
+    return seen
+
+
+class Counting(gym.Env):
+    """Observes [step, episode's tag]. An episode has 2 to 4 steps; its length decides how it ends."""
+
+    metadata = {"render_modes": ["rgb_array"]}
+    observation_space = spaces.Box(0, 10**6, (2,))
+    action_space = spaces.Discrete(5, start=-2)
+
+    def __init__(self, render_mode=None, fault=None):
+        self.render_mode, self.fault, self.steps = render_mode, fault, 0
+        self.obs = np.zeros(2, np.float32)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.obs[:] = 0, self.np_random.integers(10**6)
+        return self.obs, self.info()
+
+    def info(self):
+        return {"action_mask": np.arange(5) == self.obs[0], "is_success": self.obs[0] == 3}
+
+    def step(self, action):
+        assert action == self.obs[0] - 2, "illegal action"
+        self.steps += 1
+        self.obs[0] += 1  # in place, as real simulators do
+        length = 2 + self.obs[1] % 3
+        ended = self.obs[0] == length
+        result = [self.obs, float(self.obs[0]), bool(ended and length < 4), bool(ended and length > 2), self.info()]
+        if self.steps == 5 and self.fault:
+            if self.fault == "die":
+                os._exit(1)
+            place, value = FAULTS[self.fault]
+            result[2:4] = False, False
+            result[place] = value
+        return tuple(result)
+
+    def render(self):
+        return np.full((16, 16, 3), 50 * self.obs[0], np.uint8)
+
+
+FAULTS = {
+    "not finite": (0, np.array([0, np.nan], np.float32)),
+    "has shape": (0, np.zeros(3, np.float32)),
+    "reward is": (1, float("inf")),
+    "mask is empty": (4, {"action_mask": np.zeros(5, bool)}),
+    "every reset and step": (4, {}),
+}
+
+
+class Match(gym.Env):
+    """Two steps, each paying up to 1 for the action that suits the sign of the first input. The second is constant."""
+
+    observation_space = spaces.Box(-9, 9, (2,))
+
+    def __init__(self, kind):
+        self.action_space, self.answers = {
+            "discrete": (spaces.Discrete(3, start=5), [5, 7]),
+            "multi": (spaces.MultiDiscrete([2, 3], start=[1, -1]), [[1, 1], [2, -1]]),
+            "box": (spaces.Box(np.float32([2, -1]), np.float32([10, 0])), [[4, -0.25], [8, -0.75]]),
+        }[kind]
+
+    def look(self):
+        self.side = self.np_random.integers(2)
+        return np.float32([2 * self.side - 1, 7])
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.steps = 0
+        return self.look(), {}
+
+    def step(self, action):
+        assert self.action_space.contains(action)
+        self.steps += 1
+        miss = np.abs(np.subtract(action, self.answers[self.side]))
+        box = isinstance(self.action_space, spaces.Box)
+        reward = 1 - np.mean(miss / [2, 0.25] if box else miss > 0)
+        return self.look(), reward, self.steps == 2, False, {}
+
+
+class Noise(gym.Env):
+    """Random observations of any space."""
+
+    action_space = spaces.Discrete(2)
+
+    def __init__(self, space):
+        self.observation_space = space
+
+    def reset(self, *, seed=None, options=None):
+        return self.observation_space.sample(), {}
+
+    def step(self, action):
+        return self.observation_space.sample(), 1, True, False, {}
