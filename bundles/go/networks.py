@@ -43,16 +43,17 @@ class DarkForest(nn.Module):
         return self.moves(self.trunk(s)).flatten(2)
 
 
-def _normalized_conv(inputs: int, outputs: int, width: int) -> list[nn.Module]:
-    return [nn.Conv2d(inputs, outputs, width, padding=width // 2, bias=False), nn.BatchNorm2d(outputs)]
+def _normalized_conv(inputs: int, outputs: int) -> list[nn.Module]:
+    return [nn.Conv2d(inputs, outputs, 3, padding=1, bias=False), nn.BatchNorm2d(outputs)]
 
 
 class _Block(nn.Module):
     def __init__(self, channels: int) -> None:
         super().__init__()
         self.branch = nn.Sequential(
-            *_normalized_conv(channels, channels, 3), nn.ReLU(inplace=True), *_normalized_conv(channels, channels, 3)
+            *_normalized_conv(channels, channels), nn.ReLU(inplace=True), *_normalized_conv(channels, channels)
         )
+        nn.init.constant_(self.branch[-1].get_parameter("weight"), 0.2)  # a block that starts quiet learns sooner
 
     def forward(self, x: Tensor) -> Tensor:
         return (x + self.branch(x)).relu_()
@@ -63,7 +64,7 @@ class ResNet(nn.Module):
 
     def __init__(self, planes: int, nstep: int, blocks: int, channels: int) -> None:
         super().__init__()
-        stem = [*_normalized_conv(planes, channels, 5), nn.ReLU(inplace=True)]
+        stem = [*_normalized_conv(planes, channels), nn.ReLU(inplace=True)]
         self.trunk = Trunk(*stem, *(_Block(channels) for _ in range(blocks)))
         self.moves = nn.Linear(channels, nstep, bias=False)
         self.passes = nn.Linear(channels, nstep)

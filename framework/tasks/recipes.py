@@ -12,10 +12,11 @@ RECIPES: dict[str, dict[str, Any]] = {
         "optimizer": "adamw",
         "alpha": 0.008,
         "schedule": "linear",
-        "batchsize": 32,
+        "batchsize": 64,
         "epoch_size": 32_000,
         "epoch_size_test": 12_800,
         "maxepoch": 4,
+        "max_seconds": 160.0,  # on a slow machine, the schedule follows the clock instead
     },
     "darkforest": {
         "optim": "supervised",
@@ -73,6 +74,7 @@ BY_TASK: dict[tuple[str, str], dict[str, Any]] = {
     ("Pendulum-v1", "ddpg"): {**_SHORT, "gamma": 0.98},
     ("Pendulum-v1", "td3"): {**_SHORT, "gamma": 0.98, "tau": 0.02},
     ("Pendulum-v1", "sac"): {**_SHORT, "gamma": 0.98, "total_steps": 9000},
+    ("Pendulum-v1", "cacla"): {"total_steps": 60_000, "epoch_size": 5000},
 }
 
 

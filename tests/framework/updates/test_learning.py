@@ -21,8 +21,8 @@ def test_every_rule_learns_a_toy_task(rule, kind, more):
     options = {"total_steps": 3000, "epoch_size": 1000, "num_forward_models": 8, "alpha": 0.01, "episodes": 8}
     if rule in REPLAY_RULES:
         options |= {"batchsize": 32, "warmup": 200}
-    elif kind == "box" and rule != "ppo":  # nothing keeps their Gaussians from overshooting the bounds
-        options |= {"total_steps": 8000, "alpha": 0.003}
+    elif kind == "box" and rule != "ppo":  # under wide, clipped noise, the best mean lies beyond the bounds
+        options |= {"T": 0.2, "alpha": 0.003, "total_steps": 9000}
     state = run(lambda: Match(kind), rule, normalize_obs=True, **options, **more)
     assert state.best > 1.6  # of 2; an action that ignores the observation gets 1 at most
     loaded = rl.load_agent(state.out)
