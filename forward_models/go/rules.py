@@ -17,7 +17,7 @@ MIN_SIZE, MAX_SIZE = 5, 19
 POINT, COLOUR, TAKEN_BY = 0, 1, 2  # columns of a table of stones
 NEVER = np.iinfo(np.int16).max
 EMPTY, BLACK, WHITE, EDGE = 0, 1, -1, 2
-NOWHERE = -1
+NOWHERE, UNTRACED = -1, -2
 
 # Kernels work on a flat board with a rim of EDGE cells, so that every point has four neighbours.
 STRIDE = MAX_SIZE + 2
@@ -53,14 +53,15 @@ def trace_chain(board: np.ndarray, start: int, chain: np.ndarray, marks: np.ndar
     chain[0], marks[start] = start, mark
     stones, visited, liberties = 1, 0, 0
     while visited < stones:
+        stone = chain[np.uint64(visited)]
         for offset in NEIGHBOURS:
             # No branches: what lies next to a stone is too irregular for the processor to predict.
-            cell = np.uint64(chain[visited] + offset)
-            new = marks[cell] != mark
+            cell = np.uint64(stone + offset)
+            new, found = marks[cell] != mark, board[cell]
             marks[cell] = mark
-            liberties += new & (board[cell] == EMPTY)
+            liberties += new & (found == EMPTY)
             chain[np.uint64(stones)] = cell
-            stones += new & (board[cell] == colour)
+            stones += new & (found == colour)
         visited += 1
     return stones, liberties
 
@@ -102,8 +103,15 @@ def count_liberties(board: np.ndarray, liberties: np.ndarray, chain: np.ndarray,
     """Write on each stone the liberties of its chain, and NOWHERE elsewhere."""
     liberties[:] = NOWHERE
     marks[:] = 0
+    # Lone stones first, in a loop that the compiler can vectorize; it leaves the others UNTRACED.
+    for above in range(CELLS - 2 * STRIDE):
+        cell = above + STRIDE
+        here, up, left, right, down = board[cell], board[above], board[cell - 1], board[cell + 1], board[cell + STRIDE]
+        joined = (up == here) | (left == here) | (right == here) | (down == here)
+        free = np.int32(up == EMPTY) + np.int32(left == EMPTY) + np.int32(right == EMPTY) + np.int32(down == EMPTY)
+        liberties[cell] = (UNTRACED if joined else free) if (here == BLACK) | (here == WHITE) else NOWHERE
     for cell in range(STRIDE, CELLS - STRIDE):
-        if (abs(board[cell]) == BLACK) & (liberties[cell] == NOWHERE):
+        if liberties[cell] == UNTRACED:
             length, count = trace_chain(board, cell, chain, marks, cell)
             for member in range(length):
                 liberties[np.uint64(chain[member])] = count
