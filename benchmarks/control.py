@@ -58,13 +58,12 @@ def main() -> int:
             reached = sum(value >= goal for value in returns)
             missed += reached < 0.8 * args.seeds
             cells = [
-                task,
                 f"`{rule}`",
                 f"{round(min(steps), -3):,}",
                 goal,
                 ", ".join(f"{value:.0f}" for value in returns),
             ]
-            print("", *cells, f"{reached}/{args.seeds}", f"{sum(seconds) / args.seeds:.0f} |", sep=" | ", flush=True)
+            print(f"| {task}", *cells, f"{reached}/{args.seeds}", f"{sum(seconds) / args.seeds:.0f} |", sep=" | ", flush=True)
     return 1 if missed else 0
 
 

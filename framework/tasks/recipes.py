@@ -64,12 +64,14 @@ RECIPES: dict[str, dict[str, Any]] = {
     },
 }
 
+# Ten episodes often all reach the cap by luck, and no later checkpoint could then count as better.
+_CARTPOLE_Q = {"total_steps": 60_000, "epoch_size": 3000, "episodes": 48}
 _SHORT = {"total_steps": 12_000, "epoch_size": 1500}
 # Changes to a rule's own defaults, for tasks that it was tuned on.
 BY_TASK: dict[tuple[str, str], dict[str, Any]] = {
     ("CartPole-v1", "ppo"): {"total_steps": 80_000},
-    ("CartPole-v1", "q_learning"): {"total_steps": 60_000, "epoch_size": 3000},
-    ("CartPole-v1", "double_q_learning"): {"total_steps": 60_000, "epoch_size": 3000},
+    ("CartPole-v1", "q_learning"): _CARTPOLE_Q,
+    ("CartPole-v1", "double_q_learning"): _CARTPOLE_Q,
     ("Pendulum-v1", "ppo"): {"gamma": 0.95},
     ("Pendulum-v1", "ddpg"): {**_SHORT, "gamma": 0.98},
     ("Pendulum-v1", "td3"): {**_SHORT, "gamma": 0.98, "tau": 0.02},
