@@ -63,7 +63,14 @@ def main() -> int:
                 goal,
                 ", ".join(f"{value:.0f}" for value in returns),
             ]
-            print(f"| {task}", *cells, f"{reached}/{args.seeds}", f"{sum(seconds) / args.seeds:.0f} |", sep=" | ", flush=True)
+            print(
+                f"| {task}",
+                *cells,
+                f"{reached}/{args.seeds}",
+                f"{sum(seconds) / args.seeds:.0f} |",
+                sep=" | ",
+                flush=True,
+            )
     return 1 if missed else 0
 
 

@@ -15,7 +15,7 @@ from framework.devices import keep_freed_memory
 from framework.sampling.workers import Workers
 from framework.tasks.go import open_games
 
-ROUNDS, POSITIONS = 9, 150_000
+ROUNDS, POSITIONS = 15, 150_000
 
 
 def rate(make_batch: Callable[[], object], size: int) -> float:

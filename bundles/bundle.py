@@ -169,6 +169,9 @@ class Bundle(nn.Module):
 
         if key not in self.models:
             return False
+        blueprints = blueprint(self.models[key]), exported["blueprint"]
+        if all(blueprints) and blueprints[0] != blueprints[1]:  # equal shapes can hide another activation
+            return False
         ours, theirs = self.models[key].state_dict(), exported["weights"]
         if any(map(nn.parameter.is_lazy, ours.values())):
             return ours.keys() == theirs.keys()
@@ -177,8 +180,8 @@ class Bundle(nn.Module):
     def restore(self, exported: Mapping[str, Mapping[str, Any]]) -> None:
         """Take on the models of an `export`. A frozen copy that it lacks follows its source."""
         for key, saved in exported.items():
-            if not self.fits(key, saved):
-                raise BundleError(f"the bundle has no model {key!r} with the layers and shapes of the saved one")
+            if key in self.models and not self.fits(key, saved):
+                raise BundleError(f"the bundle's model {key!r} differs from the saved one in its layers or shapes")
         for key, model in self.models.items():
             if found := exported.get(key) or exported.get(self.source_of(key)):
                 model.load_state_dict(found["weights"])

@@ -25,11 +25,16 @@ def layout(space: Space) -> list[dict[str, Any]]:
     shape = list(space.shape or ())
     is_bytes = isinstance(space, spaces.Box) and space.dtype == np.uint8
     scale = 1 / max(float(space.high.max()), 1) if isinstance(space, spaces.Box) and is_bytes else 1.0
-    channels_last = len(shape) > 2 and shape[-1] <= shape[-3] and (len(shape) == 3 or shape[-1] < shape[-2])
+    channels_last = len(shape) > 2 and _channels_last(*shape[-3:])
     sides = shape[-3:-1] if channels_last else shape[-2:]
     if (len(shape) in (3, 4) or (len(shape) == 2 and is_bytes)) and min(sides) >= MIN_IMAGE_SIDE:
         return [{"kind": "image", "shape": shape, "channels_last": channels_last, "scale": scale}]
     return [{"kind": "vector", "size": math.prod(shape), "scale": scale}]
+
+
+def _channels_last(first: int, middle: int, last: int) -> bool:
+    """Two equal axes are the sides of a board, which may have more planes than lines. Else the channels are few."""
+    return first == middle if middle in (first, last) else last < first
 
 
 class _Vector(nn.Module):

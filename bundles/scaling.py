@@ -28,9 +28,16 @@ class Scaling(nn.Module):
         """What an input of one tensor is multiplied by."""
         return self.get_buffer("scale0") if self.fitted else 1.0
 
+    def keep_identity(self) -> None:
+        """A model that has learned from raw inputs must go on getting them. A negative count says so."""
+        if not self.fitted:
+            self.count.fill_(-1)
+
     @torch.no_grad()
     def observe(self, batch: Any) -> None:
         """Merge a batch into the mean and variance (Chan, Golub and LeVeque's pairwise update)."""
+        if not self.fitted and self.count < 0:
+            return
         leaves: list[Tensor] = optree.tree_leaves(batch)
         self.count += len(leaves[0])
         share = len(leaves[0]) / self.count

@@ -1,6 +1,7 @@
 """Finds the object that a `module:name` flag refers to."""
 
 import importlib
+import inspect
 import os
 import sys
 from typing import Any
@@ -22,9 +23,14 @@ def import_module(name: str, flag: str) -> Any:
         raise ForwardModelError(f"{flag}: no module {name!r} here or on the Python path") from None
 
 
-def import_named(reference: str, flag: str) -> Any:
+def import_named(reference: str, flag: str, *arguments: str) -> Any:
+    """A function that takes `arguments`."""
     module, _, name = reference.partition(":")
     found = getattr(import_module(module, flag), name, None)
     if not callable(found):
         raise ForwardModelError(f"{flag}: module {module!r} has no function {name!r}")
+    try:
+        inspect.signature(found).bind(*arguments)
+    except TypeError:
+        raise ForwardModelError(f"{flag}: {reference} must be a function of ({', '.join(arguments)})") from None
     return found

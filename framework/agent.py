@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, overload
+from typing import Any, cast, overload
 
 import torch
 from torch import Tensor
 
 from bundles import Bundle
+from bundles.scaling import Scaling
 from framework import checkpoints
 from framework.devices import choose_device, to_device
 from framework.errors import Diverged, UsageError
@@ -37,10 +38,23 @@ class Agent:
         self._optimizers = Optimizers(bundle, opt, self.rule.first_rate)
         self._checked = optim is not None
         self._losses: Tensor | float = 0.0
+        self.undecayed: dict[tuple[str, float], float] = {}  # what a schedule left of a model's rate: what it was
 
     @property
     def training(self) -> bool:
         return self.bundle.training
+
+    def adopt(self, opt: Options) -> None:
+        """Go on under other options. Other optimizer settings start the optimizers afresh."""
+        if opt is self.opt:
+            return
+        if opt.optim != self.opt.optim or choose_device(opt.device) != self.device:
+            raise UsageError("--optim and --device cannot differ from the agent's: make a new Agent of its bundle")
+        names = ("optimizer", "alpha", "critic_alpha", "weight_decay", "momentum")
+        changed = any(vars(opt).get(name) != vars(self.opt).get(name) for name in names)
+        self.opt = self.rule.opt = self.actor.opt = self._optimizers.opt = opt
+        if changed:
+            self._optimizers = Optimizers(self.bundle, opt, self.rule.first_rate)
 
     def check(self) -> None:
         """Refuse a bundle that the rule cannot train. One that only acts, such as an actor alone, never gets here."""
@@ -52,6 +66,7 @@ class Agent:
         """Do one update and return its metrics, as tensors on the device. In eval mode, only measure."""
         self.check()
         batch = to_device(dict(sample), self.device)
+        self.rule.note(batch)
         with torch.set_grad_enabled(self.training):
             metrics = self.rule.update(batch) if self.optim is None else self.optim(self, batch)
         if not isinstance(metrics, Mapping | None):
@@ -149,11 +164,14 @@ class Agent:
         saved = parts["models"]
         matching = [key for key, model in saved.items() if bundle.fits(key, model)]
         keys = [bundle.key_of(name) for name in model_names] or matching
-        if not keys or not set(keys) <= set(matching):
+        # SAC's temperature matches that of any task, so alone it is no match.
+        if not set(keys) <= set(matching) or not (model_names or set(keys) - {"temperature"}):
             raise UsageError(
                 f"no model of {path} ({', '.join(saved)}) matches {', '.join(keys or bundle.models)} in name and shape"
             )
         bundle.restore({key: saved[key] for key in keys})
+        for key in set(keys) & set(bundle.trainable):
+            cast(Scaling, bundle.scaling[key]).keep_identity()
         if "value" in bundle and bundle.key_of("value") in keys:  # a value is in the units of the scaled rewards
             bundle.reward_scaling.load_state_dict(parts["reward_scaling"])
         return keys

@@ -36,7 +36,7 @@ class Callbacks:
     def __init__(self, tables: Any) -> None:
         self._hooks: dict[str, list[Callable[..., Any]]] = {name: [] for name in HOOKS}
         self._thread = threading.local()
-        self.environments: list[Any] = []  # all that the generator has made, for train and test
+        self.claimed: dict[int, Any] = {}  # by id, what the generator has made, for train and test
         for table in tables if isinstance(tables, list | tuple) else [tables]:
             self.add(table)
         if "forward_model_generator" not in self:

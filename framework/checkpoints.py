@@ -39,7 +39,9 @@ def pack(value: Any, path: str, tensors: dict[str, torch.Tensor]) -> Any:
         while path in tensors:
             path += "'"
         if isinstance(value, np.ndarray):
-            tensors[path] = torch.from_numpy(np.require(value, requirements=["C", "W"]))
+            # Not copied, since a replay memory may fill the machine, unless it is saved twice.
+            view = torch.from_numpy(np.require(value, requirements=["C", "W"]))
+            tensors[path] = view.clone() if any(view.data_ptr() == t.data_ptr() for t in tensors.values()) else view
             return {"array": path}
         # A copy, since safetensors refuses tied and channels-last tensors.
         tensors[path] = value.detach().to("cpu", memory_format=torch.contiguous_format, copy=True).contiguous()

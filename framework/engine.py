@@ -10,14 +10,14 @@ from framework import checkpoints
 from framework.agent import EXPORTED, Agent
 from framework.callbacks import Callbacks
 from framework.devices import keep_freed_memory
-from framework.errors import Diverged
+from framework.errors import Diverged, UsageError
 from framework.interrupts import Interrupted, Interrupts
 from framework.metrics import Meter
 from framework.options import Options
 from framework.recorders.best import Best
 from framework.recorders.console import Console, epoch_line, intermediate_line
 from framework.recorders.curves import Curves
-from framework.recorders.folder import existing_run, open_run
+from framework.recorders.folder import existing_run, open_run, release_if_empty
 from framework.recorders.snapshots import Snapshots
 from framework.sampling.stream import Stream
 from framework.schedule import Schedule
@@ -30,12 +30,13 @@ class Engine:
     """Owns the streams and recorders of one run. Whatever it opens, `cleanup` closes."""
 
     def __init__(self, agent: Agent, tables: Any, opt: Options, cleanup: ExitStack) -> None:
+        agent.adopt(opt)
         self.agent, self.opt, self.cleanup = agent, opt, cleanup
         self.state = State(agent, opt)
         self.callbacks = Callbacks(tables)
         self.fire = self.callbacks.fire
         self.interrupts = Interrupts()
-        self.snapshots: Snapshots | None = None
+        self.snapshots = Snapshots(self.state)
         cleanup.callback(agent.bundle.train, agent.training)
         keep_freed_memory()
 
@@ -50,8 +51,7 @@ class Engine:
                 self.fire("onStartEpoch", state)
             self._train_pass(train)
             if state.stopped or state.progress >= 1 or state.epoch % opt.test_every == 0:
-                self._test_pass(test)
-                best.consider(state)
+                self._judge(test, best)
             state.in_epoch = False
             self.fire("tune_lr", state)
             self.fire("print", epoch_line(state), state)
@@ -60,7 +60,18 @@ class Engine:
             self._yield_to_signals()
             at_minlr = opt.minlr and max(self.agent.get_lr().values()) <= opt.minlr
             finished = state.tested and (state.progress >= 1 or at_minlr or best.reached(state))
+        if state.epoch and state.stopped and not state.tested:  # stopped by one of the epoch's last callbacks
+            self._judge(test, best)
+            self.snapshots.save()
         self.fire("onEnd", state)
+
+    def _judge(self, test: Stream, best: Best) -> None:
+        self._test_pass(test)
+        try:
+            best.consider(self.state)
+        except UsageError:  # such as a misspelt --loss, which need not cost the epoch
+            self.snapshots.save()
+            raise
 
     def _train_pass(self, stream: Stream) -> None:
         state, opt = self.state, self.opt
@@ -114,13 +125,14 @@ class Engine:
         train, test = self._open(self.agent.rule.train_stream, "train"), self._open(self.agent.rule.test_stream, "test")
         best = Best(state, callbacks, test)
         schedule = Schedule()
+        schedule.undo(self.agent)
         parts = {"state": state, "agent": self.agent, "stream": train, "tables": callbacks, "schedule": schedule}
-        self.snapshots = Snapshots(state, parts)
         if "tune_lr" not in callbacks:
             callbacks.add({"onUpdate": schedule.onUpdate, "tune_lr": schedule.tune_lr})
         state.began = time.monotonic()
-        self.snapshots.start()
+        self.snapshots.start(parts)
         state.out = open_run(opt)
+        self.cleanup.callback(release_if_empty, state.out)
         self._add_console(test)
         callbacks.add(self.cleanup.enter_context(closing(Curves(state))))
         callbacks.add(self.snapshots)
@@ -140,7 +152,7 @@ class Engine:
                 self.callbacks.add({name: Console.write})
 
     def _yield_to_signals(self) -> None:
-        if self.interrupts.received and self.snapshots:
+        if self.interrupts.received:
             self.snapshots.save()
             message = f"interrupted and saved; continue with --resume --out {self.state.out}"
             raise Interrupted(self.interrupts.received, message)

@@ -21,7 +21,7 @@ class Optimizers:
         if opt.optimizer.lower() not in _KINDS:
             hint = suggestion(opt.optimizer, _KINDS) or f"; use one of {', '.join(_KINDS)}"
             raise UsageError(f"unknown --optimizer {opt.optimizer!r}{hint}")
-        self._bundle, self._opt, self._kind = bundle, opt, _KINDS[opt.optimizer.lower()]
+        self._bundle, self.opt, self._kind = bundle, opt, _KINDS[opt.optimizer.lower()]
         self._accepted = inspect.signature(self._kind).parameters
         if opt.momentum and "momentum" not in self._accepted:
             raise UsageError(f"--optimizer {opt.optimizer} ignores --momentum")
@@ -44,7 +44,7 @@ class Optimizers:
         # Built on first use, when lazy modules have their shapes.
         if key not in self._built:
             parameters = self._parameters(key)
-            settings = {"lr": self.rates[key], "weight_decay": self._opt.weight_decay, "momentum": self._opt.momentum}
+            settings = {"lr": self.rates[key], "weight_decay": self.opt.weight_decay, "momentum": self.opt.momentum}
             # Fused kernels assume that the state has the weight's layout, which a loaded state may not.
             if self._kind in (torch.optim.Adam, torch.optim.AdamW) and all(p.is_contiguous() for p in parameters):
                 settings["fused"] = True
@@ -62,8 +62,8 @@ class Optimizers:
         if self._bundle.gradient_modifier is not None:
             for key in optimizers:
                 self._bundle.gradient_modifier(key, self._bundle.models[key])
-        if self._opt.max_grad_norm:
-            nn.utils.clip_grad_norm_(parameters, self._opt.max_grad_norm, foreach=loss.is_cpu or None)
+        if self.opt.max_grad_norm:
+            nn.utils.clip_grad_norm_(parameters, self.opt.max_grad_norm, foreach=loss.is_cpu or None)
         for (key, optimizer), group in zip(optimizers.items(), groups, strict=True):
             optimizer.param_groups[0]["lr"] = self.rates[key]
             optimizer.step()

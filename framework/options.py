@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass
+from enum import Enum
 from types import SimpleNamespace
 from typing import Any, Literal
 
@@ -19,7 +20,9 @@ class Options(SimpleNamespace):
 
     def to_dict(self) -> dict[str, Any]:
         """The settings as plain JSON values."""
-        return json.loads(json.dumps(vars(self), default=str))
+        return json.loads(
+            json.dumps(vars(self), default=lambda value: value.value if isinstance(value, Enum) else str(value))
+        )
 
     def portable(self) -> dict[str, Any]:
         """`to_dict`, made to mean the same when it is read from another working folder."""

@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+from framework.agent import Agent
 from framework.state import State
 
 FLOOR = 1e-3  # a rate that reached zero could not be scaled back up when a resumed run gets a larger budget
@@ -16,6 +17,13 @@ class Schedule:
         self.factor = 1.0
         self.epochs_without_best = 0
 
+    @staticmethod
+    def undo(agent: Agent) -> None:
+        """Undo the decay of the agent's previous run, for the rates that nobody has set since."""
+        for key, rate in agent.get_lr().items():
+            agent.set_lr(agent.undecayed.get((key, rate), rate), key)
+        agent.undecayed = {}
+
     def onUpdate(self, state: State) -> None:
         if state.opt.schedule in DECAYS:
             # A ratio, so that a rate set by a callback holds and decays from there.
@@ -23,6 +31,7 @@ class Schedule:
             for key, rate in state.agent.get_lr().items():
                 state.agent.set_lr(rate * factor / self.factor, key)
             self.factor = factor
+            state.agent.undecayed = {(key, rate): rate / factor for key, rate in state.agent.get_lr().items()}
 
     def tune_lr(self, state: State) -> None:
         if state.opt.schedule == "plateau" and state.epoch >= FIRST_EPOCH:

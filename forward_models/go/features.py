@@ -34,7 +34,7 @@ class Features:
         if feature_type in planes.BOARD_PLANES:
             self._board_planes = planes.BOARD_PLANES[feature_type]
         elif ":" in feature_type:
-            self._function = import_named(feature_type, "--feature_type")
+            self._function = import_named(feature_type, "--feature_type", "position")
             opening = np.array([[0, rules.BLACK, rules.NEVER]], np.int16)
             self._board_planes = len(self._call(opening, np.array([0, 0, 0, 0, 1])))
         else:

@@ -32,9 +32,9 @@ class Unusable(Exception):
     """A game that is left out; the message is the reason."""
 
 
-def read_games(name: str, data: bytes, size: int) -> Iterator[dict[str, Any] | Unusable]:
+def read_games(name: str, data: bytes, size: int, encoding: str | None = None) -> Iterator[dict[str, Any] | Unusable]:
     """A record, or the reason for having none, for each game in a file."""
-    text = str(charset_normalizer.from_bytes(data).best() or "")
+    text = data.decode(encoding, "replace") if encoding else str(charset_normalizer.from_bytes(data).best() or "")
     lines = list(sgf.main_lines(text)) or _other_format(PurePath(name).suffix.lower(), text)
     if not lines:
         yield Unusable(UNSUPPORTED)

@@ -9,6 +9,7 @@ from typing import Any
 from tqdm import tqdm
 
 from forward_models.go.games import Unusable, fingerprint, read_games
+from forward_models.go.ranks import garbled
 from forward_models.indexed import DatasetWriter
 from forward_models.protocol import ForwardModelError
 from forward_models.sources import list_files, read_file
@@ -22,7 +23,8 @@ class Report:
     moves: int = 0
     duplicates: int = 0
     skipped: Counter[str] = field(default_factory=Counter)
-    examples: dict[str, str] = field(default_factory=dict)  # the first file skipped for each reason
+    garbled: int = 0  # games read with a rank that may be in another encoding
+    examples: dict[str, str] = field(default_factory=dict)  # the first file for each reason
 
     def reasons(self) -> list[str]:
         return [f"{count} skipped: {why} (first: {self.examples[why]})" for why, count in self.skipped.most_common()]
@@ -37,6 +39,7 @@ def index_games(
     test_fraction: float,
     progress: bool | None = False,
     compress: bool = False,
+    encoding: str | None = None,
 ) -> Report:
     """Write `name`_train.h5 and `name`_test.h5. On any error, earlier files of that name stay as they were."""
     files = [path for path in list_files(sources) if path.suffix != ".h5"]  # our own output may lie among them
@@ -45,7 +48,7 @@ def index_games(
         DatasetWriter(f"{name}_train", folder, attrs, compress) as train,
         DatasetWriter(f"{name}_test", folder, attrs, compress) as test,
     ):
-        for record in _records(files, size, report, progress):
+        for record in _records(files, size, encoding, report, progress):
             digest = fingerprint(record, size)
             if digest in seen:
                 report.duplicates += 1
@@ -60,19 +63,24 @@ def index_games(
     return report
 
 
-def _records(files: list[Path], size: int, report: Report, progress: bool | None) -> Iterator[dict[str, Any]]:
+def _records(
+    files: list[Path], size: int, encoding: str | None, report: Report, progress: bool | None
+) -> Iterator[dict[str, Any]]:
     total = sum(path.stat().st_size for path in files)
     disable = None if progress is None else not progress
     with tqdm(total=total, desc="indexing", unit="B", unit_scale=True, miniters=0, disable=disable) as bar:
         read = 0
         for path in files:
             for name, data in read_file(path):
-                for game in read_games(name, data, size):
+                for game in read_games(name, data, size, encoding):
                     if isinstance(game, Unusable):
                         report.skipped[str(game)] += 1
                         report.examples.setdefault(str(game), name)
                     else:
                         read += 1
+                        if garbled(game["black_rank"]) or garbled(game["white_rank"]):
+                            report.garbled += 1
+                            report.examples.setdefault("garbled", name)
                         yield game
                 # One archive may be the whole job, so the count moves even while the bar cannot.
                 bar.set_postfix_str(f"{read:,} games", refresh=False)

@@ -11,9 +11,19 @@ _PROFESSIONAL = re.compile(
 _GRADE = re.compile(r"(\d+)(?:st|nd|rd|th)?[\s-]*(?:(d|段|단)|k|级|級|급)")
 
 
+def garbled(rank: str) -> bool:
+    """Whether it looks like a rank that was read in the wrong encoding."""
+    text = _normalized(rank)
+    return not (text.isascii() or _PROFESSIONAL.search(text) or _GRADE.search(text))
+
+
+def _normalized(rank: str) -> str:
+    return unicodedata.normalize("NFKC", rank).lower().split("&")[0].translate(_NUMERALS)
+
+
 def dan(rank: str) -> int:
     """1 to 9. Kyu and unknown ranks count as 1, professionals as 9, and a team as its first player."""
-    text = unicodedata.normalize("NFKC", rank).lower().split("&")[0].translate(_NUMERALS)
+    text = _normalized(rank)
     if _PROFESSIONAL.search(text):
         return 9
     grade = _GRADE.search(text)

@@ -8,7 +8,13 @@ from collections.abc import Iterator
 
 Node = dict[str, list[str]]
 
-_VALUE = r"\[((?:[^\]\\]++|\\.)*+)\]"
+# Many Japanese and Chinese characters end in the byte of a backslash. Editors do not escape it, and where one is left
+# over it would hide the "]" and swallow the next move.
+_STRAY_BACKSLASH = r"(?<![\0-\x7f])\\(?=\][\s;()]*(?:[A-Z]+\[|\Z))"
+# Servers also cut names in the middle of a character, whose stump can then absorb the "]".
+_LOST_BRACKET = r"(?<![\0-\x7f])(?=[\s;()]*[A-Z]{1,2}\[[^\]\\]*\])"
+_ASCII, _NOT_ASCII = r"[\0-\[^-\x7f]++", r"[^\0-\x7f]++"  # the first without "\" and "]"
+_VALUE = rf"\[((?:(?!{_LOST_BRACKET})(?:{_ASCII}|{_NOT_ASCII}|{_STRAY_BACKSLASH}|\\.))*+)(?:\]|{_LOST_BRACKET})"
 # Some editors leave out the first node's ";".
 _GAME_START = re.compile(r"\(\s*(?=;\s*(?:[;()]|[A-Za-z]+\s*\[)|[A-Z]+\s*\[)")
 # Punctuation; a value, with the property's name if it is the first; or a value that never closes.

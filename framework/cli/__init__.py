@@ -3,9 +3,10 @@
 import contextlib
 import importlib
 import json
+import os
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from framework.errors import Diverged, UsageError, suggestion
 
@@ -20,6 +21,20 @@ USAGE = "usage: moyo COMMAND [flags]\n\n{}\n\nWith --json, a command prints one 
 )
 
 
+@contextlib.contextmanager
+def _output_to_stderr() -> Iterator[None]:
+    """At the descriptor too, for what worker processes and C libraries print."""
+    sys.stdout.flush()
+    original = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with contextlib.redirect_stdout(sys.stderr):
+            yield
+    finally:
+        os.dup2(original, 1)
+        os.close(original)
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status: 2 for a mistake, 1 for a run that diverged."""
     name, *words = list(sys.argv[1:] if argv is None else argv) or ["--help"]
@@ -31,7 +46,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         if name not in COMMANDS:
             raise UsageError(f"unknown command {name!r}{suggestion(name, COMMANDS)}\n{USAGE}")
         command = importlib.import_module(f"{__name__}.{name}")
-        with contextlib.redirect_stdout(sys.stderr) if as_json else contextlib.nullcontext():
+        with _output_to_stderr() if as_json else contextlib.nullcontext():
             result = command.run([word for word in words if word != "--json"])
     except KeyboardInterrupt as error:
         print(f"moyo: {str(error) or 'interrupted'}", file=sys.stderr)

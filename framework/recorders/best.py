@@ -1,6 +1,7 @@
 """Keeps the checkpoint with the best `--loss` metric."""
 
 import math
+import re
 from collections.abc import Collection
 
 from framework.callbacks import Callbacks
@@ -10,6 +11,10 @@ from framework.recorders.folder import METRICS, OPTIONS
 from framework.sampling.stream import Stream
 from framework.state import State
 
+# For the user's own metrics, where --maximize is not given.
+SCORE = re.compile(r"acc|@|top_?\d|return|reward|success|score|win|f1|auc|precision|recall", re.IGNORECASE)
+ERROR = re.compile("loss|err|mse|mae", re.IGNORECASE)
+
 
 class Best:
     def __init__(self, state: State, callbacks: Callbacks, test: Stream) -> None:
@@ -17,10 +22,16 @@ class Best:
         known = test.metrics()  # name: whether more is better
         own_rule = state.agent.optim is not None and test.measures_with_rule
         self._name: str | None = opt.loss or (None if own_rule else next(iter(known)))
-        self._sign = 1 if (known.get(self._name or "", False) if opt.maximize is None else opt.maximize) else -1
+        self._known, self._maximize = known, opt.maximize
         # The user's own code may add metrics, and then only the first test pass can tell.
         if not (own_rule or "onSample" in callbacks or "onForward" in callbacks):
             self._check(known)
+
+    @property
+    def _sign(self) -> int:
+        name = self._name or ""
+        guess = self._known.get(name, bool(SCORE.search(name)) and not ERROR.search(name))
+        return 1 if (guess if self._maximize is None else self._maximize) else -1
 
     def _check(self, names: Collection[str]) -> None:
         if self._name not in names:

@@ -42,6 +42,16 @@ def open_run(opt: Options) -> Path:
     return folder
 
 
+def _has_results(folder: Path) -> bool:
+    return (folder / METRICS).exists() or any(folder.glob("*.safetensors"))
+
+
+def release_if_empty(folder: Path) -> None:
+    """A run that failed before its first save leaves nothing to resume, so its name may be used again."""
+    if not _has_results(folder):
+        (folder / OPTIONS).unlink(missing_ok=True)
+
+
 def replace_text(path: Path, text: str) -> None:
     partial = path.with_name(f".{path.name}.partial")
     partial.write_text(text, encoding="utf-8")
@@ -62,7 +72,7 @@ def _claim(out: str | None) -> Path:
 def _try_claim(folder: Path) -> bool:
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        if (folder / METRICS).exists() or any(folder.glob("*.safetensors")):
+        if _has_results(folder):
             return False
         (folder / OPTIONS).touch(exist_ok=False)  # atomic, so two runs that start together cannot share a folder
     except OSError as error:

@@ -12,13 +12,12 @@ from framework.state import State
 
 
 class Snapshots:
-    """`parts` are the things of a run that have `state_dict` and `load_state_dict`."""
+    def __init__(self, state: State) -> None:
+        self._state = state
 
-    def __init__(self, state: State, parts: Mapping[str, Any]) -> None:
-        self._state, self._parts = state, parts
-
-    def start(self) -> None:
-        state, opt = self._state, self._state.opt
+    def start(self, parts: Mapping[str, Any]) -> None:
+        """`parts` are the things of a run that have `state_dict` and `load_state_dict`."""
+        state, opt, self._parts = self._state, self._state.opt, parts
         if opt.resume:
             self._resume()
         elif opt.init_from:

@@ -24,7 +24,7 @@ class Actor:
     def __init__(
         self, bundle: Bundle, opt: Options, device: torch.device, head: type[Head] | None, discrete: bool
     ) -> None:
-        self._bundle, self._opt, self._device, self._head, self._discrete = bundle, opt, device, head, discrete
+        self._bundle, self.opt, self._device, self._head, self._discrete = bundle, opt, device, head, discrete
         self.units = Units(discrete)
         self.observation_space: Space | None = None
         self.action_space: Space | None = None
@@ -37,7 +37,7 @@ class Actor:
         """Take on an environment's spaces, and refuse ones that the rule or the agent's past rules out."""
         spaces.space_tree(observation_space)
         units = units_of(action_space, self._device)
-        rule = f"--optim {self._opt.optim}"
+        rule = f"--optim {self.opt.optim}"
         if not (self._discrete if units.discrete else self._head):
             needed = "Box" if units.discrete else "Discrete or MultiDiscrete"
             raise UsageError(f"{rule} needs {needed} actions, but the environment has {action_space}")
@@ -50,19 +50,19 @@ class Actor:
 
     @property
     def eps(self) -> float:
-        settings = vars(self._opt)
+        settings = vars(self.opt)
         eps, start, span = settings.get("eps", 0), settings.get("eps_start"), settings.get("eps_fraction")
         return eps if start is None or not span else eps + (start - eps) * max(1 - self.progress / span, 0)
 
     def distribution(self, output: Tensor, mask: Tensor | None = None) -> Any:
         """What an output of `policy` or `q` says about the action, in the networks' units."""
-        units, settings = self.units, vars(self._opt)
+        units, settings = self.units, vars(self.opt)
         head = None if units.discrete else self._head
         width = units.width and units.width * (head.outputs if head else 1)
         if output.ndim != 2 or (width and output.shape[1] != width):
             layout = ": the means, then the log standard deviations" if head and head.outputs == 2 else ""
             raise BundleError(
-                f"{self._opt.actor!r} returned shape {list(output.shape)}, not [B, {width or 'actions'}]{layout}"
+                f"{self.opt.actor!r} returned shape {list(output.shape)}, not [B, {width or 'actions'}]{layout}"
             )
         if head is None:
             return Categorical(output, mask, settings.get("T", 1), units.sizes)
@@ -70,17 +70,17 @@ class Actor:
 
     def choose(self, s: Any, mask: Tensor | None, sampling: str | None = None) -> tuple[Tensor, Tensor]:
         """Actions in the environment's units, not yet clipped, and the greedy ones. `sampling` beats the options."""
-        output = self._bundle.output(self._opt.actor, s)
+        output = self._bundle.output(self.opt.actor, s)
         if self.regression:
             return output, output
-        crit: Any = self._bundle.crits.get(self._opt.actor)
+        crit: Any = self._bundle.crits.get(self.opt.actor)
         choices = self.distribution(crit.next_logits(output) if hasattr(crit, "next_logits") else output, mask)
-        eps, sampling = (0, sampling) if sampling else (self.eps, self._opt.sampling)
+        eps, sampling = (0, sampling) if sampling else (self.eps, self.opt.sampling)
         action = greedy = choices.mode()
         if sampling == "uniform":
             action = self._uniform(choices, greedy)
         elif sampling != "max":
-            action = _mix(choices.sample(), greedy, vars(self._opt).get("explore_rate", 1))
+            action = _mix(choices.sample(), greedy, vars(self.opt).get("explore_rate", 1))
         if eps:
             action = _mix(self._uniform(choices, greedy), action, eps)
         return self.units.decode(action), self.units.decode(greedy)

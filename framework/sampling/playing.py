@@ -11,7 +11,7 @@ from forward_models.envs.pool import Pool
 from forward_models.envs.vector import Vector
 from forward_models.pool import derive_seed
 from framework.devices import to_device
-from framework.errors import Diverged, UsageError
+from framework.errors import Diverged
 from framework.sampling.stream import Stream
 
 ENDLESS_EPISODE = 10_000  # steps after which a whole episode is cut, if nothing else limits it
@@ -24,22 +24,15 @@ class Playing(Stream):
 
     def open(self, make: Callable[[], Any]) -> None:
         opt: Any = self.opt
-        first = self._claim(make())
+        first = self.claim(make())
         if isinstance(first, VectorEnv):
             self.envs = Vector(first, self.role, opt)
         else:
-            more = make if opt.nprocess else lambda: self._claim(make())
+            more = make if opt.nprocess else lambda: self.claim(make())
             self.envs = Pool(first, more, self._count(), self.role, opt, self.callbacks.init_thread)
         self.cleanup.callback(self.envs.close)
         self.agent.actor.bind(self.envs.observation_space, self.envs.action_space)
         self.started = False
-
-    def _claim(self, model: Any) -> Any:
-        core, taken = getattr(model, "unwrapped", model), self.callbacks.environments
-        if any(core is other for other in taken):
-            raise UsageError("forward_model_generator returned one environment twice: make a new one at each call")
-        taken.append(core)
-        return model
 
     def _count(self) -> int:
         return self.opt.num_forward_models or 1

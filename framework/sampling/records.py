@@ -30,7 +30,9 @@ class _Records(Stream):
         elif hasattr(first, "action_space"):
             raise UsageError("the forward model is a simulator, but this run is set up for records: choose --optim")
         elif isinstance(first, ForwardModel):
-            self.model = PlainPool([first, *(make() for _ in range((width or OPEN_MODELS) - 1))])
+            self.model = PlainPool(
+                [self.claim(first), *(self.claim(make()) for _ in range((width or OPEN_MODELS) - 1))]
+            )
         else:
             raise UsageError(
                 f"forward_model_generator returned a {type(first).__name__}; a forward model has reset, "

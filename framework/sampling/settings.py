@@ -60,5 +60,5 @@ class ReplayOptions:
     updates_per_opt: int = flag(1, "updates each time", gt=0)
     return_steps: int = flag(1, "n of the n-step return", gt=0)
     eps: float = flag(0.0, "the chance of a uniform action, once its schedule has ended", ge=0, le=1)
-    eps_start: float = flag(1.0, "that chance at the start", ge=0, le=1)
-    eps_fraction: float = flag(0.0, "the share of the budget over which it goes from --eps_start to --eps", ge=0, le=1)
+    eps_start: float | None = flag(None, "that chance at the start; without it there is no schedule", ge=0, le=1)
+    eps_fraction: float = flag(0.2, "the share of the budget over which it goes from --eps_start to --eps", ge=0, le=1)

@@ -6,6 +6,7 @@ from contextlib import ExitStack
 from typing import Any, NamedTuple
 
 from framework.callbacks import Callbacks
+from framework.errors import UsageError
 from framework.state import State
 
 
@@ -29,6 +30,14 @@ class Stream(ABC):
     @abstractmethod
     def batches(self) -> Iterator[Batch]:
         """One pass, or in training what is left of one."""
+
+    def claim(self, model: Any) -> Any:
+        """Refuse a model with a state of its own that another slot, or the other partition, is already using."""
+        core = getattr(model, "unwrapped", model)
+        if id(core) in self.callbacks.claimed:
+            raise UsageError("forward_model_generator returned the same object twice: make a new one at each call")
+        self.callbacks.claimed[id(core)] = core
+        return model
 
     def epoch_goes_on(self) -> bool:
         state = self.state

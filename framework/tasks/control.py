@@ -46,7 +46,8 @@ def new_bundle(opt: Any, observation_space: Space, action_space: Space) -> Bundl
     units_of(action_space, torch.device("cpu"))
     if opt.model_name is None:
         return Bundle(find_rule(opt.optim).models(Networks(observation_space, action_space, opt), opt))
-    made = import_named(opt.model_name, "--model_name")(opt, observation_space, action_space)
+    function = import_named(opt.model_name, "--model_name", "opt", "observation_space", "action_space")
+    made = function(opt, observation_space, action_space)
     return made if isinstance(made, Bundle) else Bundle(made)
 
 

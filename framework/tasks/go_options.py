@@ -45,7 +45,7 @@ class GoView(Options):
 
     @property
     def model_function(self) -> Callable[[Options], Any] | None:
-        return import_named(self.model_name, "--model_name") if ":" in self.model_name else None
+        return import_named(self.model_name, "--model_name", "opt") if ":" in self.model_name else None
 
     def portable(self) -> dict[str, Any]:
         # The sample moves with the installation.

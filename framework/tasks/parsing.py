@@ -56,10 +56,12 @@ def groups_of(rule: str) -> tuple[type, ...]:
 
 def resolve(argv: list[str], extras: tuple[type, ...], keywords: Mapping[str, Any]) -> Options:
     # Which flags exist depends on the rule, so a first look finds the rule and what else supplies values.
-    early = Parser(flags_of([RunOptions, EnvOptions]), add_help=False).split(argv)[0]
+    deciding = flags_of([RunOptions, EnvOptions])
+    early = Parser(deciding, add_help=False).split(argv)[0]
     keywords = _unalias(keywords)
     config = _read_config(early.get("config", keywords.get("config")))
     asked = {**keywords, **config, **early}
+    asked = {name: deciding[name].convert(value) for name, value in asked.items() if name in deciding}
     saved = _saved_run(asked)
     hints = {**asked, **saved}
     recipe = named_recipe(hints["recipe"]) if hints.get("recipe") else {}
@@ -70,6 +72,8 @@ def resolve(argv: list[str], extras: tuple[type, ...], keywords: Mapping[str, An
     tuned.append(recipe or default_recipe(rule, hints.get("env")))
 
     flags = flags_of([*groups_of(rule), *extras])
+    if not {"-h", "--help"}.isdisjoint(argv) and "optim" not in hints:
+        flags |= flags_of([EnvOptions])
     shown = _merge(flags, [*tuned, keywords, {"optim": rule}])
     parser = Parser(flags, shown, description="Train an agent.", usage="%(prog)s [flags]", epilog=_epilog())
     given, rest = parser.split(argv)
@@ -83,8 +87,12 @@ def resolve(argv: list[str], extras: tuple[type, ...], keywords: Mapping[str, An
             layer["optim"] = rule_name(layer["optim"])
     if saved:
         saved = _retyped(saved, flags)
+    if keywords.get("resume") or keywords.get("skip_training"):  # then they are meant for this call, not as defaults
+        config = {**keywords, **config}
     if asked.get("resume"):
-        _refuse_changes({**config, **given}, saved, flags_of(extras))
+        # Until there is a best checkpoint, a misspelt --loss can be corrected.
+        unjudged = () if (existing_run(asked["out"]) / "best.safetensors").exists() else ("loss", "maximize")
+        _refuse_changes({**config, **given}, saved, {*flags_of(extras), *unjudged})
     values = _merge(flags, [*tuned, keywords, saved, config, given, {"optim": rule}])
     for name, value in values.items():
         if value is dataclasses.MISSING:
@@ -105,7 +113,7 @@ def restore_options(saved: Mapping[str, Any], changes: Mapping[str, Any]) -> Opt
     flags = flags_of(groups_of(rule))
     for name in changes.keys() - flags.keys():
         raise _refusal(f"--{name}", rule, flags)
-    saved = {name: value for name, value in saved.items() if name not in PER_COMMAND}
+    saved = {name: value for name, value in saved.items() if name not in (*PER_COMMAND, "init_from")}
     if "datasource" in changes:  # other data: its folder and board are not the training data's
         saved |= {"dataset_dir": saved["dataset_dir"] if changes["datasource"] == saved["datasource"] else None}
     return _view(_merge(flags, [_retyped(saved, flags), changes]))
@@ -171,9 +179,9 @@ def _saved_run(asked: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in saved.items() if name not in PER_COMMAND}
 
 
-def _refuse_changes(given: Mapping[str, Any], saved: Mapping[str, Any], own: Mapping[str, Flag]) -> None:
+def _refuse_changes(given: Mapping[str, Any], saved: Mapping[str, Any], free: set[str]) -> None:
     for name, value in given.items():
-        if name not in (*FREE_ON_RESUME, *own) and saved.get(name, value) != value:
+        if name not in (*FREE_ON_RESUME, *free) and saved.get(name, value) != value:
             raise UsageError(
                 f"--resume keeps the run's --{name} {saved[name]}; to change it, start a new run with --init_from"
             )
@@ -188,4 +196,4 @@ def _refusal(word: str, rule: str, flags: Mapping[str, Flag]) -> UsageError:
 
 
 def _epilog() -> str:
-    return f"`--optim RULE --help` lists --env and the other flags of a rule:\n  {', '.join(RULES)}"
+    return f"`--optim RULE --help` lists the flags and defaults of a rule:\n  {', '.join(RULES)}"

@@ -16,7 +16,6 @@ RECIPES: dict[str, dict[str, Any]] = {
         "epoch_size": 32_000,
         "epoch_size_test": 12_800,
         "maxepoch": 4,
-        "max_seconds": 160.0,  # on a slow machine, the schedule follows the clock instead
     },
     "darkforest": {
         "optim": "supervised",

@@ -1,10 +1,7 @@
 """n-step advantage actor-critic: the synchronous form of Mnih et al. (2016)."""
 
-from typing import Any
-
 from torch import Tensor, nn
 
-from bundles.control import Networks
 from framework.sampling.heads import Gaussian
 from framework.sampling.rollouts import Rollouts
 from framework.sampling.settings import RolloutOptions
@@ -30,9 +27,7 @@ class ActorCritic(Rule):
         "normalize_reward": True,
     }
 
-    @staticmethod
-    def models(networks: Networks, opt: Any) -> dict[str, nn.Module]:
-        return on_policy.policy_and_value(networks, opt.shared_model)
+    models = staticmethod(on_policy.policy_and_value)
 
     def check(self) -> None:
         on_policy.check_on_policy(self, "policy", "value")

@@ -33,8 +33,8 @@ class AdvantageOptions:
     normalize_reward: bool = flag(False, "divide rewards by the running spread of the discounted return")
 
 
-def policy_and_value(networks: Networks, shared: bool) -> dict[str, nn.Module]:
-    if shared:
+def policy_and_value(networks: Networks, opt: Any) -> dict[str, nn.Module]:
+    if opt.shared_model:
         return {"policy,value": networks.stochastic_policy(with_value=True)}
     return {"policy": networks.stochastic_policy(), "value": networks.value()}
 

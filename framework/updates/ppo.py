@@ -8,7 +8,6 @@ import optree
 import torch
 from torch import Tensor, nn
 
-from bundles.control import Networks
 from framework.flags import flag
 from framework.sampling.heads import Gaussian
 from framework.sampling.rollouts import Rollouts
@@ -46,9 +45,7 @@ class PPO(Rule):
         "normalize_reward": True,
     }
 
-    @staticmethod
-    def models(networks: Networks, opt: Any) -> dict[str, nn.Module]:
-        return on_policy.policy_and_value(networks, opt.shared_model)
+    models = staticmethod(on_policy.policy_and_value)
 
     def check(self) -> None:
         on_policy.check_on_policy(self, "policy", "value")

@@ -31,7 +31,7 @@ class QLearning(Rule):
         "return_steps": 3,
         "target_interval": 100,
         "eps": 0.05,
-        "eps_fraction": 0.2,
+        "eps_start": 1.0,
     }
 
     @staticmethod

@@ -50,6 +50,9 @@ class Rule(ABC):
     def update(self, sample: Sample) -> Mapping[str, Any]:
         """Learn from a sample, through `agent.update`, and return metrics."""
 
+    def note(self, sample: Sample) -> None:  # noqa: B027
+        """See each sample before its update, even when the user's function does that."""
+
     def complete_bundle(self) -> None:
         """Add the models that the user need not supply."""
         for name in self.frozen:

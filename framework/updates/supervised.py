@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import optree
 from torch import Tensor, nn
 
@@ -35,6 +36,14 @@ class Supervised(Rule):
     def _accuracy_name(self, name: str) -> str:
         return "accuracy" if name == "policy" or len(self.bundle.crits) == 1 else f"{name}_accuracy"
 
+    def note(self, sample: Sample) -> None:
+        """Records declare no spaces, so the first batch tells `predict` what it takes and gives."""
+        actor, target = self.agent.actor, sample.get("policy", sample.get("a"))
+        if actor.observation_shape is None and "s" in sample:
+            actor.observation_shape = tuple(np.shape(optree.tree_leaves(sample["s"])[0])[1:])
+            classifies = isinstance(self.bundle.crits.get("policy"), CLASSIFIERS)
+            actor.regression = isinstance(target, Tensor) and target.is_floating_point() and not classifies
+
     def update(self, sample: Sample) -> dict[str, Tensor]:
         crits = self.bundle.crits
         outputs = self.bundle(_entry(sample, "s"), *crits)
@@ -44,8 +53,6 @@ class Supervised(Rule):
             takes_a = name not in sample and (name == "policy" or len(crits) == 1)
             target = _fit(name, crit, output, _entry(sample, "a" if takes_a else name))
             losses[name] = crit(output, target)
-            if name == "policy" and isinstance(target, Tensor):
-                self.agent.actor.regression = target.is_floating_point() and not isinstance(crit, CLASSIFIERS)
             if losses[name].numel() != 1:
                 raise BundleError(f"criterion {name!r} must return one number, not {list(losses[name].shape)}")
             if hasattr(crit, "metrics"):
@@ -54,8 +61,6 @@ class Supervised(Rule):
                 scores[self._accuracy_name(name)] = _accuracy(output, target, crit.ignore_index)
         first, *others = losses.values()
         self.agent.update(sum(others, first), *crits)
-        if self.agent.actor.observation_shape is None:
-            self.agent.actor.observation_shape = tuple(optree.tree_leaves(sample["s"])[0].shape[1:])
         return losses | scores
 
 

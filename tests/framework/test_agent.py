@@ -81,3 +81,9 @@ def test_load_copies_what_matches():
         agent.load("all.safetensors", "other")
     with pytest.raises(rl.UsageError, match="pass bundle="):
         rl.load_agent("all.safetensors")
+
+
+def test_a_users_rule_on_float_targets_predicts_floats():
+    agent = rl.Agent(rl.Bundle({"policy": nn.Identity()}), rl.parse_options([]), optim=lambda agent, sample: {})
+    agent.optimize({"s": torch.ones(4, 2), "a": torch.ones(4, 2)})
+    assert agent.predict([0.5, 2.0]).tolist() == [0.5, 2]

@@ -55,3 +55,9 @@ def test_files_that_cannot_be_read():
     }.items():
         with pytest.raises(UsageError, match=cause):
             checkpoints.load(name, "x")
+
+
+def test_one_array_saved_twice():
+    array = np.arange(3)
+    checkpoints.save(Path("c"), {"x": [array, array, array[1:]]})
+    assert [part.tolist() for part in checkpoints.load("c", "x")["x"]] == [[0, 1, 2], [0, 1, 2], [1, 2]]

@@ -16,7 +16,7 @@ import framework as rl
 from framework.callbacks import HOOKS
 from framework.errors import Diverged
 from framework.schedule import Schedule
-from tests.helpers import lines, run_signs, same_weights
+from tests.helpers import Signs, lines, run_signs, same_weights, signs_agent
 
 
 def test_callbacks_run_in_the_documented_order():
@@ -94,10 +94,10 @@ def test_each_way_to_stop_ends_with_a_test_pass(options, table, steps):
 def test_the_best_checkpoint_follows_the_metric():
     scores, saved = [1, 3, 2, 3], []
     table = {
-        "onForward": lambda state: state.log("score", scores[state.epoch - 1]),
+        "onForward": lambda state: state.log("mine", scores[state.epoch - 1]),
         "onEndEpoch": lambda state: saved.append(state.model_saved),
     }
-    assert run_signs(table, loss="score", maximize=True, maxepoch=4).best == 3
+    assert run_signs(table, loss="mine", maximize=True, maxepoch=4).best == 3
     assert saved == [True, True, False, False]
 
 
@@ -202,3 +202,44 @@ def test_an_interrupted_run_resumes_exactly(hook, step):
     assert same_weights(whole.agent.bundle, resumed.agent.bundle)
     assert tally.counts == resumed_tally.counts
     assert [{**line, "seconds": 0} for line in lines("cut")] == [{**line, "seconds": 0} for line in lines("whole")]
+
+
+GENERATOR = {"forward_model_generator": lambda context, partition: Signs()}
+
+
+def test_a_second_run_starts_its_schedule_over_under_its_own_options():
+    agent, rates = signs_agent(alpha=0.5), []
+    tables = [GENERATOR, {"onStart": lambda state: rates.append(state.agent.get_lr("policy"))}]
+    rl.run_rl(agent, tables)
+    rl.run_rl(agent, tables)
+    agent.set_lr(0.25)
+    rl.run_rl(agent, tables)
+    rl.run_rl(agent, tables, signs_agent(alpha=0.125).opt)
+    assert rates == pytest.approx([0.5, 0.5, 0.25, 0.125])
+
+
+def test_a_stop_at_the_end_of_an_untested_epoch_still_gives_a_best_checkpoint():
+    state = run_signs({"onEndEpoch": lambda state: state.stop()}, test_every=5)
+    assert (state.epoch, state.best, Path(state.saved_filename).exists()) == (1, state.test_errs["policy"], True)
+
+
+def test_an_early_failure_costs_neither_the_folder_nor_the_epoch():
+    with pytest.raises(ZeroDivisionError):
+        run_signs({"onUpdate": lambda state: 1 / 0}, out="run")
+    with pytest.raises(rl.UsageError, match="did you mean accuracy"):
+        run_signs({"onSample": lambda state: None}, out="run", loss="acuracy")
+    steps = []
+    run_signs({"onUpdate": lambda state: steps.append(state.step)}, out="run", resume=True, loss="accuracy", maxepoch=3)
+    assert steps == [4, 5, 6, 7, 8, 9]
+
+
+@pytest.mark.parametrize(("name", "best"), [("val_accuracy", 6), ("reward_loss", 3), ("perplexity", 3)])
+def test_a_users_metric_is_judged_by_its_name(name, best):
+    seen = []
+    state = run_signs({"onUpdate": seen.append}, optim=lambda agent, sample: {name: len(seen)})
+    assert state.best == best
+
+
+def test_a_loaded_agent_does_not_go_back_to_its_starting_weights():
+    tuned = run_signs(init_from=run_signs().out)
+    assert rl.load_agent(tuned.out, signs_agent().bundle).opt.init_from is None

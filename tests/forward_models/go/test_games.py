@@ -34,6 +34,11 @@ def read(text, name="game.sgf", size=19):
         CLEAN.replace(";B[qq])", "(;B[qq])(;B[aa];W[bb](;B[cc])))"),
         CLEAN.replace(";B[qq])", ";B[qq];AB[aa];W[bb])"),
         CLEAN.replace("Ann", "José Müller").encode("latin-1"),
+        CLEAN.replace("[pd]", "[pd]C[可能]").encode("cp932"),
+        CLEAN.replace("[qq]", "[qq]C[成功]").encode("big5"),
+        CLEAN.replace("[pd]", r"[pd]C[安 [五段\]: hi]"),
+        CLEAN.replace("Ann", "Иван").encode("cp1251"),
+        CLEAN.encode().replace(b"Ann", "你若有坐".encode()[:-1]),
         f"Here it is (at last; enjoy):\n{CLEAN}\n-- sent by mail\x1a",
     ],
 )

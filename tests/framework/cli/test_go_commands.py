@@ -6,7 +6,9 @@ import numpy as np
 import pytest
 
 import framework as rl
+from forward_models import IndexedDataset
 from framework.cli import main
+from framework.tasks.recipes import RECIPES
 from tests.helpers import ROOT, as_json, lines, python, same_weights
 
 
@@ -105,3 +107,20 @@ def test_the_examples_run(script, output, go_flags):
     done = python(ROOT / "examples/go" / script, *go_flags)
     assert done.returncode == 0, done.stderr
     assert output in done.stdout
+
+
+def test_only_the_bare_command_has_a_time_limit(monkeypatch, capsys):
+    monkeypatch.setattr("framework.cli.train.DEMO_SECONDS", 1e-9)
+    monkeypatch.setitem(RECIPES["small"], "epoch_size_test", 8)
+    assert as_json(capsys, "train", "--actor", "policy")["step"] == 1
+    assert as_json(capsys, "train", "--epoch_size", 64)["step"] == 4
+
+
+def test_a_garbled_rank_is_reported_and_the_encoding_can_be_named(capsys):
+    Path("g.sgf").write_bytes("(;PB[你若有坐".encode()[:-1] + "]BR[9段];B[pd];W[dd])".encode())
+    words = ["index", "g.sgf", "--datasource", "g", "--test_fraction", "0"]
+    assert main(words) == 0
+    assert "1 have an unreadable rank" in capsys.readouterr().out
+    assert main([*words, "--encoding", "klingon"]) == 2
+    assert main([*words, "--encoding", "utf-8"]) == 0
+    assert IndexedDataset(["g_train"])[0]["black_dan"] == 9

@@ -7,7 +7,7 @@ import imageio.v2 as imageio
 import pytest
 
 from framework.cli import main
-from tests.helpers import as_json, lines
+from tests.helpers import as_json, lines, python
 
 SMALL = ["--total_steps", "64", "--epoch_size", "32", "--num_forward_models", "2", "--rollout_length", "16"]
 TOY = ["--env", "tests.toy_envs:Counting"]
@@ -89,3 +89,11 @@ def test_a_mistake_exits_2_with_a_message(words, message, capsys):
     assert main(["train", *words.split()]) == 2
     assert message in capsys.readouterr().err
     assert not Path("runs").exists()
+
+
+def test_json_stands_alone_even_if_a_simulator_prints():
+    Path("loud.py").write_text(
+        "import os, gymnasium\ndef make():\n    os.write(1, b'hello')\n    return gymnasium.make('CartPole-v1')\n"
+    )
+    done = python("-m", "framework", "train", "--env", "loud:make", *SMALL, "--json")
+    assert json.loads(done.stdout)["samples"] == 64

@@ -154,7 +154,7 @@ def test_what_cannot_work_is_refused_up_front():
         (Counting, "sac", {}, "needs Box"),
         (lambda: unbounded, "td3", {}, "finite bounds"),
         (partial(Noise, spaces.Text(3)), "ppo", {}, "cannot use the space Text"),
-        (lambda: shared, "ppo", {}, "one environment twice"),
+        (lambda: shared, "ppo", {}, "same object twice"),
         (Counting, "q_learning", {"replay_capacity": 10**13}, "GB of memory"),
         (Counting, "ppo", {"sampling": "max"}, "needs --sampling random"),
         (Counting, "q_learning", {"actor": "policy"}, "acts with --actor q"),
@@ -218,3 +218,17 @@ def test_one_model_is_saved_and_loaded_alone_with_its_scaling():
     action = fresh.predict(obs).tolist()
     assert fresh.load("critic.safetensors") == ["value1"]
     assert (fresh.value(obs), fresh.predict(obs).tolist()) == (agent.value(obs), action)
+
+
+@pytest.mark.parametrize(("first", "second"), [("policy_gradient", "ppo"), ("ddpg", "cacla")])
+def test_a_policy_that_learned_from_raw_inputs_keeps_them(first, second):
+    make, obs = partial(Match, "box"), [1, 7]
+    source = run(make, first)
+    tuned = run(make, second, init_from=source.out / "last.safetensors", alpha=0)
+    assert tuned.agent.predict(obs).tolist() == source.agent.predict(obs).tolist()
+
+
+def test_equal_shapes_alone_are_no_match():
+    out = run(partial(Match, "box"), "sac", activation="tanh").out
+    with pytest.raises(rl.UsageError, match="no model of"):
+        run(partial(Match, "box"), "sac", init_from=out)
