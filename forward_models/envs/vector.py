@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from multiprocessing.connection import wait
 from typing import Any
 
 import numpy as np
@@ -41,7 +42,20 @@ class Vector(Environments):
             which = self.name if row is None else f"environment {row} of {self.name}"
             raise ForwardModelError(f"{which}, step {self._steps}: {fault}") from None
         except (EOFError, ConnectionError) as error:  # how AsyncVectorEnv finds that a worker is gone
-            raise ForwardModelError(f"{self.name}, step {self._steps}: a worker process died ({error!r})") from error
+            if not (dead := self._dead_workers(patience=1)):
+                raise
+            where = f"environment {', '.join(map(str, dead))} of {self.name}, step {self._steps}"
+            raise ForwardModelError(f"{where}: the worker process died") from error
+
+    @property
+    def _processes(self) -> Sequence[Any]:
+        return getattr(self._env.unwrapped, "processes", ())
+
+    def _dead_workers(self, patience: float = 0) -> list[int]:
+        """A pipe breaks a moment before its process can be seen to have ended."""
+        sentinels = [process.sentinel for process in self._processes]
+        ended = wait(sentinels, patience) if sentinels else []
+        return [row for row, sentinel in enumerate(sentinels) if sentinel in ended]
 
     def _each(self, function: Callable[[int], Any], rows: Any) -> list[Any]:
         results = []
@@ -119,10 +133,9 @@ class Vector(Environments):
         return frames[0] if frames is not None else None
 
     def close(self) -> None:
-        processes = getattr(self._env.unwrapped, "processes", ())
         # AsyncVectorEnv would wait for the answer of a worker that has died.
-        if any(not process.is_alive() for process in processes):
-            for process in processes:
+        if self._dead_workers():
+            for process in self._processes:
                 process.kill()
                 process.join()
             self._env.unwrapped.closed = True

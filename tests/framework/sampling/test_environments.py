@@ -106,6 +106,14 @@ def test_a_dead_worker_stops_the_run():
     assert not multiprocessing.active_children()
 
 
+def test_a_dead_worker_of_an_async_vector():
+    make = partial(gym.vector.AsyncVectorEnv, [Counting, partial(Counting, fault="die")], context="fork")
+    opt = tiny("ppo")
+    with pytest.raises(ForwardModelError, match=r"environment 1 of AsyncVectorEnv \(train\), step \d: .* died"):
+        rl.run_rl(rl.make_agent(Counting(), opt), {"forward_model_generator": lambda *_: make()}, opt)
+    assert not multiprocessing.active_children()
+
+
 def test_an_environments_own_error_keeps_its_type():
     with pytest.raises(KeyError) as caught:
         run(partial(Counting, fault="unlisted"), "ppo", nthread=2)
