@@ -3,74 +3,129 @@
 import bz2
 import gzip
 import lzma
+import os
 import tarfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from functools import partial
 from pathlib import Path, PurePath
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 from forward_models.protocol import ForwardModelError
 
 MAX_FILE_BYTES = 256 * 2**20
+MAX_ARCHIVE_DEPTH = 8
+DAMAGED, TOO_LARGE = "damaged or unreadable file", f"file over {MAX_FILE_BYTES >> 20} MiB"
 _DECOMPRESS: dict[str, Callable[[IO[bytes]], Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _SHORT_FORMS = {".tgz": ".tar.gz", ".tbz": ".tar.bz2", ".tbz2": ".tar.bz2", ".txz": ".tar.xz"}
-# zipfile raises RuntimeError for a password or a method that it lacks.
-_READ_ERRORS = (OSError, EOFError, RuntimeError, tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError)
+# zipfile raises RuntimeError for a password or a method that it lacks, and ValueError for a bad name or offset.
+_READ_ERRORS = (
+    *(OSError, EOFError, RuntimeError, ValueError),
+    *(tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError),
+)
+
+
+class Entry(NamedTuple):
+    """A file's content, or the `problem` that kept it from being read."""
+
+    name: str
+    data: bytes = b""
+    problem: str | None = None
+    detail: str = ""
+    partition: str | None = None  # if its source has already decided
 
 
 def _hidden(path: PurePath) -> bool:
     return any(part.startswith(".") and part != ".." for part in path.parts)
 
 
-def list_files(sources: Iterable[str | Path]) -> list[Path]:
+def list_files(sources: Iterable[str | Path]) -> Iterator[Path]:
     """The given files, and those under the given folders, in an order that does not depend on the file system."""
-    files = []
-    for source in map(Path, sources):
+    for source in (Path(source).expanduser() for source in sources):
         if source.is_dir():
-            files += sorted(p for p in source.rglob("*") if p.is_file() and not _hidden(p.relative_to(source)))
+            yield from _walk(source, frozenset())
         elif source.is_file():
-            files.append(source)
+            yield source
         else:
             raise ForwardModelError(f"no such file or folder: {source}")
-    return files
 
 
-def read_file(path: Path) -> Iterator[tuple[str, bytes]]:
-    """The name and content of the file, or of each file in it if it is an archive."""
+def _walk(folder: Path, above: frozenset[Path]) -> Iterator[Path]:
+    if (real := folder.resolve()) in above:  # a link back up
+        return
     try:
-        with path.open("rb") as file:
-            yield from _unpack(str(path), file)
+        names = sorted(name for name in os.listdir(folder) if not name.startswith("."))
+    except OSError:
+        yield folder  # reading it reports the cause
+        return
+    for path in map(folder.joinpath, names):
+        if os.path.isdir(path):
+            yield from _walk(path, above | {real})
+        elif os.path.isfile(path) or not os.path.exists(path):  # a pipe would block; a broken link is reported
+            yield path
+
+
+def read_file(path: Path) -> Iterator[Entry]:
+    """The file, or each file in it if it is an archive."""
+    return _unpack(str(path), partial(path.open, "rb"), os.path.getsize(path) if os.path.isfile(path) else 0, 0)
+
+
+def _unpack(name: str, opener: Callable[[], Any], size: int, depth: int) -> Iterator[Entry]:
+    """`size` is 0 where only reading can tell."""
+    if depth > MAX_ARCHIVE_DEPTH:
+        yield Entry(name, problem="archives nested too deeply")
+        return
+    stem, suffix = os.path.splitext(name)
+    stem, suffix = os.path.splitext(stem + _SHORT_FORMS.get(suffix.lower(), suffix.lower()))
+    try:
+        with opener() as file:
+            if suffix == ".tar" or (suffix in _DECOMPRESS and tarfile.is_tarfile(file)):
+                yield from _tar(name, file, depth + 1)
+            elif suffix == ".zip":
+                yield from _zip(name, file, depth + 1)
+            elif suffix in _DECOMPRESS:
+                file.seek(0)
+                yield from _unpack(stem, partial(_DECOMPRESS[suffix], file), 0, depth + 1)
+            elif size > MAX_FILE_BYTES or len(data := file.read((size or MAX_FILE_BYTES) + 1)) > MAX_FILE_BYTES:
+                yield Entry(name, problem=TOO_LARGE)
+            else:
+                yield Entry(name, data)
     except _READ_ERRORS as error:
-        raise ForwardModelError(f"cannot read {path}: {error}") from error
+        yield Entry(name, problem=DAMAGED, detail=str(error))
 
 
-def _unpack(name: str, file: IO[bytes]) -> Iterator[tuple[str, bytes]]:
-    suffix = PurePath(name).suffix.lower()
-    stem = name[: len(name) - len(suffix)]
-    if suffix in _SHORT_FORMS:
-        yield from _unpack(stem + _SHORT_FORMS[suffix], file)
-    elif suffix == ".tar" or (suffix in _DECOMPRESS and tarfile.is_tarfile(file)):
-        file.seek(0)
-        with tarfile.open(fileobj=file) as tar:
-            for member in tar:
-                if member.isfile() and not _hidden(PurePath(member.name)) and (inner := tar.extractfile(member)):
-                    yield from _unpack(f"{name}/{member.name}", inner)
-            # tarfile stops quietly at a bad header; reading on makes the decompressor check its sum.
-            while tar.fileobj.read(2**20):
-                pass
-    elif suffix == ".zip":
-        with zipfile.ZipFile(file) as archive:
-            for entry in archive.infolist():
-                if not entry.is_dir() and not _hidden(PurePath(entry.filename)):
-                    with archive.open(entry) as inner:
-                        yield from _unpack(f"{name}/{entry.filename}", inner)
-    elif suffix in _DECOMPRESS:
-        file.seek(0)
-        with _DECOMPRESS[suffix](file) as inner:
-            yield from _unpack(stem, inner)
-    else:
-        data = file.read(MAX_FILE_BYTES + 1)
-        if len(data) > MAX_FILE_BYTES:
-            raise ForwardModelError(f"{name} is over {MAX_FILE_BYTES >> 20} MiB: split it, or leave it out")
-        yield name, data
+class _StrictHeader(tarfile.TarInfo):
+    """tarfile takes a cut or garbled header for the end of the archive."""
+
+    @classmethod
+    def frombuf(cls, buf: Any, encoding: str, errors: str) -> Any:
+        try:
+            return super().frombuf(buf, encoding, errors)
+        except tarfile.HeaderError as error:
+            if buf == bytes(tarfile.BLOCKSIZE):
+                raise
+            raise tarfile.ReadError(f"the rest of the archive is lost: {error}") from None
+
+
+def _tar(name: str, file: IO[bytes], depth: int) -> Iterator[Entry]:
+    # A flipped bit can decompress into plausible moves, and the checksum comes last. What precedes a cut is sound.
+    file.seek(0)
+    with tarfile.open(fileobj=file) as whole, suppress(EOFError):
+        while whole.fileobj is not file and whole.fileobj.read(2**20):
+            pass
+    file.seek(0)
+    tar: Any
+    with tarfile.open(fileobj=file, tarinfo=_StrictHeader) as tar:
+        while member := tar.next():
+            tar.members.clear()  # or it would remember every header
+            if member.isfile() and not _hidden(PurePath(member.name)):
+                yield from _unpack(f"{name}/{member.name}", partial(tar.extractfile, member), member.size, depth)
+
+
+def _zip(name: str, file: IO[bytes], depth: int) -> Iterator[Entry]:
+    with zipfile.ZipFile(file) as archive:
+        for entry in archive.infolist():
+            if not entry.is_dir() and not _hidden(PurePath(entry.filename)):
+                yield from _unpack(f"{name}/{entry.filename}", partial(archive.open, entry), entry.file_size, depth)

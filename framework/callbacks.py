@@ -37,6 +37,7 @@ class Callbacks:
         self._hooks: dict[str, list[Callable[..., Any]]] = {name: [] for name in HOOKS}
         self._thread = threading.local()
         self.claimed: dict[int, Any] = {}  # by id, what the generator has made, for train and test
+        self.contexts: dict[str, Any] = {}
         for table in tables if isinstance(tables, list | tuple) else [tables]:
             self.add(table)
         if "forward_model_generator" not in self:
@@ -72,7 +73,7 @@ class Callbacks:
 
     def generator(self, partition: str) -> Callable[[], Any]:
         """A function that makes one forward model of the partition."""
-        context = next(iter(self.fire("forward_model_init", partition)), None)
+        context = self.contexts[partition] = next(iter(self.fire("forward_model_init", partition)), None)
         generate = self._hooks["forward_model_generator"][0]
         return lambda: generate(context, partition)
 

@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import shutil
 from collections import Counter, deque
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -13,11 +14,12 @@ import safetensors
 import safetensors.torch
 import torch
 
-from framework.errors import UsageError
+from framework.errors import UsageError, writing
+from framework.options import BEST
 
 FORMAT = "moyo-checkpoint"
 VERSION = 1
-BEST, LAST = "best.safetensors", "last.safetensors"
+LARGE_BYTES = 16 * 2**20
 _SEQUENCES: dict[str, type] = {"tuple": tuple, "set": set}
 _BUILDERS: dict[str, Callable[[list[Any]], Any]] = {
     **_SEQUENCES,
@@ -64,7 +66,9 @@ def _unpack(value: Any, file: Any) -> Any:
         return value
     ((kind, content),) = value.items()
     if kind in ("tensor", "array"):
-        tensor = file.get_tensor(content).clone()  # off the memory map: the file will be replaced
+        tensor = file.get_tensor(content)
+        # Off the memory map, since the file will be replaced; but a replay memory may not fit twice.
+        tensor = tensor if kind == "array" and tensor.nbytes > LARGE_BYTES else tensor.clone()
         return tensor if kind == "tensor" else tensor.numpy()
     if kind == "float":
         return float(content)
@@ -75,15 +79,20 @@ def save(path: Path, parts: Mapping[str, Any]) -> None:
     """Write `parts`. A crash at any moment leaves the old file or the new one, whole."""
     tensors: dict[str, torch.Tensor] = {}
     metadata = {name: json.dumps(pack(part, name, tensors)) for name, part in parts.items()}
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.partial")
+    # A folder, since safetensors makes a temporary file of its own, which a killed run would leave for ever.
+    workshop = path.with_name(f".{path.name}.partial")
+    shutil.rmtree(workshop, ignore_errors=True)
     try:
-        safetensors.torch.save_file(tensors, partial, {**metadata, "format": FORMAT, "version": str(VERSION)})
-        with partial.open("rb+") as file:
-            os.fsync(file.fileno())
-        partial.replace(path)
+        with writing(path, "any earlier file is whole, and a run can --resume", safetensors.SafetensorError):
+            workshop.mkdir(parents=True)
+            partial = workshop / "file"
+            safetensors.torch.save_file(tensors, partial, {**metadata, "format": FORMAT, "version": str(VERSION)})
+            partial.chmod(workshop.stat().st_mode & 0o666)  # as the umask says; safetensors makes it private
+            with partial.open("rb+") as file:
+                os.fsync(file.fileno())
+            partial.replace(path)
     finally:
-        partial.unlink(missing_ok=True)
+        shutil.rmtree(workshop, ignore_errors=True)
 
 
 def load(path: str | Path, *names: str) -> dict[str, Any]:
@@ -100,5 +109,7 @@ def load(path: str | Path, *names: str) -> dict[str, Any]:
             if int(metadata["version"]) > VERSION:
                 raise UsageError(f"{path} has format version {metadata['version']}: upgrade Moyo to read it")
             return {name: _unpack(json.loads(metadata[name]), file) for name in names}
-    except (safetensors.SafetensorError, json.JSONDecodeError, KeyError, OSError) as error:
+    except UsageError:
+        raise
+    except (safetensors.SafetensorError, ValueError, KeyError, TypeError, OSError) as error:
         raise UsageError(f"{path} is damaged, or not a checkpoint of the kind needed: {error}") from error

@@ -10,14 +10,14 @@ from framework import checkpoints
 from framework.agent import EXPORTED, Agent
 from framework.callbacks import Callbacks
 from framework.devices import keep_freed_memory
-from framework.errors import Diverged, UsageError
-from framework.interrupts import Interrupted, Interrupts
+from framework.errors import Diverged, Interrupted, UsageError
+from framework.interrupts import Interrupts
 from framework.metrics import Meter
 from framework.options import Options
 from framework.recorders.best import Best
 from framework.recorders.console import Console, epoch_line, intermediate_line
 from framework.recorders.curves import Curves
-from framework.recorders.folder import existing_run, open_run, release_if_empty
+from framework.recorders.folder import LAST, existing_run, named_folder, open_run, write_options
 from framework.recorders.snapshots import Snapshots
 from framework.sampling.stream import Stream
 from framework.schedule import Schedule
@@ -35,8 +35,7 @@ class Engine:
         self.state = State(agent, opt)
         self.callbacks = Callbacks(tables)
         self.fire = self.callbacks.fire
-        self.interrupts = Interrupts()
-        self.snapshots = Snapshots(self.state)
+        self.interrupts = Interrupts(from_shell=bool(opt.command_line))
         cleanup.callback(agent.bundle.train, agent.training)
         keep_freed_memory()
 
@@ -44,8 +43,7 @@ class Engine:
         state, opt = self.state, self.opt
         train, test, best = self._set_up()
         self.fire("onStart", state)
-        finished = state.epoch and not state.in_epoch and (state.progress >= 1 or best.reached(state))
-        while not finished and not state.stopped:
+        while state.in_epoch or not self._finished(best):
             if not state.in_epoch:
                 state.begin_epoch()
                 self.fire("onStartEpoch", state)
@@ -57,16 +55,21 @@ class Engine:
             self.fire("print", epoch_line(state), state)
             self.fire("onAdditionalTest", state)
             self.fire("onEndEpoch", state)
-            self._yield_to_signals()
-            at_minlr = opt.minlr and max(self.agent.get_lr().values()) <= opt.minlr
-            finished = state.tested and (state.progress >= 1 or at_minlr or best.reached(state))
-        if state.epoch and state.stopped and not state.tested:  # stopped by one of the epoch's last callbacks
+            self._between_batches()
+        if state.epoch and not state.tested:  # stopped by one of the epoch's last callbacks
             self._judge(test, best)
             self.snapshots.save()
+        self.snapshots.catch_up()
         self.fire("onEnd", state)
 
+    def _finished(self, best: Best) -> bool:
+        state, opt = self.state, self.opt
+        at_minlr = opt.minlr and max(self.agent.get_lr().values()) <= opt.minlr
+        return state.stopped or (state.tested and (state.progress >= 1 or at_minlr or best.reached(state)))
+
     def _judge(self, test: Stream, best: Best) -> None:
-        self._test_pass(test)
+        with self.snapshots.testing():
+            self._test_pass(test)
         try:
             best.consider(self.state)
         except UsageError:  # such as a misspelt --loss, which need not cost the epoch
@@ -89,7 +92,7 @@ class Engine:
                 self.fire("onUpdate", state)
                 if opt.intermediate_step and state.t % opt.intermediate_step == 0:
                     self.fire("print_intermediate", intermediate_line(state), state)
-            self._yield_to_signals()
+            self._between_batches()
         self.agent.check_finite(weights=True)
 
     def _test_pass(self, stream: Stream) -> None:
@@ -104,7 +107,7 @@ class Engine:
                 state.meters["test"].add(stream.measure(state.sample), count)
                 state.t += 1
                 self.fire("onForward", state)
-                self._yield_to_signals()
+                self._between_batches()
         self.agent.bundle.train()
         state.tested = True
 
@@ -126,15 +129,25 @@ class Engine:
         best = Best(state, callbacks, test)
         schedule = Schedule()
         schedule.undo(self.agent)
-        parts = {"state": state, "agent": self.agent, "stream": train, "tables": callbacks, "schedule": schedule}
+        parts = {"state": state, "agent": self.agent, "test": test, "stream": train}
+        self.snapshots = Snapshots(state, {**parts, "tables": callbacks, "schedule": schedule})
         if "tune_lr" not in callbacks:
             callbacks.add({"onUpdate": schedule.onUpdate, "tune_lr": schedule.tune_lr})
+        if opt.init_from and not (opt.resume and (named_folder(opt.out) / LAST).exists()):
+            copied = self.agent.load(opt.init_from)
+            fresh = [key for key in self.agent.bundle.trainable if key not in copied]
+            print(f"copied from {opt.init_from}: {', '.join(copied)}; fresh: {', '.join(fresh) or 'none'}")
+        state.out, options = self.cleanup.enter_context(open_run(opt)), opt.portable()
         state.began = time.monotonic()
-        self.snapshots.start(parts)
-        state.out = open_run(opt)
-        self.cleanup.callback(release_if_empty, state.out)
+        if opt.resume:
+            resumed = self.snapshots.resume(state.out)
+            print(
+                f"Resuming {state.out} after {state.step:,} updates." if resumed else f"Starting {state.out}.",
+                flush=True,
+            )
+        write_options(state.out, options)
         self._add_console(test)
-        callbacks.add(self.cleanup.enter_context(closing(Curves(state))))
+        callbacks.add(Curves(state))
         callbacks.add(self.snapshots)
         self.cleanup.enter_context(self.interrupts)
         return train, test, best
@@ -151,11 +164,14 @@ class Engine:
             if name not in self.callbacks:
                 self.callbacks.add({name: Console.write})
 
-    def _yield_to_signals(self) -> None:
+    def _between_batches(self) -> None:
+        if self.state.out is None:  # only testing
+            return
         if self.interrupts.received:
             self.snapshots.save()
-            message = f"interrupted and saved; continue with --resume --out {self.state.out}"
+            message = f"interrupted and saved. To continue:\n{self.opt.how_to_resume(self.state.out)}"
             raise Interrupted(self.interrupts.received, message)
+        self.snapshots.save_if_due()
 
 
 def run_rl(agent: Agent, callbacks: Any, opt: Options | None = None) -> State:

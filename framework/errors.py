@@ -1,7 +1,9 @@
 """Errors that are the user's to fix, and so need a message but no traceback."""
 
 import difflib
-from collections.abc import Iterable
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 
 class UsageError(ValueError):
@@ -10,6 +12,29 @@ class UsageError(ValueError):
 
 class Diverged(FloatingPointError):
     """A loss or a weight is no longer finite."""
+
+
+class Interrupted(KeyboardInterrupt):
+    def __init__(self, number: int, message: str) -> None:
+        super().__init__(message)
+        self.number = number
+
+
+class WriteFailed(OSError):
+    """A full disk, or the like."""
+
+
+@contextmanager
+def writing(what: object, comfort: str, *more_kinds: type[Exception]) -> Iterator[None]:
+    """Name what could not be written, and say what is safe."""
+    kinds: tuple[type[Exception], ...] = (OSError, *more_kinds)
+    try:
+        yield
+    except WriteFailed:
+        raise
+    except kinds as error:
+        cause = os.strerror(error.errno) if isinstance(error, OSError) and error.errno else error
+        raise WriteFailed(f"cannot write {what}: {cause}; {comfort}") from error
 
 
 def suggestion(name: str, known: Iterable[str], prefix: str = "") -> str:

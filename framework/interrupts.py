@@ -1,34 +1,37 @@
-"""Turns Ctrl-C and SIGTERM into a request to save and stop between batches."""
+"""Turns Ctrl-C, SIGTERM and SIGUSR1 into a request to save and stop between batches."""
 
 import signal
 import threading
 from typing import Any, Self
 
-
-class Interrupted(KeyboardInterrupt):
-    def __init__(self, number: int, message: str) -> None:
-        super().__init__(message)
-        self.number = number
+from forward_models.processes import STOP_SIGNALS
+from framework.errors import Interrupted
 
 
 class Interrupts:
-    """`received` is the first signal's number. A second signal interrupts at once."""
+    """`received` is the first signal's number. Only Ctrl-C cuts the save short: schedulers send several signals.
 
-    def __init__(self) -> None:
+    Where the process is a command line's, that ends it, even if it is stuck. In a notebook or the like, it raises.
+    """
+
+    def __init__(self, from_shell: bool) -> None:
         self.received = 0
+        self._from_shell = from_shell
         self._previous: dict[int, Any] = {}
 
     def __enter__(self) -> Self:
         if threading.current_thread() is threading.main_thread():
-            for number in (signal.SIGINT, signal.SIGTERM):
+            for number in STOP_SIGNALS:
                 if signal.getsignal(number) not in (None, signal.SIG_IGN):
                     self._previous[number] = signal.signal(number, self._handle)
         return self
 
     def _handle(self, number: int, _: object) -> None:
-        if self.received:
+        if self.received and number == signal.SIGINT:
             raise Interrupted(number, "interrupted twice: stopped without saving")
-        self.received = number
+        self.received = self.received or number
+        if self._from_shell and signal.SIGINT in self._previous:
+            signal.signal(signal.SIGINT, signal.SIG_DFL)
 
     def __exit__(self, *_: object) -> None:
         for number, handler in self._previous.items():

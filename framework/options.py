@@ -1,6 +1,7 @@
 """The settings that every run has, and `opt`, the flat view of all those in use."""
 
 import json
+import shlex
 from dataclasses import dataclass
 from enum import Enum
 from types import SimpleNamespace
@@ -9,13 +10,28 @@ from typing import Any, Literal
 from framework.errors import suggestion
 from framework.flags import flag
 
+BEST = "best.safetensors"  # what --out stands for where a checkpoint is wanted
 BUDGETS = ("maxepoch", "total_steps", "max_seconds")
+# Never taken from a saved run: they say what one command does, and where.
+PER_COMMAND = ("out", "resume", "skip_training", "config", "progress", "device", "csv", "video", "render")
+# Any other change would make a resumed run another experiment, or be overridden by the saved state.
+FREE_ON_RESUME = (
+    *PER_COMMAND,
+    *(*BUDGETS, "stop_at", "minlr"),
+    *("nGPU", "nthread", "nprocess", "dataset_dir"),
+    *("test_every", "keep_every", "intermediate_step", "checkpoint_seconds"),
+)
+CODE_FLAGS = ("model_name", "feature_type", "env")  # those that may name a module to import
 
 
 class Options(SimpleNamespace):
     """Every setting in use, as an attribute. A callback may change one while the run goes on."""
 
+    __slots__ = ("command_line",)  # that gave these settings, or None; it is not itself a setting
+
     def __getattr__(self, name: str) -> Any:
+        if name == "command_line":
+            return None
         raise AttributeError(f"this run has no option {name!r}{suggestion(name, vars(self))}")
 
     def to_dict(self) -> dict[str, Any]:
@@ -27,6 +43,12 @@ class Options(SimpleNamespace):
     def portable(self) -> dict[str, Any]:
         """`to_dict`, made to mean the same when it is read from another working folder."""
         return self.to_dict()
+
+    def how_to_resume(self, folder: object) -> str:
+        if not self.command_line:
+            return f"run it again with the options resume=True, out={str(folder)!r}"
+        more = [*([] if self.out else ["--out", str(folder)]), *([] if self.resume else ["--resume"])]
+        return shlex.join([*self.command_line, *more])
 
 
 @dataclass
@@ -42,7 +64,7 @@ class RunOptions:
     config: str | None = flag(None, "a TOML file of flags; it beats the recipe, and the command line beats it")
     out: str | None = flag(None, "the run folder; a new one under runs/ by default")
     seed: int = flag(0, "seeds the weights and the batches", ge=0, lt=2**63)
-    resume: bool = flag(False, "continue the run in --out, with its options")
+    resume: bool = flag(False, "continue the run in --out with its options, or start it if it has not begun")
     skip_training: bool = flag(False, "only test the best checkpoint of the run in --out")
     init_from: str | None = flag(None, "a checkpoint whose matching models are the starting weights")
     progress: bool | None = flag(None, "show a progress bar; on by default in a terminal")
@@ -65,6 +87,7 @@ class EpochOptions:
     maximize: bool | None = flag(None, "whether more of --loss is better; only a metric of your own needs it")
     test_every: int = flag(1, "epochs between test passes", gt=0)
     keep_every: int = flag(0, "epochs between kept snapshots; 0 keeps none", ge=0)
+    checkpoint_seconds: float = flag(600.0, "seconds between saves within an epoch; 0 saves only after each", ge=0)
     intermediate_step: int = flag(0, "training batches between log lines; 0 prints none", ge=0)
 
 

@@ -6,12 +6,22 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from framework.metrics import Meter
-from framework.options import Options
+from framework.options import BUDGETS, Options
 
 if TYPE_CHECKING:
     from framework.agent import Agent
 
-_SAVED = ("epoch", "step", "samples", "best", "in_epoch", "epoch_first_step", "epoch_first_sample")
+_SAVED = (
+    "epoch",
+    "step",
+    "samples",
+    "best",
+    "model_saved",
+    "tested",
+    "in_epoch",
+    "epoch_first_step",
+    "epoch_first_sample",
+)
 
 
 @dataclass(repr=False, eq=False)
@@ -73,6 +83,10 @@ class State:
         spent = ((epochs, opt.maxepoch), (self.samples, opt.total_steps), (self.seconds, opt.max_seconds))
         return min(max((used / budget for used, budget in spent if budget), default=0), 1)
 
+    @property
+    def _budget(self) -> list[float | None]:
+        return [getattr(self.opt, name) for name in BUDGETS]
+
     def log(self, name: str, value: Any) -> None:
         """Average `value` into the metrics of the current pass, or of the one that has just ended."""
         self.meters[self.signature].add({name: value})
@@ -91,12 +105,14 @@ class State:
 
     def state_dict(self) -> dict[str, Any]:
         meters = {name: meter.state_dict() for name, meter in self.meters.items()}
-        return {**{name: getattr(self, name) for name in _SAVED}, "seconds": self.seconds, "meters": meters}
+        more = {"seconds": self.seconds, "meters": meters, "stopped_under": self._budget if self.stopped else None}
+        return {name: getattr(self, name) for name in _SAVED} | more
 
     def load_state_dict(self, saved: dict[str, Any]) -> None:
         for name in _SAVED:
             setattr(self, name, saved[name])
         for name, meter in self.meters.items():
             meter.load_state_dict(saved["meters"][name])
+        self.stopped = saved["stopped_under"] == self._budget  # another budget asks a stopped run to go on
         self.t = self.step - self.epoch_first_step
         self.began = time.monotonic() - saved["seconds"]

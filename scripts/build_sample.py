@@ -5,6 +5,9 @@ python scripts/build_sample.py goban/usr/share/goban
 """
 
 import argparse
+import shutil
+import tempfile
+from pathlib import Path
 
 from forward_models.go.index import index_games
 from framework.tasks.go_options import SAMPLE, SAMPLE_DIR
@@ -14,7 +17,10 @@ if __name__ == "__main__":
     parser.add_argument("games", help="the package's usr/share/goban folder")
     parser.add_argument("--out", default=SAMPLE_DIR)
     args = parser.parse_args()
-    report = index_games([args.games], SAMPLE, args.out, size=19, test_fraction=0.1, compress=True)
+    with tempfile.TemporaryDirectory() as folder:  # the list of skipped games is not shipped
+        report = index_games([args.games], SAMPLE, folder, compress=True)
+        for path in Path(folder).glob("*.h5"):
+            shutil.copy(path, args.out)
     print(
         f"{report.train} train and {report.test} test games, {report.duplicates} duplicates",
         *report.reasons(),

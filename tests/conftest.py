@@ -1,3 +1,5 @@
+import signal
+
 import pytest
 import torch
 from hypothesis import settings
@@ -8,6 +10,7 @@ from tests.go_reference import random_game, to_sgf
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=25)
 settings.load_profile("seeded")
 torch.set_num_threads(1)  # the tests' networks are tiny
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell ignores it for a job in the background
 
 
 @pytest.fixture(autouse=True)

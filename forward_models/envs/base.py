@@ -43,12 +43,20 @@ class Environments(ABC):
     mask: np.ndarray | None
 
     @abstractmethod
-    def reset(self, seeds: Sequence[int] | None) -> None:
-        """Start new episodes. Without seeds, each environment goes on with its random stream."""
+    def reset(self, seeds: Sequence[int]) -> None:
+        """Start new episodes. The seeds decide those that follow them too."""
 
     @abstractmethod
     def step(self, actions: np.ndarray, active: np.ndarray | None = None) -> Step:
         """Step all, restarting those that end; or step the `active` ones, and leave restarts to `reset`."""
+
+    @abstractmethod
+    def trails(self) -> Any:
+        """What `retrace` needs in order to get here again."""
+
+    @abstractmethod
+    def retrace(self, trails: Any) -> bool:
+        """Repeat the episodes so far. Whether they had the same rewards; if not, `reset` must follow."""
 
     @abstractmethod
     def render(self) -> Any:

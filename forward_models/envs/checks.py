@@ -81,6 +81,11 @@ def _require(good: np.ndarray, message: str, batch: tuple[int, ...]) -> None:
         raise Fault(message, int(np.argwhere(~good)[0, 0]) if batch else None)
 
 
+def allows(space: Space, mask: np.ndarray, action: Any) -> bool:
+    first = np.cumsum([0, *(category_sizes(space) or [])[:-1]])
+    return bool(mask[first + np.ravel(action) - np.ravel(getattr(space, "start", 0))].all())
+
+
 def legal_mask(space: Space, actions: Any) -> np.ndarray:
     """The mask for what `get_actions` lists: the legal actions or, for a MultiDiscrete, those of each part."""
     parts = [actions] if isinstance(space, spaces.Discrete) else list(actions)

@@ -1,17 +1,14 @@
 """The three places where a pool's environments run: the caller, threads or processes."""
 
-import multiprocessing
-import os
-import signal
-import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor, wait
+from concurrent.futures import ThreadPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
 from typing import Any
 
 import cloudpickle
 
 from forward_models.envs.single import Slot
+from forward_models.processes import process_pool, stop_pool
 from forward_models.protocol import ForwardModelError
 
 CLOSE_SECONDS = 5
@@ -70,28 +67,14 @@ def _in_process(method: str, *arguments: Any) -> Any:
     return getattr(_in_this_process, method)(*arguments)
 
 
-def _follow_parent() -> None:
-    """Signals to the process group are the parent's to handle, and a parent that is killed takes us along."""
-
-    def watch() -> None:
-        if parent := multiprocessing.parent_process():
-            parent.join()
-            os._exit(1)
-
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)
-    threading.Thread(target=watch, daemon=True).start()
-
-
 class InProcesses:
     def __init__(self, make_slot: Callable[[int], Slot], count: int, processes: int) -> None:
         try:
             self._recipe = cloudpickle.dumps(make_slot)
         except Exception as error:
             raise ForwardModelError(f"--nprocess needs a generator and context that can be pickled: {error}") from error
-        context = multiprocessing.get_context("spawn")
         self._numbers = [range(worker, count, processes) for worker in range(processes)]
-        self._workers = [ProcessPoolExecutor(1, context, _follow_parent) for _ in range(processes)]
+        self._workers = [process_pool(1) for _ in range(processes)]
         self._started = False
 
     def call(self, method: str, calls: Calls) -> dict[int, Any]:
@@ -116,6 +99,4 @@ class InProcesses:
         living = [worker for worker in self._workers if worker._processes and not worker._broken]
         wait([worker.submit(_in_process, "close") for worker in living], CLOSE_SECONDS)
         for worker in self._workers:
-            for process in list(worker._processes.values()):  # one may be stuck in a step
-                process.kill()
-            worker.shutdown()
+            stop_pool(worker)

@@ -57,10 +57,22 @@ class Pool(Environments):
             where = f"environment {numbers} of {self.name}, step {self._steps}"
             raise ForwardModelError(f"{where}: the worker process died{hint}") from None
 
-    def reset(self, seeds: Sequence[int] | None) -> None:
-        started = self._call("reset", {number: (seeds[number] if seeds else None,) for number in range(self.count)})
-        self._latest: list[Result] = [started[number] for number in range(self.count)]
+    def reset(self, seeds: Sequence[int]) -> None:
+        self._latest: list[Result] = self._each("reset", [(seed,) for seed in seeds])
         self._look()
+
+    def trails(self) -> Any:
+        return self._each("trail", [()] * self.count)
+
+    def retrace(self, trails: Any) -> bool:
+        self._latest = self._each("retrace", [(trail,) for trail in trails])
+        if retraced := all(result is not None for result in self._latest):
+            self._look()
+        return retraced
+
+    def _each(self, method: str, arguments: Sequence[tuple[Any, ...]]) -> list[Any]:
+        results = self._call(method, dict(enumerate(arguments)))
+        return [results[number] for number in range(self.count)]
 
     def _look(self) -> None:
         self.obs = _stack([result.obs for result in self._latest])

@@ -7,7 +7,9 @@ import gymnasium as gym
 import numpy as np
 
 from forward_models.envs.base import Settings
-from forward_models.envs.checks import Checks, Fault, legal_mask
+from forward_models.envs.checks import Checks, Fault, allows, legal_mask
+from forward_models.envs.trail import Trail
+from forward_models.pool import derive_seed
 from forward_models.protocol import ForwardModel, ForwardModelError
 from forward_models.spaces import category_sizes
 
@@ -81,8 +83,26 @@ class Slot:
         self._get_actions = env.get_wrapper_attr("get_actions") if asks else None
         self._steps = self._episode_steps = 0
 
-    def reset(self, seed: int | None) -> Result:
-        return self._guard(self._idle, seed)
+    def reset(self, seed: int, episode: int = 0) -> Result:
+        self._seed, self._episode = seed, episode
+        return self._guard(self._idle)
+
+    def trail(self) -> dict[str, Any]:
+        return {**self._trail.state_dict(), "seed": self._seed, "episode": self._episode, "steps": self._steps}
+
+    def retrace(self, saved: Mapping[str, Any]) -> Result | None:
+        """The latest result again, or None if the environment has taken another course."""
+        if saved["actions"] is None:
+            return None
+        result, actions = self.reset(saved["seed"], saved["episode"]), saved["actions"]
+        for action in actions.tolist() if isinstance(self.env.action_space, gym.spaces.Discrete) else actions.copy():
+            if result.mask is not None and not allows(self.env.action_space, result.mask, action):
+                return None
+            result = self.step(action, restart=False)
+            if result.terminated or result.truncated:
+                return None
+        self._steps = saved["steps"]
+        return result if self._trail.same_rewards(saved) else None
 
     def step(self, action: Any, restart: bool) -> Result:
         return self._guard(self._step, action, restart)
@@ -103,12 +123,14 @@ class Slot:
             error.add_note(f"in {where}")
             raise
 
-    def _idle(self, seed: int | None) -> Result:
-        obs, mask = self._start(seed)
+    def _idle(self) -> Result:
+        obs, mask = self._start()
         return Result(0.0, False, False, obs, mask, {}, {}, obs, mask)
 
-    def _start(self, seed: int | None) -> tuple[Any, np.ndarray | None]:
-        obs, info = self.env.reset(seed=seed)
+    def _start(self) -> tuple[Any, np.ndarray | None]:
+        # A seed an episode, so that any one can be played again without those before it.
+        self._trail = Trail(derive_seed(self._seed, self._episode) if self._episode else self._seed)
+        obs, info = self.env.reset(seed=self._trail.seed)
         self._episode_steps = 0
         return self._checks.observation(obs), self._mask(info, False, False)
 
@@ -121,6 +143,7 @@ class Slot:
     def _step(self, action: Any, restart: bool) -> Result:
         self._steps += 1
         self._episode_steps += 1
+        self._trail.add(action)
         obs, reward, terminated, truncated, info = self.env.step(action)
         terminated = bool(terminated)
         truncated = not terminated and bool(truncated or self._episode_steps == self._limit)
@@ -128,5 +151,9 @@ class Slot:
         last = checks.observation(obs), self._mask(info, terminated, truncated)
         r, chosen = checks.reward(reward), checks.info(info)
         extras = self.env.extras if isinstance(self.env, PlainEnv) else {}
-        following = self._start(None) if restart and (terminated or truncated) else last
+        self._trail.reward += r
+        following = last
+        if restart and (terminated or truncated):
+            self._episode += 1
+            following = self._start()
         return Result(r, terminated, truncated, *last, chosen, extras, *following)

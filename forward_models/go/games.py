@@ -1,19 +1,24 @@
 """From the bytes of a game file to records that replay."""
 
 import hashlib
+import itertools
+import os
 import re
-from collections.abc import Iterator
-from functools import cache
-from pathlib import PurePath
+from collections.abc import Callable, Iterator
+from functools import cache, partial
 from string import ascii_lowercase
 from typing import Any
 
-import charset_normalizer
+import chardet
 import numpy as np
-import pysgf
 
-from forward_models.go import ranks, rules, sgf
+from forward_models.go import ranks, rules, servers, sgf
+from forward_models.go.sgf import Unusable
 
+MAX_MOVES = 10_000
+# A record has few characters to go by, so the guess is among the encodings that Go programs use.
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-32", "gb18030", "cp932", "cp949", "big5", "cp1252")
+_guess = partial(chardet.detect, include_encodings=_ENCODINGS, no_match_encoding="utf-8", compat_names=False)
 UNSUPPORTED = "not a supported format"
 COLOURS = {"B": rules.BLACK, "W": rules.WHITE}
 SETUP = {"AE": rules.EMPTY, "AB": rules.BLACK, "AW": rules.WHITE}
@@ -28,60 +33,49 @@ DETAILS = {
 }
 
 
-class Unusable(Exception):
-    """A game that is left out; the message is the reason."""
-
-
 def read_games(name: str, data: bytes, size: int, encoding: str | None = None) -> Iterator[dict[str, Any] | Unusable]:
     """A record, or the reason for having none, for each game in a file."""
-    text = data.decode(encoding, "replace") if encoding else str(charset_normalizer.from_bytes(data).best() or "")
-    lines = list(sgf.main_lines(text)) or _other_format(PurePath(name).suffix.lower(), text)
-    if not lines:
-        yield Unusable(UNSUPPORTED)
-    for nodes in lines:
+    text = data.decode(encoding or _guess(data)["encoding"] or "utf-8", "replace")
+    lines, suffix = sgf.main_lines(text), os.path.splitext(name)[1].lower()
+    first = next(lines, None) or (servers.main_line(suffix, text) if suffix in servers.SUFFIXES else None)
+    for nodes in itertools.chain([first or Unusable(UNSUPPORTED)], lines):
         try:
-            yield Unusable("cut short") if nodes is None else _record(nodes, size)
+            yield nodes if isinstance(nodes, Unusable) else _record(nodes, size)
         except Unusable as reason:
             yield reason
 
 
-def _other_format(suffix: str, text: str) -> list[list[sgf.Node] | None]:
-    if suffix not in (".gib", ".ngf"):
-        return []
-    try:
-        root = pysgf.GoGame.from_string(text, ext=suffix[1:]).root
-    except (pysgf.ParseError, ValueError, IndexError):
-        return []
-    return [[{key: list(map(str, values)) for key, values in node.properties.items()} for node in root.nodes_in_tree]]
-
-
 def _record(nodes: list[sgf.Node], size: int) -> dict[str, Any]:
-    def detail(key: str) -> str:
-        return next((sgf.plain_text(node[key][0]) for node in nodes if key in node), "")
+    first = {key: values[0] for node in reversed(nodes) for key, values in node.items()}
 
-    if detail("GM") not in ("", "1"):
+    def detail(key: str) -> str:
+        return sgf.plain_text(first.get(key, ""))
+
+    if detail("GM").isdecimal() and detail("GM").lstrip("0") != "1":
         raise Unusable("not a game of Go")
-    if set((detail("SZ") or "19").replace(" ", "").split(":")) != {str(size)}:
-        raise Unusable("another board size")
+    if set(re.findall(r"[1-9]\d*", detail("SZ")) or ["19"]) != {str(size)}:
+        raise Unusable("another board size", detail("SZ")[:20] or "19")
     setup, moves = _stones(nodes, size)
-    if all(point == size * size for point, _ in moves):
-        raise Unusable("no moves")
-    if len(setup) + len(moves) >= rules.NEVER:
-        raise Unusable("too many moves")
+    if len(moves) > MAX_MOVES:
+        raise Unusable("too long")
     stones = np.zeros((len(setup) + len(moves), 3), np.int16)
-    stones[:, : rules.TAKEN_BY] = setup + moves
-    if rules.replay(stones, len(setup), size) != rules.NOWHERE:
-        raise Unusable("move on an occupied point")
+    stones[:, : rules.TAKEN_BY] = np.fromiter(itertools.chain(*setup, *moves), np.int16).reshape(-1, 2)
+    if (row := rules.replay(stones, len(setup), size)) != rules.NOWHERE:
+        raise Unusable("move on an occupied point", f"move {row - len(setup) + 1}")
     details = {name: detail(key) for name, key in DETAILS.items()}
     dans = {f"{side}_dan": np.int8(ranks.dan(details[f"{side}_rank"])) for side in ("black", "white")}
     return {"stones": stones, "setup": np.int16(len(setup)), **dans, **details}
 
 
 def _stones(nodes: list[sgf.Node], size: int) -> tuple[list[tuple[int, int]], list[tuple[int, int]]]:
+    if sum(len(node.get(key, ())) for node in nodes for key in SETUP) > MAX_MOVES:
+        raise Unusable("too long")
     setup: dict[int, int] = {}
     moves: list[tuple[int, int]] = []
     for node in nodes:
-        if not SETUP.keys().isdisjoint(node):
+        if sgf.RUN in node:
+            moves += map(_move_reader(size), node[sgf.RUN])
+        elif not SETUP.keys().isdisjoint(node):
             changes = {
                 point: colour
                 for key, colour in SETUP.items()
@@ -100,6 +94,11 @@ def _stones(nodes: list[sgf.Node], size: int) -> tuple[list[tuple[int, int]], li
 
 
 @cache
+def _move_reader(size: int) -> Callable[[str], tuple[int, int]]:
+    return cache(lambda text: (_point(text[2:-1], size), COLOURS[text[0]]))
+
+
+@cache
 def _points(size: int) -> dict[str, int]:
     letters = ascii_lowercase[:size]
     points = {x + y: row * size + column for row, y in enumerate(letters) for column, x in enumerate(letters)}
@@ -111,7 +110,8 @@ def _point(value: str, size: int) -> int:
     if value not in points:
         value = re.sub(r"[\s\\]", "", value).lower()
         if value not in points:
-            raise Unusable("point off the board" if re.fullmatch("[a-z]{2}", value) else "unreadable coordinate")
+            reason = "point off the board" if re.fullmatch("[a-z]{2}", value) else "unreadable coordinate"
+            raise Unusable(reason, value[:20])
     return points[value]
 
 

@@ -1,26 +1,42 @@
-"""Builds a train and a test data set from game files."""
+"""Builds a train and a test data set from game files, or adds to them."""
 
+import json
+import os
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from filelock import FileLock, Timeout
 from tqdm import tqdm
 
-from forward_models.go.games import Unusable, fingerprint, read_games
+from forward_models.go import torchnet
+from forward_models.go.games import fingerprint
+from forward_models.go.model import board_size
 from forward_models.go.ranks import garbled
-from forward_models.indexed import DatasetWriter
+from forward_models.go.reading import Game, Reader, Skipped
+from forward_models.go.selection import Filters
+from forward_models.indexed import IndexedDataset
 from forward_models.protocol import ForwardModelError
-from forward_models.sources import list_files, read_file
+from forward_models.sources import Entry, list_files, read_file
+from forward_models.writer import DatasetWriter
+
+SIZE, TEST_FRACTION = 19, 0.1
+BLOCK = 4096  # games read at a time from the old data set
+SKIPPED_SUFFIX = "_skipped.jsonl"
 
 
 @dataclass
 class Report:
+    """The first four describe the data set, and the rest this import."""
+
     games: int = 0
     train: int = 0
     test: int = 0
     moves: int = 0
+    added: int = 0
     duplicates: int = 0
     skipped: Counter[str] = field(default_factory=Counter)
     garbled: int = 0  # games read with a rank that may be in another encoding
@@ -31,58 +47,119 @@ class Report:
 
 
 def index_games(
-    sources: Iterable[str | Path],
+    sources: Sequence[str | Path],
     name: str,
     folder: str | Path,
     *,
-    size: int,
-    test_fraction: float,
+    size: int | None = None,
+    test_fraction: float | None = None,
+    filters: Filters | None = None,
+    replace: bool = False,
+    processes: int = 0,
     progress: bool | None = False,
     compress: bool = False,
     encoding: str | None = None,
 ) -> Report:
-    """Write `name`_train.h5 and `name`_test.h5. On any error, earlier files of that name stay as they were."""
-    files = [path for path in list_files(sources) if path.suffix != ".h5"]  # our own output may lie among them
-    report, seen, attrs = Report(), set(), {"board_size": size}
-    with (
-        DatasetWriter(f"{name}_train", folder, attrs, compress) as train,
-        DatasetWriter(f"{name}_test", folder, attrs, compress) as test,
-    ):
-        for record in _records(files, size, encoding, report, progress):
-            digest = fingerprint(record, size)
-            if digest in seen:
+    """Write `name`_train.h5 and `name`_test.h5, with the games that they held unless `replace`.
+
+    The old files stay as they were until both new ones are complete.
+    """
+    folder, report, seen = Path(folder), Report(), set[bytes]()
+    total = sum(map(_bytes_in, _files(sources)))
+    folder.mkdir(parents=True, exist_ok=True)
+    names = {partition: f"{name}_{partition}" for partition in ("train", "test")}
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(FileLock(folder / f".{name}.lock", timeout=0))
+        except Timeout:
+            raise ForwardModelError(f"another `moyo index` is writing {name} in {folder}") from None
+        adding = not replace and any((folder / f"{each}.h5").exists() for each in names.values())
+        if adding:
+            with closing(IndexedDataset(list(names.values()), folder)) as old:
+                size = _kept(old, "board_size", board_size(old), size)
+                test_fraction = _kept(old, "test_fraction", old.attribute("test_fraction"), test_fraction)
+                report.moves = _recall(old, seen)
+        size, test_fraction = size or SIZE, TEST_FRACTION if test_fraction is None else test_fraction
+        attrs = {"board_size": size, "test_fraction": test_fraction}
+        writers = {
+            partition: stack.enter_context(DatasetWriter(each, folder, attrs, compress, adding))
+            for partition, each in names.items()
+        }
+        disable = None if progress is None else not progress
+        bar = stack.enter_context(tqdm(total=total, desc="indexing", unit="B", unit_scale=True, disable=disable))
+        games = Reader(size, encoding, filters or Filters()).in_processes(_entries(sources, bar), processes)
+        listing = folder / f"{name}{SKIPPED_SUFFIX}"
+        for game in stack.enter_context(closing(_usable(games, report, listing))):
+            if game.digest in seen:
                 report.duplicates += 1
                 continue
-            seen.add(digest)
-            (test if int.from_bytes(digest[:8]) < test_fraction * 2**64 else train).append(record)
-            report.moves += len(record["stones"]) - int(record["setup"])
-        if not seen:
+            seen.add(game.digest)
+            by_hash = "test" if int.from_bytes(game.digest[:8]) < test_fraction * 2**64 else "train"
+            writers[game.partition or by_hash].append(game.record)
+            report.added += 1
+            report.moves += len(game.record["stones"]) - int(game.record["setup"])
+            if report.added % 1000 == 0:  # one archive may be the whole job, so the count moves while the bar cannot
+                bar.set_postfix_str(f"{report.added:,} games")
+        if not (report.added or report.duplicates):
             found = "; ".join(report.reasons()) or "no files found"
             raise ForwardModelError(f"no usable game at --board_size {size}: {found}")
-    report.games, report.train, report.test = len(seen), train.count, test.count
+        for writer in writers.values():
+            writer.finish()
+    report.games, report.train, report.test = len(seen), writers["train"].count, writers["test"].count
     return report
 
 
-def _records(
-    files: list[Path], size: int, encoding: str | None, report: Report, progress: bool | None
-) -> Iterator[dict[str, Any]]:
-    total = sum(path.stat().st_size for path in files)
-    disable = None if progress is None else not progress
-    with tqdm(total=total, desc="indexing", unit="B", unit_scale=True, miniters=0, disable=disable) as bar:
-        read = 0
-        for path in files:
-            for name, data in read_file(path):
-                for game in read_games(name, data, size, encoding):
-                    if isinstance(game, Unusable):
-                        report.skipped[str(game)] += 1
-                        report.examples.setdefault(str(game), name)
-                    else:
-                        read += 1
-                        if garbled(game["black_rank"]) or garbled(game["white_rank"]):
-                            report.garbled += 1
-                            report.examples.setdefault("garbled", name)
-                        yield game
-                # One archive may be the whole job, so the count moves even while the bar cannot.
-                bar.set_postfix_str(f"{read:,} games", refresh=False)
-                bar.update(0)
-            bar.update(path.stat().st_size)
+def _kept(old: IndexedDataset, name: str, stored: float | None, given: float | None) -> Any:
+    if None not in (stored, given) and stored != given:
+        raise ForwardModelError(f"{old} have --{name} {stored}, not {given}: add with that, or pass --replace")
+    return given if stored is None else stored
+
+
+def _recall(old: IndexedDataset, seen: set[bytes]) -> int:
+    """Note the games of a data set, and count their moves."""
+    size, moves = board_size(old), 0
+    for start in range(0, len(old), BLOCK):
+        for stones, setup in zip(*(old.column(key, start, start + BLOCK) for key in ("stones", "setup")), strict=True):
+            seen.add(fingerprint({"stones": stones, "setup": setup}, size))
+            moves += len(stones) - int(setup)
+    return moves
+
+
+def _files(sources: Sequence[str | Path]) -> Iterator[Path]:
+    """A torchnet pair appears once, as its index. Our own output may lie among the sources."""
+    indices: set[Path] = set()
+    for path in list_files(sources):
+        if path.suffix.lower() == ".bin" and torchnet.partner(path).exists():
+            path = torchnet.partner(path)
+        if path not in indices and not path.name.endswith((".h5", SKIPPED_SUFFIX)):
+            if path.suffix.lower() == ".idx":
+                indices.add(path)
+            yield path
+
+
+def _bytes_in(path: Path) -> int:
+    path = torchnet.partner(path) if path.suffix.lower() == ".idx" else path
+    return os.path.getsize(path) if os.path.isfile(path) else 0
+
+
+def _entries(sources: Sequence[str | Path], bar: tqdm) -> Iterator[Entry]:
+    for path in _files(sources):
+        yield from torchnet.read_pair(path) if path.suffix.lower() == ".idx" else read_file(path)
+        bar.update(_bytes_in(path))
+
+
+def _usable(games: Generator[Game | Skipped, None, None], report: Report, listing: Path) -> Generator[Game, None, None]:
+    """Count and list the others."""
+    with closing(games), listing.open("w", encoding="utf-8", errors="backslashreplace") as file:
+        for game in games:
+            if isinstance(game, Skipped):
+                report.skipped[game.reason] += 1
+                report.examples.setdefault(game.reason, f"{game.file}: {game.detail}" if game.detail else game.file)
+                file.write(json.dumps(game._asdict(), ensure_ascii=False) + "\n")
+                continue
+            if garbled(game.record["black_rank"]) or garbled(game.record["white_rank"]):
+                report.garbled += 1
+                report.examples.setdefault("garbled", game.file)
+            yield game
+    if not report.skipped:
+        listing.unlink()

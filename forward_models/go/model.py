@@ -46,7 +46,7 @@ class FMGo:
     """Positions and their next moves: `s`, `a`, `xy`, `ply` and `sgf_idx`. A pass shows each position once."""
 
     def __init__(self, dataset: IndexedDataset, partition: str, opt: Settings) -> None:
-        self._dataset, self._size = dataset, board_size(dataset)
+        self.dataset, self._size = dataset, board_size(dataset)
         self._nstep, self._with_passes = opt.nstep, opt.with_passes
         self._symmetries = 8 if opt.data_augmentation and partition == "train" else 1
         self._features = Features(opt.feature_type, opt.userank, self._size)
@@ -69,9 +69,9 @@ class FMGo:
     def _check(self, stones: np.ndarray, setup: np.ndarray) -> None:
         """Kernels do not check their indices."""
         points = stones[:, rules.POINT]
-        on_board = points.min() >= 0 and points.max() <= self._size**2
+        on_board = points.min(initial=0) >= 0 and points.max(initial=0) <= self._size**2
         if not on_board or setup.min() < 0 or (np.abs(stones[:, rules.COLOUR]) != rules.BLACK).any():
-            raise ForwardModelError(f"{self._dataset} is damaged: it has stones that are not on the board")
+            raise ForwardModelError(f"{self.dataset} is damaged: it has stones that are not on the board")
 
     def _plies(self, game: int, stones: np.ndarray) -> np.ndarray:
         return rules.sample_plies(stones[self._setup[game] :], self._nstep, self._with_passes, self._size)
@@ -79,7 +79,7 @@ class FMGo:
     def _load(self, games: np.ndarray) -> _Window:
         tables = []
         for run in np.split(games, np.flatnonzero(np.diff(games) > 1) + 1):
-            tables += self._dataset.column("stones", run[0], run[-1] + 1)
+            tables += self.dataset.column("stones", run[0], run[-1] + 1)
         plies = [self._plies(game, stones) for game, stones in zip(games, tables, strict=True)]
         return _Window(games, np.concatenate(tables), _starts(tables), np.concatenate(plies), _starts(plies))
 

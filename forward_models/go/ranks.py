@@ -2,29 +2,40 @@
 
 import re
 import unicodedata
+from functools import lru_cache
 
+STRONGEST_AMATEUR = 9
 _NUMERALS = str.maketrans("初一二三四五六七八九초", "11234567891")
 _PROFESSIONAL = re.compile(
-    r"\d\s*p\b|\bp\s*\d|\bpro|职业|職業|プロ|프로|名人|本因坊|棋[聖圣]|十段|天元|王座|碁聖"
-    r"|meijin|honinbo|kisei|judan|tengen|\boza\b|gosei|mingren|tianyuan|guksu"
+    r"[\d段단]\s?p\b|\d\s?dp\b|\bp\s?\d|\bpro(?!v)|职业|職業|プロ|프로|名人|本因坊|棋[聖圣]|十段|天元|王座|碁聖|国手|國手|명인|국수|기성"
+    r"|meijin|honinbo|kisei|judan|tengen|\boza\b|gosei|mingren|tianyuan|guksu|myeongin|qisheng"
 )
-_GRADE = re.compile(r"(\d+)(?:st|nd|rd|th)?[\s-]*(?:(d|段|단)|k|级|級|급)")
+_GRADE = re.compile(r"(?<!\d)(\d{1,2})(?:st|nd|rd|th)?[\s-]*(?:(d|段|단)|k|级|級|급)")
+_AMATEUR = re.compile(r"\bama|アマ|业余|業餘|아마")
+_LONGEST = 100  # characters that are looked at
+
+
+def _normalized(rank: str) -> str:
+    return unicodedata.normalize("NFKC", rank[:_LONGEST]).lower().split("&")[0].translate(_NUMERALS)
+
+
+@lru_cache(4096)
+def strength(rank: str) -> int | None:
+    """1 kyu is 0 and 1 dan is 1; 1p is 10, as is a bare title. None if unknown. A team counts as its first player."""
+    text = _normalized(rank)
+    if _PROFESSIONAL.search(text) and not _AMATEUR.search(text):
+        digit = re.search("[1-9]", text)
+        return STRONGEST_AMATEUR + (int(digit[0]) if digit else 1)
+    if grade := _GRADE.search(text):
+        return min(int(grade[1]), STRONGEST_AMATEUR) if grade[2] else 1 - int(grade[1])
+    return None
+
+
+def dan(rank: str) -> int:
+    """1 to 9. Kyu and unknown ranks count as 1, and professionals as 9."""
+    return min(max(strength(rank) or 1, 1), STRONGEST_AMATEUR)
 
 
 def garbled(rank: str) -> bool:
     """Whether it looks like a rank that was read in the wrong encoding."""
-    text = _normalized(rank)
-    return not (text.isascii() or _PROFESSIONAL.search(text) or _GRADE.search(text))
-
-
-def _normalized(rank: str) -> str:
-    return unicodedata.normalize("NFKC", rank).lower().split("&")[0].translate(_NUMERALS)
-
-
-def dan(rank: str) -> int:
-    """1 to 9. Kyu and unknown ranks count as 1, professionals as 9, and a team as its first player."""
-    text = _normalized(rank)
-    if _PROFESSIONAL.search(text):
-        return 9
-    grade = _GRADE.search(text)
-    return min(max(int(grade[1]), 1), 9) if grade and grade[2] else 1
+    return not rank.isascii() and strength(rank) is None

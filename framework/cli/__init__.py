@@ -8,7 +8,7 @@ import signal
 import sys
 from collections.abc import Iterator, Sequence
 
-from framework.errors import Diverged, UsageError, suggestion
+from framework.errors import Diverged, UsageError, WriteFailed, suggestion
 
 COMMANDS = {
     "train": "train an agent",
@@ -36,7 +36,7 @@ def _output_to_stderr() -> Iterator[None]:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Run a command and return its exit status: 2 for a mistake, 1 for a run that diverged."""
+    """Run a command and return its exit status: 2 for a mistake, 1 for a run that diverged or could not write."""
     name, *words = list(sys.argv[1:] if argv is None else argv) or ["--help"]
     if name in ("-h", "--help"):
         print(USAGE)
@@ -51,14 +51,17 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt as error:
         print(f"moyo: {str(error) or 'interrupted'}", file=sys.stderr)
         return 128 + getattr(error, "number", signal.SIGINT)
-    except (ValueError, Diverged) as error:
+    except (Diverged, WriteFailed, UsageError) as error:
+        print(f"moyo: error: {error}", file=sys.stderr)
+        return 2 if isinstance(error, UsageError) else 1
+    except ValueError as error:
         from bundles import BundleError  # only now: it brings in torch
         from forward_models import ForwardModelError
 
-        if not isinstance(error, UsageError | BundleError | ForwardModelError | Diverged):
+        if not isinstance(error, BundleError | ForwardModelError):
             raise
         print(f"moyo: error: {error}", file=sys.stderr)
-        return 1 if isinstance(error, Diverged) else 2
+        return 2
     if as_json:
         print(json.dumps(result))
     return 0

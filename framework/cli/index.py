@@ -5,7 +5,8 @@ import shlex
 from pathlib import Path
 from typing import Any
 
-from framework.errors import UsageError
+from forward_models.processes import usable_cores
+from framework.errors import UsageError, writing
 from framework.flags import Parser, flag, flags_of
 
 
@@ -15,16 +16,21 @@ class IndexOptions:
 
     datasource: str | None = flag(None, "its name; the files are NAME_train.h5 and NAME_test.h5 (required)")
     dataset_dir: str = flag("./dataset", "the folder to write to")
-    test_fraction: float = flag(0.1, "the share of games held out for testing", ge=0, le=1)
-    board_size: int = flag(19, "games on other boards are skipped", ge=5, le=19)
+    replace: bool = flag(False, "start afresh; by default the games are added to those that it has")
+    test_fraction: float | None = flag(None, "the share held out for testing; the data set's, or 0.1", ge=0, le=1)
+    board_size: int | None = flag(None, "games on other boards are skipped; the data set's, or 19", ge=5, le=19)
+    min_rank: str | None = flag(None, "keep games in which both players have this rank or more, such as 3k, 5d or 1p")
+    min_moves: int = flag(1, "keep games of this many moves or more", ge=0)
+    max_handicap: int | None = flag(None, "keep games with at most this many handicap stones", ge=0)
     encoding: str | None = flag(None, "of all the files, such as utf-8 or gbk; detected for each by default")
+    nprocess: int | None = flag(None, "reading processes; one a core by default", ge=0)
     progress: bool | None = flag(None, "show a progress bar; on by default in a terminal")
 
 
 def run(argv: list[str]) -> dict[str, Any]:
     parser = Parser(flags_of([IndexOptions]), prog="moyo index", description="Turn game records into a data set.")
     parser.add_argument(
-        "sources", nargs="+", metavar="SOURCE", help="SGF, GIB or NGF files, folders, tar or zip archives"
+        "sources", nargs="+", metavar="SOURCE", help="SGF, GIB or NGF files, folders, archives, or torchnet .idx files"
     )
     given = parser.parse(argv)
     sources, opt = given.pop("sources"), IndexOptions(**given)
@@ -34,33 +40,49 @@ def run(argv: list[str]) -> dict[str, Any]:
         b" ".decode(opt.encoding or "ascii", "replace")
     except LookupError as error:
         raise UsageError(f"--encoding: {error}") from None
-    from forward_models.go.index import index_games  # numba is slow to import
+    from forward_models.go.index import SKIPPED_SUFFIX, index_games  # numba is slow to import
 
     folder = Path(opt.dataset_dir).expanduser()
-    paths = {partition: folder / f"{opt.datasource}_{partition}.h5" for partition in ("train", "test")}
-    verb = "Replaced" if paths["train"].exists() else "Wrote"
-    try:
+    with writing(f"the data set in {folder}", "any earlier one is as it was"):
         report = index_games(
             sources,
             opt.datasource,
             folder,
             size=opt.board_size,
             test_fraction=opt.test_fraction,
+            filters=_filters(opt),
+            replace=opt.replace,
+            processes=usable_cores() if opt.nprocess is None else opt.nprocess,
             progress=opt.progress,
             encoding=opt.encoding,
         )
-    except OSError as error:
-        raise UsageError(f"cannot write the data set to {folder}: {error}") from error
-    print(f"Kept {report.games:,} games with {report.moves:,} moves; left out {report.duplicates:,} duplicates.")
+    stem = folder / opt.datasource
+    print(f"Added {report.added:,} games, and left out {report.duplicates:,} duplicates.")
+    if report.games > report.added:
+        print(f"  {report.games - report.added:,} were there before, and stay; --replace starts afresh")
     for reason in report.reasons():
-        print(f"  {reason}")
+        print(f"  {reason}".encode(errors="backslashreplace").decode())  # a file's name need not be valid text
+    if report.skipped:
+        print(f"  {stem}{SKIPPED_SUFFIX} lists each")
     if report.garbled:
         first = report.examples["garbled"]
-        print(f"  {report.garbled} have an unreadable rank, counted as 1d (first: {first}); --encoding may mend that")
-    print(f"{verb} {paths['train']} ({report.train:,} games) and {paths['test']} ({report.test:,}).")
+        print(f"  {report.garbled} have an unreadable rank, counted as 1d (first: {first!r}); --encoding may mend that")
+    print(f"{stem}_train.h5 has {report.train:,} games and {stem}_test.h5 {report.test:,}: {report.moves:,} moves.")
     if report.train and report.test:
         place = ["--dataset_dir", str(folder)] if "dataset_dir" in given else []
         print(f"Next, try: {shlex.join(['moyo', 'train', '--datasource', opt.datasource, *place])}")
     else:
-        print("Training needs games in both files: index more, or change --test_fraction.")
+        print("Training needs games in both files: index more, or --replace them with another --test_fraction.")
     return {name: value for name, value in vars(report).items() if name not in ("garbled", "examples")}
+
+
+def _filters(opt: IndexOptions) -> Any:
+    from forward_models.go.ranks import strength
+    from forward_models.go.selection import Filters
+
+    least = None
+    if opt.min_rank is not None:
+        least = strength(f"{opt.min_rank}d" if opt.min_rank.isdecimal() else opt.min_rank)
+        if least is None:
+            raise UsageError(f"--min_rank {opt.min_rank!r} is not a rank such as 3k, 5d or 1p")
+    return Filters(least, opt.min_moves, opt.max_handicap)

@@ -4,10 +4,14 @@ import shlex
 import shutil
 import sys
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from framework.flags import flag_name
+from framework.options import CODE_FLAGS
 from framework.tasks.parsing import parse_options
+
+if TYPE_CHECKING:
+    from framework.state import State
 
 # The bare command is a first look, and should be over soon even on a slow machine.
 DEMO_FLAGS = {"actor", "sampling", "optim", "out", "seed", "progress", "nthread", "device"}
@@ -16,23 +20,30 @@ DEMO_SECONDS = 160.0
 
 def run(argv: list[str]) -> dict[str, Any]:
     opt = parse_options(argv)
+    opt.command_line = [*_moyo(), "train", *argv]
     given = {flag_name(word) for word in argv if word.startswith("--")}
-    if opt.optim == "supervised" and given <= DEMO_FLAGS:
-        opt.max_seconds = DEMO_SECONDS
+    bare = opt.optim == "supervised" and given <= DEMO_FLAGS and not opt.skip_training
     from framework.recorders.curves import finite  # these bring in torch, which --help must not wait for
     from framework.tasks import jobs
 
-    state = jobs.train(opt)
+    state = jobs.train(opt, {"onEndEpoch": _keep_short if bare else None})
     if opt.skip_training:
         return finite(state.test_errs)
     if opt.max_seconds and state.seconds >= opt.max_seconds:
         print(f"Stopped at the time limit of {opt.max_seconds:g} s.")
     if state.saved_filename:
-        code = [f"--{name}={value}" for name in jobs.CODE_FLAGS if ":" in (value := vars(opt).get(name) or "")]
+        code = [f"--{name}={value}" for name in CODE_FLAGS if ":" in (value := vars(opt).get(name) or "")]
         print(f"Best checkpoint: {state.saved_filename}")
         print(f"Next, try: {shlex.join([*_moyo(), 'evaluate', state.saved_filename, *code])}")
     summary = {"epoch": state.epoch, "step": state.step, "samples": state.samples, "test": finite(state.test_errs)}
     return {"out": str(state.out), "checkpoint": state.saved_filename, **summary}
+
+
+def _keep_short(state: "State") -> None:
+    """Only where it is needed, since a run under a time limit does not repeat exactly."""
+    if not state.opt.max_seconds and state.progress < 1 and state.seconds > DEMO_SECONDS * state.progress:
+        print(f"At this machine's pace the run would be long, so it will end at {DEMO_SECONDS:g} s.")
+        state.opt.max_seconds = DEMO_SECONDS
 
 
 def _moyo() -> list[str]:

@@ -5,9 +5,9 @@ import re
 from collections.abc import Collection
 
 from framework.callbacks import Callbacks
-from framework.checkpoints import BEST, LAST
 from framework.errors import UsageError, suggestion
-from framework.recorders.folder import METRICS, OPTIONS
+from framework.options import BEST
+from framework.recorders.folder import LAST, METRICS, OPTIONS
 from framework.sampling.stream import Stream
 from framework.state import State
 

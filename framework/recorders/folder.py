@@ -1,27 +1,42 @@
-"""The run folder and its options.json."""
+"""The run folder, its lock and its options.json."""
 
 import importlib.metadata
 import itertools
 import json
+import os
 import platform
 import time
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-from framework.errors import UsageError
-from framework.options import Options
+from filelock import FileLock, Timeout
 
-OPTIONS, METRICS = "options.json", "metrics.jsonl"
+from framework.errors import UsageError, writing
+from framework.options import BEST, FREE_ON_RESUME, Options
+
+OPTIONS, METRICS, LOCK = "options.json", "metrics.jsonl", ".lock"
+LAST = "last.safetensors"
 LIBRARIES = {"moyo-rl", "torch", "torchdata", "numpy", "numba", "h5py", "gymnasium", "safetensors"}
+RESUMABLE = "the earlier checkpoints are whole, so make room and --resume"
+
+
+def named_folder(out: str | None) -> Path:
+    if not out:
+        raise UsageError("--resume and --skip_training need --out, the folder of the run")
+    return Path(out).expanduser()
 
 
 def existing_run(out: str | None) -> Path:
-    if not out:
-        raise UsageError("--resume and --skip_training need --out, the folder of the run")
-    folder = Path(out).expanduser()
+    folder = named_folder(out)
     if not (folder / OPTIONS).is_file():
         raise UsageError(f"--out {folder} holds no run: it has no {OPTIONS}")
     return folder
+
+
+def has_begun(folder: Path) -> bool:
+    return (folder / OPTIONS).exists() or _has_results(folder)
 
 
 def read_options(folder: Path) -> dict[str, Any]:
@@ -33,50 +48,73 @@ def read_options(folder: Path) -> dict[str, Any]:
     return saved
 
 
-def open_run(opt: Options) -> Path:
-    """Make the run's folder, or find it for `--resume`, and record the options there."""
-    folder = existing_run(opt.out) if opt.resume else _claim(opt.out)
+def write_options(folder: Path, options: Mapping[str, Any]) -> None:
     found = [package for name in sorted(LIBRARIES) for package in importlib.metadata.distributions(name=name)]
     versions = {"python": platform.python_version(), **{package.name: package.version for package in found}}
-    replace_text(folder / OPTIONS, json.dumps({**opt.portable(), "versions": versions}, indent=2) + "\n")
-    return folder
+    replace_text(folder / OPTIONS, json.dumps({**options, "versions": versions}, indent=2) + "\n")
+
+
+def refuse_changes(given: Mapping[str, Any], saved: Mapping[str, Any], folder: Path) -> None:
+    # Until there is a best checkpoint, a misspelt --loss can be corrected.
+    free = (*FREE_ON_RESUME, *(() if (folder / BEST).exists() else ("loss", "maximize")))
+    for name, value in given.items():
+        if name not in free and saved.get(name, value) != value:
+            raise UsageError(
+                f"--resume keeps the run's --{name} {saved[name]}; to change it, start a new run with --init_from"
+            )
+
+
+@contextmanager
+def open_run(opt: Options) -> Iterator[Path]:
+    """Make the run's folder, or find it for `--resume`, and keep other runs out of it."""
+    with ExitStack() as stack:
+        for folder in [named_folder(opt.out)] if opt.out or opt.resume else _new_names():
+            locked = _lock(folder, stack)
+            if locked and (opt.resume or not has_begun(folder)):
+                break
+            stack.close()
+        else:
+            if not locked:
+                raise UsageError(f"--out {folder} is in use by another run")
+            raise UsageError(f"--out {folder} already holds a run: continue it with --resume, or name a new folder")
+        if has_begun(folder):
+            refuse_changes(opt.portable(), read_options(existing_run(opt.out)), folder)
+        try:
+            yield folder
+        finally:
+            if not _has_results(folder):  # there is nothing to resume, so the name may be used again
+                (folder / OPTIONS).unlink(missing_ok=True)
+
+
+def _new_names() -> Iterator[Path]:
+    stamp = time.strftime("%Y%m%d-%H%M%S")
+    return (Path("runs", f"{stamp}-{number}" if number > 1 else stamp) for number in itertools.count(1))
+
+
+def _lock(folder: Path, stack: ExitStack) -> bool:
+    """The system drops the lock when its process dies."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        stack.enter_context(FileLock(folder / LOCK, timeout=0))
+    except Timeout:
+        return False
+    except OSError as error:
+        raise UsageError(f"cannot make the run folder {folder}: {error.strerror}") from error
+    return True
 
 
 def _has_results(folder: Path) -> bool:
     return (folder / METRICS).exists() or any(folder.glob("*.safetensors"))
 
 
-def release_if_empty(folder: Path) -> None:
-    """A run that failed before its first save leaves nothing to resume, so its name may be used again."""
-    if not _has_results(folder):
-        (folder / OPTIONS).unlink(missing_ok=True)
+def write_text(path: Path, text: str, mode: str) -> None:
+    with writing(path, RESUMABLE), path.open(mode, encoding="utf-8") as file:
+        file.write(text)
+        file.flush()
+        os.fsync(file.fileno())
 
 
 def replace_text(path: Path, text: str) -> None:
     partial = path.with_name(f".{path.name}.partial")
-    partial.write_text(text, encoding="utf-8")
+    write_text(partial, text, "w")
     partial.replace(path)
-
-
-def _claim(out: str | None) -> Path:
-    if out:
-        folder = Path(out).expanduser()
-        if not _try_claim(folder):
-            raise UsageError(f"--out {folder} already holds a run: continue it with --resume, or name a new folder")
-        return folder
-    stamp = time.strftime("%Y%m%d-%H%M%S")
-    folders = (Path("runs", f"{stamp}-{number}" if number > 1 else stamp) for number in itertools.count(1))
-    return next(filter(_try_claim, folders))
-
-
-def _try_claim(folder: Path) -> bool:
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        if _has_results(folder):
-            return False
-        (folder / OPTIONS).touch(exist_ok=False)  # atomic, so two runs that start together cannot share a folder
-    except OSError as error:
-        if isinstance(error, FileExistsError) and folder.is_dir():
-            return False
-        raise UsageError(f"cannot make the run folder {folder}: {error.strerror}") from error
-    return True

@@ -1,55 +1,133 @@
-"""last.safetensors, from which a run resumes, and the other ways in which a run starts from a checkpoint."""
+"""last.safetensors, from which a run resumes."""
 
-from collections.abc import Mapping
+import random
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from copy import deepcopy
+from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
 from framework import checkpoints
 from framework.agent import EXPORTED
-from framework.recorders.folder import existing_run
+from framework.errors import UsageError
+from framework.options import BEST
+from framework.recorders.folder import LAST, METRICS
 from framework.state import State
+
+LARGE_MEMORY = 16 * 2**20  # bytes of replay memory from which saves are rationed
+SAVING_SHARE = 0.05  # of the run's time, at most, when they are
+
+
+class RandomState:
+    """The global generators, on which the user's models and callbacks may draw too."""
+
+    def __init__(self, device: torch.device) -> None:
+        self._device = device
+
+    def state_dict(self) -> dict[str, Any]:
+        version, words, spare = random.getstate()
+        states = {"cpu": torch.get_rng_state(), "numpy": np.random.get_state(legacy=False)}
+        if self._device.type == "cuda":
+            states["cuda"] = torch.cuda.get_rng_state(self._device)
+        return {**states, "python": (version, np.array(words), spare)}
+
+    def load_state_dict(self, saved: Mapping[str, Any]) -> None:
+        version, words, spare = saved["python"]
+        random.setstate((version, tuple(words.tolist()), spare))
+        np.random.set_state(saved["numpy"])
+        torch.set_rng_state(saved["cpu"])
+        if self._device.type == "cuda" and "cuda" in saved:
+            torch.cuda.set_rng_state(saved["cuda"], self._device)
+
+
+class ChangedOptions:
+    """What callbacks have set in `opt`. A budget that the user changes on resuming beats them."""
+
+    def __init__(self, state: State) -> None:
+        self._opt, self._first = state.opt, self._plain(state.opt)
+
+    @staticmethod
+    def _plain(opt: Any) -> dict[str, Any]:
+        return {
+            name: value for name, value in vars(opt).items() if isinstance(value, int | float | str | None | np.number)
+        }
+
+    def state_dict(self) -> dict[str, Any]:
+        pairs = {name: [self._first.get(name), value] for name, value in self._plain(self._opt).items()}
+        return {name: pair for name, pair in pairs.items() if pair[0] != pair[1]}
+
+    def load_state_dict(self, saved: Mapping[str, Any]) -> None:
+        vars(self._opt).update({name: now for name, (first, now) in saved.items() if self._first.get(name) == first})
 
 
 class Snapshots:
-    def __init__(self, state: State) -> None:
+    """`parts` are the things of a run that have `state_dict` and `load_state_dict`."""
+
+    def __init__(self, state: State, parts: Mapping[str, Any]) -> None:
         self._state = state
+        # Options first, since the others may depend on them; generators last, since the others may draw on them.
+        self._parts = {"options": ChangedOptions(state), **parts, "random": RandomState(state.agent.device)}
+        self._held: dict[str, Any] = {}
+        self._saved_at, self._took = time.monotonic(), 0.0
+        self._skipped = False
+        checkpoints.pack(parts["tables"].state_dict(), "tables", {})  # refused now, not after an epoch
 
-    def start(self, parts: Mapping[str, Any]) -> None:
-        """`parts` are the things of a run that have `state_dict` and `load_state_dict`."""
-        state, opt, self._parts = self._state, self._state.opt, parts
-        if opt.resume:
-            self._resume()
-        elif opt.init_from:
-            copied = state.agent.load(opt.init_from)
-            fresh = [key for key in state.agent.bundle.trainable if key not in copied]
-            print(f"copied from {opt.init_from}: {', '.join(copied)}; fresh: {', '.join(fresh) or 'none'}")
-        checkpoints.pack(self._parts["tables"].state_dict(), "tables", {})  # refused now, not after an epoch
-
-    def _resume(self) -> None:
-        state, folder = self._state, existing_run(self._state.opt.out)
-        saved = checkpoints.load(folder / checkpoints.LAST, *EXPORTED, "training", "random")
+    def resume(self, folder: Path) -> bool:
+        """Whether there was anything to resume from."""
+        state = self._state
+        if not (folder / LAST).exists():
+            if (folder / METRICS).exists() and len((folder / METRICS).read_bytes().splitlines()) > 1:
+                raise UsageError(f"the run in {folder} has lost its {LAST}: start a new one with --init_from {folder}")
+            return False
+        saved = checkpoints.load(folder / LAST, *EXPORTED, "training")
         state.agent.restore(saved)
         for name, part in self._parts.items():
             part.load_state_dict(saved["training"][name])
         if state.best is not None:
-            state.saved_filename = str(folder / checkpoints.BEST)
-        torch.set_rng_state(saved["random"]["cpu"])
-        if state.agent.device.type == "cuda" and "cuda" in saved["random"]:
-            torch.cuda.set_rng_state(saved["random"]["cuda"], state.agent.device)
+            state.saved_filename = str(folder / BEST)
+        return True
+
+    @contextmanager
+    def testing(self) -> Iterator[None]:
+        """A test pass is resumed from its start, so a save within it has what it changes as it was before."""
+        self._held = deepcopy(
+            {name: self._parts[name].state_dict() for name in ("options", "state", "tables", "random")}
+        )
+        try:
+            yield
+        finally:
+            self._held = {}
 
     def save(self) -> None:
-        state, agent = self._state, self._state.agent
+        state, began = self._state, time.monotonic()
         assert state.out is not None
-        agent.check_finite(weights=True)
-        random = {"cpu": torch.get_rng_state()}
-        if agent.device.type == "cuda":
-            random["cuda"] = torch.cuda.get_rng_state(agent.device)
-        training = {name: part.state_dict() for name, part in self._parts.items()}
-        checkpoints.save(state.out / checkpoints.LAST, {**agent.export(), "training": training, "random": random})
+        state.agent.check_finite(weights=True)
+        training = {name: part.state_dict() for name, part in self._parts.items()} | self._held
+        checkpoints.save(state.out / LAST, {**state.agent.export(), "training": training})
+        self._saved_at = time.monotonic()
+        self._took, self._skipped = self._saved_at - began, False
+
+    def _save_if_affordable(self) -> None:
+        large = self._parts["stream"].saved_bytes > LARGE_MEMORY
+        self._skipped = large and (time.monotonic() - self._saved_at) * SAVING_SHARE < self._took
+        if not self._skipped:
+            self.save()
+
+    def save_if_due(self) -> None:
+        seconds = self._state.opt.checkpoint_seconds
+        if seconds and time.monotonic() - self._saved_at >= seconds:
+            self._save_if_affordable()
+
+    def catch_up(self) -> None:
+        if self._skipped:
+            self.save()
 
     def onEndEpoch(self, state: State) -> None:
         assert state.out is not None
-        self.save()
         if state.opt.keep_every and state.epoch % state.opt.keep_every == 0:
             state.agent.save(state.out / f"epoch-{state.epoch:04}.safetensors")
+        self._save_if_affordable()

@@ -111,6 +111,14 @@ class ReplayMemory:
             slots, envs = (slots[:, None] + np.arange(1 - self._stack, 1)) % self._slots, envs[:, None]
         return self._structure.unflatten(store[slots, envs] for store in self._frames)
 
+    def end_episodes(self) -> None:
+        """Episodes that were under way stay unfinished: the next steps start new ones."""
+        self._mid_episode[:] = False
+
+    @property
+    def used_bytes(self) -> int:
+        return sum(array[: self._written.max()].nbytes for array in (*self._frames, *self._columns.values()))
+
     def state_dict(self) -> dict[str, Any]:
         used = self._written.max()
         return {
@@ -118,11 +126,11 @@ class ReplayMemory:
             "columns": {key: column[:used] for key, column in self._columns.items()},
             "starts_transition": self._starts_transition[:used],
             "written": self._written,
+            "mid_episode": self._mid_episode,
         }
 
     def load_state_dict(self, saved: Mapping[str, Any]) -> None:
-        """Episodes that were under way stay unfinished: the next steps start new ones."""
-        self._written = saved["written"]
+        self._written, self._mid_episode = saved["written"], saved["mid_episode"]
         used = self._written.max()
         self._starts_transition[:used] = saved["starts_transition"]
         for store, frames in zip(self._frames, saved["frames"], strict=True):

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
+import optree
 from gymnasium.vector import VectorEnv
 
 from forward_models.envs.base import Environments
@@ -19,7 +20,6 @@ Transitions = dict[str, Any]  # NumPy arrays, one row an environment
 
 
 class Playing(Stream):
-    role = "train"
     envs: Environments
 
     def open(self, make: Callable[[], Any]) -> None:
@@ -37,11 +37,12 @@ class Playing(Stream):
     def _count(self) -> int:
         return self.opt.num_forward_models or 1
 
-    def reset(self, seeds: Sequence[int] | None = None) -> None:
+    def fresh_seeds(self, gathered: int = 0) -> list[int]:
+        """They depend on the place in the run, so episodes that restart on resuming are new ones."""
+        return [derive_seed(self.opt.seed, 0, self.state.samples + gathered, n) for n in range(self.envs.count)]
+
+    def reset(self, seeds: Sequence[int]) -> None:
         count = self.envs.count
-        if seeds is None and not self.started:
-            # A resumed run starts new episodes, and must not replay the first ones.
-            seeds = [derive_seed(self.opt.seed, 0, self.state.samples, number) for number in range(count)]
         self.envs.reset(seeds)
         self.started = True
         self._returns, self._lengths = np.zeros(count), np.zeros(count, int)
@@ -52,7 +53,7 @@ class Playing(Stream):
     ) -> tuple[Transitions, np.ndarray]:
         """One step of the environments, and which rows hold a transition. `cut` truncates every episode."""
         if not self.started:
-            self.reset()
+            self.reset(self.fresh_seeds())
         envs, actor, device = self.envs, self.agent.actor, self.agent.device
         s, mask = envs.obs, envs.mask
         with self.agent.bundle.inference():
@@ -92,3 +93,28 @@ class Playing(Stream):
             made, valid = self.step(sampling, active, cut=steps == limit)
             active = active & ~(made["terminated"] | made["truncated"])
             yield made, valid
+
+
+class Continuing(Playing):
+    """Its episodes run on from one batch into the next, so a checkpoint has to hold them."""
+
+    def state_dict(self) -> dict[str, Any]:
+        if not self.started:
+            return {"episodes": None}
+        scores = [self._returns, self._lengths, self._infos]
+        return {"episodes": {"trails": self.envs.trails(), "obs": self.envs.obs, "scores": scores}}
+
+    def load_state_dict(self, saved: dict[str, Any]) -> None:
+        if episodes := saved["episodes"]:
+            self.started = self.envs.retrace(episodes["trails"]) and _same(self.envs.obs, episodes["obs"])
+            self._returns, self._lengths, self._infos = episodes["scores"]
+            if not self.started:
+                print(
+                    f"{self.envs.name} is not deterministic, or its episodes are too long to play again: "
+                    "they restart, so the run will differ from an unbroken one.",
+                    flush=True,
+                )
+
+
+def _same(one: Any, other: Any) -> bool:
+    return all(map(np.array_equal, optree.tree_leaves(one), optree.tree_leaves(other)))

@@ -38,10 +38,24 @@ class _Records(Stream):
                 f"forward_model_generator returned a {type(first).__name__}; a forward model has reset, "
                 "get_curr_state_rep and forward, or plan and read"
             )
+        sources = [first, getattr(first, "dataset", None), self.callbacks.contexts[self.role]]
+        self._dataset = next((source for source in sources if isinstance(source, IndexedDataset)), None)
         if hasattr(self.model, "close"):
             self.cleanup.callback(self.model.close)
         if isinstance(self.model, Sized) and not len(self.model):
             raise ForwardModelError(f"{type(first).__name__} has no samples")
+
+    def state_dict(self) -> dict[str, Any]:
+        """The position is the state's `samples`, which only means the same in the same data."""
+        rows = len(self.model) if isinstance(self.model, Sized) else None
+        return {"rows": rows, "digest": None if self._dataset is None else self._dataset.digest}
+
+    def load_state_dict(self, saved: dict[str, Any]) -> None:
+        if saved != self.state_dict():
+            name = f"the {self.role} data" if self._dataset is None else f"the data set {self._dataset}"
+            raise UsageError(
+                f"{name} has changed since the run began; to go on with it, start a new run with --init_from"
+            )
 
     @abstractmethod
     def _plans(self) -> Iterator[Any]: ...
@@ -71,7 +85,7 @@ class TrainRecords(_Records):
 class TestRecords(_Records):
     """The same samples at every pass, none of them twice."""
 
-    measures_with_rule = True
+    role, measures_with_rule = "test", True
 
     def open(self, make: Callable[[], Any]) -> None:
         super().open(make)

@@ -9,13 +9,13 @@ import numpy as np
 from framework.devices import to_device
 from framework.metrics import Latest
 from framework.sampling.memory import ReplayMemory
-from framework.sampling.playing import Playing
+from framework.sampling.playing import Continuing
 from framework.sampling.stream import Batch
 
 CHUNK = 1024  # transitions read at a time when the whole warm-up is measured
 
 
-class Replay(Playing):
+class Replay(Continuing):
     def open(self, make: Callable[[], Any]) -> None:
         super().open(make)
         opt, envs = self.opt, self.envs
@@ -70,11 +70,19 @@ class Replay(Playing):
                 bundle.observe(to_device(chunk["s"], self.agent.device), unscaled)
         self.agent.rule.warmed_up(mean_reward=float(total / len(slots)))
 
+    @property
+    def saved_bytes(self) -> int:
+        return self.memory.used_bytes
+
     def state_dict(self) -> dict[str, Any]:
-        counters = [self._warm, self._unspent_steps, self._owed_updates]
-        return {"memory": self.memory.state_dict(), "random": self._random.bit_generator.state, "counters": counters}
+        counters = [self._warm, self._unspent_steps, self._owed_updates, self.agent.actor.progress]
+        ours = {"memory": self.memory.state_dict(), "random": self._random.bit_generator.state, "counters": counters}
+        return super().state_dict() | ours
 
     def load_state_dict(self, saved: dict[str, Any]) -> None:
+        super().load_state_dict(saved)
         self.memory.load_state_dict(saved["memory"])
+        if not self.started:
+            self.memory.end_episodes()
         self._random.bit_generator.state = saved["random"]
-        self._warm, self._unspent_steps, self._owed_updates = saved["counters"]
+        self._warm, self._unspent_steps, self._owed_updates, self.agent.actor.progress = saved["counters"]

@@ -7,7 +7,7 @@ import numpy as np
 import optree
 
 from framework.devices import to_device
-from framework.sampling.playing import Playing, Transitions
+from framework.sampling.playing import Continuing, Playing, Transitions
 from framework.sampling.stream import Batch
 
 
@@ -29,7 +29,7 @@ class _Fresh(Playing):
         return Batch(sample, count)
 
 
-class Rollouts(_Fresh):
+class Rollouts(_Fresh, Continuing):
     """[--rollout_length, environments]. Episodes run on from one rollout into the next."""
 
     def batches(self) -> Iterator[Batch]:
@@ -57,7 +57,7 @@ class WholeEpisodes(_Fresh):
         while self.epoch_goes_on():
             rounds, count = [], 0
             while count < self.opt.batchsize:
-                self.reset()
+                self.reset(self.fresh_seeds(count))
                 rounds.append(self._round())
                 count += len(rounds[-1]["r"])
             yield self._batch(optree.tree_map(lambda *parts: np.concatenate(parts)[:, None], *rounds), count)

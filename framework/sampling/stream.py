@@ -16,6 +16,7 @@ class Batch(NamedTuple):
 
 
 class Stream(ABC):
+    role = "train"
     length: int | None = None  # batches in a test pass, where that is known
     measures_with_rule = False
 
@@ -51,6 +52,11 @@ class Stream(ABC):
     def measure(self, sample: dict[str, Any]) -> Mapping[str, Any]:
         """The metrics of one test batch."""
         return {}
+
+    @property
+    def saved_bytes(self) -> int:
+        """The bulk of its `state_dict`."""
+        return 0
 
     def state_dict(self) -> dict[str, Any]:
         return {}

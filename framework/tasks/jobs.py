@@ -8,9 +8,8 @@ from typing import Any
 from framework.engine import evaluate, run_rl
 from framework.options import Options
 from framework.state import State
-from framework.tasks.loading import load_agent, require_named
-
-CODE_FLAGS = ("model_name", "feature_type", "env")  # those that may name a module to import
+from framework.tasks.loading import load_agent
+from framework.tasks.parsing import require_named
 
 
 def _task(opt: Options) -> Any:
@@ -18,16 +17,15 @@ def _task(opt: Options) -> Any:
     return importlib.import_module(f"framework.tasks.{'go' if opt.optim == 'supervised' else 'control'}")
 
 
-def train(opt: Options) -> State:
+def train(opt: Options, *tables: Any) -> State:
     task = _task(opt)
     if not opt.skip_training:
         print(task.introduction(opt), flush=True)
     agent = task.new_agent(opt)
-    return run_rl(agent, task.callbacks(agent), opt)
+    return run_rl(agent, [task.callbacks(agent), *tables], opt)
 
 
 def evaluate_checkpoint(path: str | Path, changes: Mapping[str, Any]) -> State:
     agent = load_agent(path, **changes)
-    for name in ("feature_type", "env"):
-        require_named(vars(agent.opt), changes, name)
+    require_named(vars(agent.opt), changes, "feature_type", "env")
     return evaluate(agent, _task(agent.opt).callbacks(agent), agent.opt)

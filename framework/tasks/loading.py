@@ -14,7 +14,7 @@ from framework import checkpoints
 from framework.agent import EXPORTED, Agent
 from framework.errors import UsageError
 from framework.tasks import control
-from framework.tasks.parsing import restore_options
+from framework.tasks.parsing import require_named, restore_options
 
 
 def load_agent(path: str | Path, bundle: Bundle | None = None, **options: Any) -> Agent:
@@ -40,12 +40,6 @@ def _named_bundle(saved: Mapping[str, Any], opt: Any, given: Mapping[str, Any]) 
         return Bundle({"policy": model}, crits)
     made = control.new_bundle(opt, *map(spaces.rebuild, saved["actor"]["spaces"]))
     return Bundle({key: model for key, model in made.models.items() if key in saved["models"]} or made.models)
-
-
-def require_named(saved: Mapping[str, Any], given: Mapping[str, Any], name: str) -> None:
-    """A checkpoint from someone else must not be able to choose the code that runs here."""
-    if name not in given and ":" in (saved.get(name) or ""):
-        raise UsageError(f"a checkpoint cannot import code by itself: if you trust it, pass --{name} {saved[name]}")
 
 
 def _rebuild(models: Mapping[str, Any], opt: Any) -> Bundle:

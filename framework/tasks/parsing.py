@@ -1,6 +1,7 @@
 """Builds `opt` from defaults, a recipe, a script's keywords, a config file and flags, each beating the one before."""
 
 import dataclasses
+import shlex
 import sys
 import tomllib
 from collections.abc import Mapping, Sequence
@@ -9,22 +10,23 @@ from typing import Any
 
 from framework.errors import UsageError
 from framework.flags import ALIASES, Flag, Parser, flag_name, flags_of, unknown_argument
-from framework.options import BUDGETS, EpochOptions, OptimizerOptions, Options, RecordOptions, RunOptions
-from framework.recorders.folder import existing_run, read_options
+from framework.options import (
+    BUDGETS,
+    CODE_FLAGS,
+    PER_COMMAND,
+    EpochOptions,
+    OptimizerOptions,
+    Options,
+    RecordOptions,
+    RunOptions,
+)
+from framework.recorders.folder import existing_run, has_begun, named_folder, read_options, refuse_changes
 from framework.sampling.settings import ControlOptions, EnvOptions
 from framework.tasks.go_options import GoOptions, go_view
 from framework.tasks.recipes import default_recipe, named_recipe
 from framework.updates import RULES, find_rule, rule_name
 
 COMMON = (RunOptions, EpochOptions, OptimizerOptions)
-# Never taken from a saved run: they say what one command does, and where.
-PER_COMMAND = ("out", "resume", "skip_training", "config", "progress", "device", "csv", "video", "render")
-# Any other change would make a resumed run another experiment, or be overridden by the saved state.
-FREE_ON_RESUME = (
-    *PER_COMMAND,
-    *BUDGETS,
-    *("stop_at", "minlr", "nthread", "dataset_dir", "test_every", "keep_every", "intermediate_step", "nprocess"),
-)
 # Giving one flag of such a set replaces the defaults of all of it.
 ALTERNATIVES = (BUDGETS, ("tau", "target_interval"))
 ON_ENVIRONMENTS = {"sampling": "random", "nthread": 0}
@@ -39,9 +41,11 @@ def parse_options(argv: Sequence[str] | None = None, *, extra: type | None = Non
         raise UsageError("parse_options takes a list of flags, not one string: use shlex.split")
     if extra is not None and not dataclasses.is_dataclass(extra):
         raise UsageError("extra must be a dataclass")
-    if argv is None:
-        argv = [] if "ipykernel" in sys.modules else sys.argv[1:]
-    opt = resolve([str(word) for word in argv], (extra,) if extra else (), defaults)
+    from_shell = argv is None and "ipykernel" not in sys.modules
+    opt = resolve(
+        sys.argv[1:] if from_shell else [str(word) for word in argv or ()], (extra,) if extra else (), defaults
+    )
+    opt.command_line = [sys.executable, *sys.orig_argv[1:]] if from_shell and sys.argv[0] else None
     import torch  # not before, so that --help is quick
 
     torch.manual_seed(opt.seed)
@@ -90,9 +94,9 @@ def resolve(argv: list[str], extras: tuple[type, ...], keywords: Mapping[str, An
     if keywords.get("resume") or keywords.get("skip_training"):  # then they are meant for this call, not as defaults
         config = {**keywords, **config}
     if asked.get("resume"):
-        # Until there is a best checkpoint, a misspelt --loss can be corrected.
-        unjudged = () if (existing_run(asked["out"]) / "best.safetensors").exists() else ("loss", "maximize")
-        _refuse_changes({**config, **given}, saved, {*flags_of(extras), *unjudged})
+        refuse_changes({**config, **given}, saved, named_folder(asked["out"]))
+    scripted = {name: value for name, value in keywords.items() if value == saved.get(name)}
+    require_named(saved, {**scripted, **config, **given}, *CODE_FLAGS)
     values = _merge(flags, [*tuned, keywords, saved, config, given, {"optim": rule}])
     for name, value in values.items():
         if value is dataclasses.MISSING:
@@ -171,7 +175,7 @@ def _read_config(path: str | Path | None) -> dict[str, Any]:
 
 
 def _saved_run(asked: Mapping[str, Any]) -> dict[str, Any]:
-    if not (asked.get("resume") or asked.get("skip_training")):
+    if not (asked.get("skip_training") or (asked.get("resume") and has_begun(named_folder(asked.get("out"))))):
         return {}
     saved = read_options(existing_run(asked.get("out")))
     if asked.get("optim") and rule_name(asked["optim"]) != saved["optim"]:
@@ -179,11 +183,12 @@ def _saved_run(asked: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in saved.items() if name not in PER_COMMAND}
 
 
-def _refuse_changes(given: Mapping[str, Any], saved: Mapping[str, Any], free: set[str]) -> None:
-    for name, value in given.items():
-        if name not in (*FREE_ON_RESUME, *free) and saved.get(name, value) != value:
+def require_named(saved: Mapping[str, Any], given: Mapping[str, Any], *names: str) -> None:
+    """Files from someone else must not be able to choose the code that runs here."""
+    for name in names:
+        if name not in given and ":" in (value := saved.get(name) or ""):
             raise UsageError(
-                f"--resume keeps the run's --{name} {saved[name]}; to change it, start a new run with --init_from"
+                f"a saved run cannot import code by itself: if you trust it, pass --{name} {shlex.quote(value)}"
             )
 
 

@@ -196,7 +196,7 @@ def test_an_interrupted_run_resumes_exactly(hook, step):
 
     tally, resumed_tally = Tally(), Tally()
     whole = run(tally, out="whole")
-    with pytest.raises(KeyboardInterrupt, match="--resume --out cut"):
+    with pytest.raises(KeyboardInterrupt, match="resume=True, out='cut'"):
         run(Tally(), {hook: lambda state: state.step == step and signal.raise_signal(signal.SIGTERM)}, out="cut")
     resumed = run(resumed_tally, out="cut", resume=True)
     assert same_weights(whole.agent.bundle, resumed.agent.bundle)

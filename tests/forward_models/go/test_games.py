@@ -39,6 +39,9 @@ def read(text, name="game.sgf", size=19):
         CLEAN.replace("[pd]", r"[pd]C[安 [五段\]: hi]"),
         CLEAN.replace("Ann", "Иван").encode("cp1251"),
         CLEAN.encode().replace(b"Ann", "你若有坐".encode()[:-1]),
+        CLEAN.replace("SZ[19]", "SZ[]GM[Go]KM[]HA[two stones]DT[?]"),
+        CLEAN.replace("SZ[19]", "SZ[19x19]KM[750]CA[no such]"),
+        CLEAN.encode() + bytes(5),
         f"Here it is (at last; enjoy):\n{CLEAN}\n-- sent by mail\x1a",
     ],
 )
@@ -57,6 +60,66 @@ def test_collections_and_deep_nesting():
     assert [len(game["stones"]) for game in read(CLEAN + deep + CLEAN)] == [6, 3001, 6]
 
 
+def test_a_bad_game_does_not_take_the_next_one_with_it():
+    for bad, reason in {"(;B[aa];W[bb]": "cut short", "(;B[aa]" + "(" * 30_000: "nested too deeply"}.items():
+        first, second = read(bad + CLEAN)
+        assert (first.args[0], second["stones"][:, :2].tolist()) == (reason, STONES)
+
+
+@pytest.mark.parametrize("filler", [" ", "éA[", "[]", "A", "(;C[x]", "é\\", "( ", "é ;"])
+def test_no_text_takes_quadratic_time(filler):
+    """Which would be hours here, and so meet the time limit of every test."""
+    assert read(f"(;B[aa]{filler * 200_000})")
+
+
+@pytest.mark.parametrize(
+    ("encoding", "name", "rank", "plane"),
+    [
+        ("gbk", "柯洁", "P9段", 9),
+        ("gbk", "聂卫平", "5段", 5),
+        ("big5", "周俊勳", "七段", 7),
+        ("cp932", "井山裕太", "九段", 9),
+        ("euc_kr", "이세돌", "5단", 5),
+        ("utf-8", "天空之城", "15级", 1),
+    ],
+)
+@pytest.mark.parametrize("declared", [False, True])
+def test_names_and_ranks_in_other_encodings(encoding, name, rank, plane, declared):
+    header = f"PB[{name}]BR[{rank}]PW[{name}]WR[{rank}]" + f"CA[{encoding}]" * declared
+    (game,) = read(to_sgf(19, *random_game(0, 19, 60), header).encode(encoding))
+    assert (game["black"], game["white_rank"], game["white_dan"]) == (name, rank, plane)
+
+
+NGF = "Rated game|19|White Name  5DP|ann  3D*|site|2|0|{}|20170316 [09:51]|5|Black wins!|2|".replace("|", "\r\n")
+
+
+@pytest.mark.parametrize("komi", ["0", "", "none"])
+def test_ngf(komi):
+    (game,) = read(NGF.format(komi) + "PMABWREER\r\nPMACBCDDC\r\n", "a.NGF")
+    assert game["stones"][:, :2].tolist() == [[72, 1], [288, 1], [73, -1], [39, 1]]
+    assert (game["white"], game["white_dan"], game["black"], game["black_dan"]) == ("White Name", 9, "ann", 3)
+
+
+def test_damaged_gib_and_ngf():
+    assert read(NGF.format(0) + "PMABWREER", "a.ngf")[0].args == ("cut short",)
+    assert read(NGF.format(0) + "PMABWREER\nPMACB", "a.ngf")[0].args == ("unreadable NGF",)
+    assert read("\\GS\nSTO 0 2 1 15 3\n", "a.gib")[0].args == ("cut short",)
+
+
+@given(st.sampled_from(["gib", "ngf"]), st.text("STOINPMBW0129- \n\\[]=()", max_size=40))
+def test_any_gib_or_ngf_gives_a_record_or_a_reason(kind, text):
+    (game,) = read((NGF.format(0) if kind == "ngf" else "STO 0 2 1 15 3\n") + text, f"a.{kind}")
+    assert isinstance(game, dict | Unusable)
+
+
+@given(st.lists(st.integers(0, 10**6), min_size=1, max_size=3), st.sampled_from([";", "\r\n;", "C[)];", "(;"]))
+def test_a_collection_in_any_layout_gives_its_games(seeds, joint):
+    games = [to_sgf(9, *random_game(seed, 9, 15)) for seed in seeds]
+    text = "".join("(;" + game[2:].replace(";", joint) + ")" * 15 * (joint == "(;") for game in games)
+    found = [game["stones"].tolist() for game in read(text, size=9)]
+    assert found == [read(game, size=9)[0]["stones"].tolist() for game in games]
+
+
 def test_gib():
     (game,) = read("\\HS\n\\[GAMEBLACKNAME=ann (5D)\\]\n\\HE\n\\GS\nSTO 0 2 1 15 3\nSTO 0 3 2 3 15\n\\GE\n", "a.GIB")
     assert (game["stones"][:, 1].tolist(), game["black"], game["black_dan"]) == ([1, -1], "ann", 5)
@@ -65,7 +128,9 @@ def test_gib():
 @pytest.mark.parametrize(
     ("text", "reason"),
     [
-        ("(;PB[a])", "no moves"),
+        pytest.param("(;B[aa]" + ";W[]" * 10_000 + ")", "too long", id="moves"),
+        pytest.param("(;" + "AB[aa:ss]" * 10_001 + ")", "too long", id="setup"),
+        pytest.param("(;B[aa]" + "(" * 10**7, "nested too deeply", id="depth"),
         ("(;B[aa];W[aa])", "move on an occupied point"),
         ("(;B[R16])", "unreadable coordinate"),
         ("(;B[zz])", "point off the board"),
@@ -80,7 +145,7 @@ def test_gib():
     ],
 )
 def test_an_unusable_game_gives_its_reason(text, reason):
-    assert [str(game) for game in read(text)] == [reason]
+    assert [game.args[0] for game in read(text)] == [reason]
 
 
 @given(st.text("();[]\\BWASZ:adt19 \n", max_size=40))
@@ -104,8 +169,21 @@ def test_the_main_line_is_sgfmills(seed, comment):
 def test_ranks():
     expected = {
         1: ["", "?", "NR", "13k*", "2 kyu", "15级", "3급", "初段", "1d"],
-        5: ["5d", "5 Dan", "5d*", "5d?", "5段", "五段", "5단", "５段", "5d ama", "5d & 9p", "5th dan"],
-        9: ["9d", "10d", "1p", "3P", "P2段", "Honinbo", "Honorary Meijin", "4p, Oza", "2 dan pro"],
+        5: [
+            "5d",
+            "5 Dan",
+            "5d*",
+            "5d?",
+            "5段",
+            "五段",
+            "5단",
+            "５段",
+            "5d ama",
+            "5d & 9p",
+            "5th dan",
+            "5d (provisional)",
+        ],
+        9: ["9d", "10d", "1p", "3P", "P2段", "Honinbo", "Honorary Meijin", "4p, Oza", "2 dan pro", "3DP", "5段P"],
     }
     assert {rank: dan(rank) for ranks in expected.values() for rank in ranks} == {
         rank: value for value, ranks in expected.items() for rank in ranks

@@ -1,14 +1,23 @@
 import gzip
+import itertools
+import json
+import os
 import shutil
+import signal
+from functools import partial
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 
 from forward_models import ForwardModelError, IndexedDataset
+from forward_models.go import reading
 from forward_models.go.games import fingerprint, read_games
 from forward_models.go.index import index_games
+from forward_models.writer import DatasetWriter
 from framework.tasks.go_options import SAMPLE, SAMPLE_DIR
 from tests.go_reference import random_game, to_sgf
+from tests.killable import limit_files, moyo
 
 
 def write_games(folder, seeds):
@@ -17,8 +26,8 @@ def write_games(folder, seeds):
         Path(folder, "deep", f"{seed}.SGF").write_text(to_sgf(9, *random_game(seed, 9, 12), header=f"PB[{seed}]"))
 
 
-def index(*sources, name="d"):
-    return index_games(sources, name, "out", size=9, test_fraction=0.4)
+def index(*sources, name="d", **more):
+    return index_games(sources, name, "out", size=9, test_fraction=0.4, **more)
 
 
 def players(name):
@@ -35,13 +44,13 @@ def test_an_archive_reads_like_its_folder(kind):
     assert players("d_test") == players("packed_test")
 
 
-def test_a_game_keeps_its_side_when_more_are_added():
+def test_games_are_added_and_the_old_ones_keep_their_side():
     write_games("few", range(20))
     write_games("more", range(10, 60))
     index("few")
     train, test = players("d_train"), players("d_test")
-    report = index("more", "few")
-    assert (report.games, report.duplicates) == (60, 10)
+    report = index("more")
+    assert (report.games, report.moves, report.added, report.duplicates) == (60, 720, 40, 10)
     assert train < players("d_train")
     assert set() < test < players("d_test")
 
@@ -63,21 +72,79 @@ def test_the_split_never_changes():
     assert fingerprint(game, 19).hex() == "8ef679572c1d1e04def9cad8874660ff"
 
 
-@pytest.mark.parametrize("kind", ["zip", "gztar", "xztar"])
-def test_a_damaged_archive_is_named_and_the_old_data_set_stays(kind):
-    write_games("games", range(30))
+def test_bad_games_are_counted_and_listed_with_their_files():
+    write_games("games", range(3))
+    Path("games/=mixed.sgf").write_text("(;SZ[9];B[aa])(;SZ[9];B[bb];W[bb])(;SZ[9]PB[x])")
+    Path("games/cut.zip").write_bytes(b"PK")
+    assert (report := index("games")).games == 4
+    assert report.skipped == {"move on an occupied point": 1, "no moves": 1, "damaged or unreadable file": 1}
+    assert [list(json.loads(line).values()) for line in Path("out/d_skipped.jsonl").read_text().splitlines()] == [
+        ["games/=mixed.sgf", 2, "move on an occupied point", "move 2"],
+        ["games/=mixed.sgf", 3, "no moves", ""],
+        ["games/cut.zip", None, "damaged or unreadable file", "File is not a zip file"],
+    ]
+
+
+def test_adding_keeps_the_data_sets_board_and_split():
+    write_games("games", range(3))
     index("games")
-    before = {path.name: path.read_bytes() for path in Path("out").iterdir()}
-    archive = Path(shutil.make_archive("cut", kind, "games"))
-    archive.write_bytes(archive.read_bytes()[:-40])
-    with pytest.raises(ForwardModelError, match=archive.name):
-        index("games", archive)
-    assert {path.name: path.read_bytes() for path in Path("out").iterdir()} == before
+    assert index_games(["games"], "d", "out").duplicates == 3
+    for change in ({"size": 13}, {"test_fraction": 0.1}):
+        with pytest.raises(ForwardModelError, match="--replace"):
+            index_games(["games"], "d", "out", **change)
+    assert index_games(["games"], "d", "out", size=9, test_fraction=1, replace=True).test == 3
+    with FileLock("out/.d.lock"), pytest.raises(ForwardModelError, match="another `moyo index`"):
+        index("games")
+
+
+def test_processes_give_the_same_data_set(monkeypatch):
+    write_games("games", range(40))
+    Path("games/deep/25.SGF").write_text("".join(to_sgf(9, *random_game(seed, 9, 12)) for seed in range(99, 120)))
+    monkeypatch.setattr(reading, "JOB_FILES", 2)
+    monkeypatch.setattr(reading, "LARGE_BYTES", 1000)
+    assert index("games") == index("games", name="many", processes=2)
+    assert (
+        IndexedDataset(["d_train", "d_test"], "out").digest == IndexedDataset(["many_train", "many_test"], "out").digest
+    )
+
+
+def die_in(method, nth):
+    calls, real = itertools.count(1), getattr(DatasetWriter, method)
+
+    def fatal(*arguments):
+        real(*arguments)
+        if next(calls) == nth:
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    setattr(DatasetWriter, method, fatal)
+
+
+@pytest.mark.parametrize(("method", "nth"), [("append", 5), ("finish", 1), ("finish", 2)])
+def test_a_killed_import_leaves_the_old_data_set_whole(method, nth):
+    write_games("few", range(10))
+    write_games("more", range(10, 30))
+    index("few")
+    before = [path.read_bytes() for path in sorted(Path("out").glob("*.h5"))]
+    assert (
+        moyo("index", "more", "--datasource", "d", "--dataset_dir", "out", prepare=partial(die_in, method, nth))[0] < 0
+    )
+    assert [path.read_bytes() for path in sorted(Path("out").glob("*.h5"))] == before
+    assert index("more").games == 30
+    assert {path.name for path in Path("out").iterdir()} <= {"d_train.h5", "d_test.h5", ".d.lock"}
+
+
+def test_a_full_disk_is_named():
+    write_games("games", range(10))
+    status, output = moyo(
+        "index", "games", "--datasource", "d", "--board_size", 9, prepare=partial(limit_files, 50_000)
+    )
+    assert (status, output.count("\n"), "cannot write the data set" in output) == (1, 1, True)
+    assert not list(Path("dataset").glob("*h5*"))
 
 
 def test_no_usable_game_is_an_error_that_says_why():
     Path("g.sgf").write_text("(;SZ[13];B[aa])")
-    with pytest.raises(ForwardModelError, match=r"another board size \(first: g.sgf\)"):
+    with pytest.raises(ForwardModelError, match=r"another board size \(first: g.sgf: 13\)"):
         index("g.sgf")
     with pytest.raises(ForwardModelError, match="no such file or folder: absent"):
         index("absent")

@@ -17,7 +17,13 @@ def test_index_train_evaluate(games_dir, capsys, monkeypatch):
     sources = [games_dir / "all.sgf"] * 2 + ["notes.txt"]
     report = as_json(capsys, "index", *sources, "--datasource", "mine", "--board_size", 7, "--test_fraction", 0.3)
     assert report.pop("train") + report.pop("test") == 30
-    assert report == {"games": 30, "moves": 900, "duplicates": 30, "skipped": {"not a supported format": 1}}
+    assert report == {
+        "games": 30,
+        "moves": 900,
+        "added": 30,
+        "duplicates": 30,
+        "skipped": {"not a supported format": 1},
+    }
     flags = "--datasource mine --blocks 1 --total_steps 128 --nstep 2 --userank --with_passes --progress"
     run = as_json(capsys, "train", *flags.split())
     folder, expected = Path(run["out"]).absolute(), lines(run["out"])[0]["test"]
@@ -69,6 +75,7 @@ def test_a_users_network_and_planes(go_flags, capsys, monkeypatch):
         ("train --momentum 0.9", "ignores --momentum"),
         ("index .", "--datasource"),
         ("index . --datasource x --test_fraction 2", "less than or equal to 1"),
+        ("index . --datasource x --min_rank strong", "not a rank"),
         ("evaluate absent", "no checkpoint"),
     ],
 )
@@ -76,6 +83,31 @@ def test_a_mistake_exits_2_with_a_message(words, message, capsys):
     assert main(words.split()) == 2
     assert message in capsys.readouterr().err
     assert not Path("runs").exists()
+
+
+def test_filters(capsys):
+    games = {
+        "kyu": "BR[1k]WR[9d];B[aa];W[bb]",
+        "dan": "BR[5d]WR[6d]HA[nine];B[aa];W[cc];B[dd]",
+        "pro": "BR[1p]WR[Meijin]KM[];B[aa];W[dd]",
+        "placed": "BR[7d]WR[9d]AB[aa][bb][cc];W[ee]",
+        "played": "BR[7d];B[aa];B[bb];W[ff]",
+        "empty": "AB[cd]",
+    }
+    Path("g.sgf").write_text("".join(f"(;PB[{name}]{game})" for name, game in games.items()))
+    for flags, kept in {
+        "": "kyu dan pro placed played",
+        "--min_rank 2k": "kyu dan pro placed",
+        "--min_rank 6": "pro placed",
+        "--min_rank 1P": "pro",
+        "--min_moves 3": "dan played",
+        "--min_moves 0": " ".join(games),
+        "--max_handicap 2": "kyu dan pro played",
+        "--max_handicap 0": "kyu dan pro",
+    }.items():
+        report = as_json(capsys, *f"index g.sgf --datasource g --test_fraction 0 --replace {flags}".split())
+        assert IndexedDataset(["g_train"]).column("black", 0, 9) == kept.split()
+        assert report["games"] + sum(report["skipped"].values()) == len(games)
 
 
 def test_help_does_not_import_torch():
@@ -112,15 +144,16 @@ def test_the_examples_run(script, output, go_flags):
 def test_only_the_bare_command_has_a_time_limit(monkeypatch, capsys):
     monkeypatch.setattr("framework.cli.train.DEMO_SECONDS", 1e-9)
     monkeypatch.setitem(RECIPES["small"], "epoch_size_test", 8)
+    monkeypatch.setitem(RECIPES["small"], "epoch_size", 64)
     assert as_json(capsys, "train", "--actor", "policy")["step"] == 1
     assert as_json(capsys, "train", "--epoch_size", 64)["step"] == 4
 
 
 def test_a_garbled_rank_is_reported_and_the_encoding_can_be_named(capsys):
-    Path("g.sgf").write_bytes("(;PB[你若有坐".encode()[:-1] + "]BR[9段];B[pd];W[dd])".encode())
+    Path("g.sgf").write_bytes("(;PB[井山裕太]BR[九段];B[pd];W[dd])".encode("euc_jp"))
     words = ["index", "g.sgf", "--datasource", "g", "--test_fraction", "0"]
     assert main(words) == 0
     assert "1 have an unreadable rank" in capsys.readouterr().out
     assert main([*words, "--encoding", "klingon"]) == 2
-    assert main([*words, "--encoding", "utf-8"]) == 0
+    assert main([*words, "--encoding", "euc-jp", "--replace"]) == 0
     assert IndexedDataset(["g_train"])[0]["black_dan"] == 9

@@ -57,7 +57,7 @@ def test_it_seeds_torch_and_ignores_a_notebooks_arguments(monkeypatch):
         ("--config absent.toml", "absent.toml"),
         ("--dataset_dir elsewhere", "needs --datasource"),
         ("--resume", "need --out"),
-        ("--resume --out nowhere", "holds no run"),
+        ("--skip_training --out nowhere", "holds no run"),
     ],
 )
 def test_mistakes(flags, message):

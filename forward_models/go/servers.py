@@ -1,0 +1,53 @@
+"""Tygem's GIB and WBaduk's NGF, as SGF nodes. pysgf reads them, but passes over damage and NGF's ranks."""
+
+import re
+
+import pysgf
+
+from forward_models.go.sgf import Node, Unusable
+
+SUFFIXES = (".gib", ".ngf")
+MAX_CHARACTERS = 1_000_000  # each holds one game
+WHITE, BLACK, KOMI, MOVE_COUNT = 2, 3, 7, 11  # lines of an NGF header
+SIZE, HANDICAP = 1, 5
+
+
+def main_line(suffix: str, text: str) -> list[Node] | Unusable:
+    if len(text) > MAX_CHARACTERS:
+        return Unusable("too long")
+    lines = [line.strip() for line in text.strip().splitlines()]
+    try:
+        return _gib(lines) if suffix == ".gib" else _ngf(lines)
+    except (pysgf.ParseError, ValueError, IndexError):
+        return Unusable(f"unreadable {suffix[1:].upper()}")
+
+
+def _parse(lines: list[str], kind: str, move: str) -> list[Node]:
+    expected = sum(line.startswith(move) for line in lines)
+    if not expected:
+        raise pysgf.ParseError("no moves")
+    root = pysgf.GoGame.from_string("\n".join(lines), ext=kind).root
+    nodes = [{key: list(map(str, values)) for key, values in node.properties.items()} for node in root.nodes_in_tree]
+    if len(nodes) - 1 != expected:
+        raise pysgf.ParseError("a move was passed over")
+    return nodes
+
+
+def _gib(lines: list[str]) -> list[Node] | Unusable:
+    nodes = _parse(lines, "gib", "STO")
+    return Unusable("cut short") if "\\GS" in lines and "\\GE" not in lines else nodes
+
+
+def _ngf(lines: list[str]) -> list[Node] | Unusable:
+    # At an empty name or a bad komi, pysgf would forget the board size and the handicap too.
+    plain = {WHITE: "W", BLACK: "B", SIZE: str(int(lines[SIZE])), HANDICAP: str(int(lines[HANDICAP]))}
+    komi = re.fullmatch(r"-?\d{1,3}(\.\d+)?", lines[KOMI])
+    plain |= {0: "title"} | ({} if komi else {KOMI: "0"})
+    nodes = _parse([plain.get(number, line) for number, line in enumerate(lines)], "ngf", "PM")
+    if not komi:
+        nodes[0].pop("KM", None)
+    for side, line in (("W", lines[WHITE]), ("B", lines[BLACK])):
+        name, _, rank = " ".join(line.split()).rpartition(" ")
+        nodes[0] |= {f"P{side}": [name or rank], f"{side}R": [rank if name else ""]}
+    promised = lines[MOVE_COUNT]
+    return Unusable("cut short") if promised.isdecimal() and int(promised) > len(nodes) - 1 else nodes
