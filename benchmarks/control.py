@@ -14,6 +14,7 @@ from concurrent.futures import ProcessPoolExecutor
 import torch
 
 import framework as rl
+from framework.distributed.meeting import JOB
 from framework.tasks import jobs
 
 EPISODES, FRESH_SEEDS = 50, 1000
@@ -21,7 +22,7 @@ BREAKOUT = ["--env", "minatar.gym:BaseEnv", "--env_kwargs", '{"game": "breakout"
 CASES = [  # the task, the rule, the return to reach
     *(
         ("CartPole-v1", rule, 475)
-        for rule in ("q_learning", "double_q_learning", "policy_gradient", "actor_critic", "ppo")
+        for rule in ("q_learning", "double_q_learning", "policy_gradient", "actor_critic", "ppo", "impala", "a3c")
     ),
     *(("Acrobot-v1", rule, -100) for rule in ("double_q_learning", "ppo")),
     *(("Pendulum-v1", rule, -200) for rule in ("ppo", "ddpg", "td3", "sac")),
@@ -34,9 +35,12 @@ def trial(task: str, rule: str, seed: int, more: list[str]) -> tuple[float, int,
     torch.set_num_threads(1)
     where = [*BREAKOUT, "--recipe", "minatar"] if task == "Breakout" else ["--env", task]
     with tempfile.TemporaryDirectory() as out, contextlib.redirect_stdout(io.StringIO()):
-        opt = rl.parse_options([*where, "--optim", rule, *more], seed=seed, out=out, progress=False)
+        flags = [*where, "--optim", rule, "--seed", str(seed), "--out", out, "--no-progress", *more]
+        opt = rl.parse_options(flags)
+        opt.command_line = [sys.executable, "-m", "framework.run", *flags]  # what --nGPU runs for the other ranks
         state = jobs.train(opt)
         seconds = state.seconds
+        JOB.end()
         fresh = {"env": opt.env, "episodes": EPISODES, "seed": FRESH_SEEDS + seed, "progress": False}
         return jobs.evaluate_checkpoint(out, fresh).test_errs["return"], state.samples, seconds
 

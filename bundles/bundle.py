@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from copy import deepcopy
-from typing import Any, Self, cast
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
@@ -85,11 +85,6 @@ class Bundle(nn.Module):
     @property
     def trainable(self) -> list[str]:
         return list(self.scaling)
-
-    def observe(self, s: Any, keys: Iterable[str] | None = None) -> None:
-        """Add a batch of observations to the input statistics of these models, or of all."""
-        for key in self.trainable if keys is None else keys:
-            cast(Scaling, self.scaling[key]).observe(s)
 
     def forward(self, s: Any, *names: str, action: Tensor | None = None) -> dict[str, Tensor]:
         """The named outputs, or all that are not frozen. A shared model runs once."""

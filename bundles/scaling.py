@@ -8,6 +8,14 @@ from torch import Tensor, nn
 
 CLIP = 10.0
 CONSTANT = 1e-6  # a spread this small, relative to the mean, is rounding noise
+Moments = tuple[int, dict[int, tuple[Tensor, ...]]]  # a batch's rows, and the variance and mean of each float part
+
+
+@torch.no_grad()
+def moments(batch: Any) -> Moments:
+    leaves: list[Tensor] = optree.tree_leaves(batch)
+    floats = {number: leaf for number, leaf in enumerate(leaves) if leaf.is_floating_point()}
+    return len(leaves[0]), {number: tuple(torch.var_mean(leaf, dim=0, correction=0)) for number, leaf in floats.items()}
 
 
 class Scaling(nn.Module):
@@ -33,18 +41,18 @@ class Scaling(nn.Module):
         if not self.fitted:
             self.count.fill_(-1)
 
-    @torch.no_grad()
     def observe(self, batch: Any) -> None:
-        """Merge a batch into the mean and variance (Chan, Golub and LeVeque's pairwise update)."""
+        self.merge(moments(batch))
+
+    def merge(self, batch: Moments) -> None:
+        """Add a batch to the mean and variance (Chan, Golub and LeVeque's pairwise update)."""
         if not self.fitted and self.count < 0:
             return
-        leaves: list[Tensor] = optree.tree_leaves(batch)
-        self.count += len(leaves[0])
-        share = len(leaves[0]) / self.count
-        for number, leaf in enumerate(leaves):
-            if not leaf.is_floating_point():
-                continue
-            variance, mean = torch.var_mean(leaf, dim=0, correction=0)
+        rows, leaves = batch
+        self.count += rows
+        share = rows / self.count
+        for number, pair in leaves.items():
+            variance, mean = (tensor.to(self.count.device, copy=True) for tensor in pair)
             if f"mean{number}" in self._buffers:
                 old_mean, old_variance = self.get_buffer(f"mean{number}"), self.get_buffer(f"variance{number}")
                 variance = old_variance.lerp(variance, share) + share * (1 - share) * (mean - old_mean) ** 2

@@ -1,16 +1,19 @@
 """The Agent: a Bundle, an update rule and optimizers. It works with or without the engine."""
 
+import itertools
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, cast, overload
+from typing import Any, Literal, cast, overload
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from bundles import Bundle
-from bundles.scaling import Scaling
+from bundles.scaling import Moments, Scaling
 from framework import checkpoints
-from framework.devices import choose_device, to_device
+from framework.devices import device_for, to_device
+from framework.distributed import gradients
+from framework.distributed.group import Group
 from framework.errors import Diverged, UsageError
 from framework.optimizers import Optimizers
 from framework.options import Options
@@ -18,6 +21,7 @@ from framework.sampling.actor import Actor
 from framework.updates import find_rule
 
 EXPORTED = ("options", "models", "crits", "reward_scaling", "actor")  # the parts of `Agent.export`
+Statistic = Literal["inputs", "warmup", "returns"]
 Update = Callable[["Agent", dict[str, Any]], Mapping[str, Any] | None]
 
 
@@ -30,12 +34,13 @@ class Agent:
         if optim is not None and not callable(optim):
             raise UsageError("optim must be a function of (agent, sample); name a built-in rule in parse_options")
         self.bundle, self.opt, self.optim = bundle, opt, optim
-        self.device = choose_device(opt.device)
+        self.device = device_for(opt)
         self.rule = find_rule(opt.optim)(self)
         self.rule.complete_bundle()
         bundle.to(self.device).train()
         self.actor = Actor(bundle, opt, self.device, self.rule.head, self.rule.discrete)
-        self._optimizers = Optimizers(bundle, opt, self.rule.first_rate)
+        self.optimizers = Optimizers(bundle, opt, self.rule.first_rate)
+        self.group, self.share = Group(), 1.0  # in a run: the ranks in lockstep, and our share of a batch's rows
         self._checked = optim is not None
         self._losses: Tensor | float = 0.0
         self.undecayed: dict[tuple[str, float], float] = {}  # what a schedule left of a model's rate: what it was
@@ -48,13 +53,13 @@ class Agent:
         """Go on under other options. Other optimizer settings start the optimizers afresh."""
         if opt is self.opt:
             return
-        if opt.optim != self.opt.optim or choose_device(opt.device) != self.device:
+        if opt.optim != self.opt.optim or device_for(opt) != self.device:
             raise UsageError("--optim and --device cannot differ from the agent's: make a new Agent of its bundle")
         names = ("optimizer", "alpha", "critic_alpha", "weight_decay", "momentum")
         changed = any(vars(opt).get(name) != vars(self.opt).get(name) for name in names)
-        self.opt = self.rule.opt = self.actor.opt = self._optimizers.opt = opt
+        self.opt = self.rule.opt = self.actor.opt = self.optimizers.opt = opt
         if changed:
-            self._optimizers = Optimizers(self.bundle, opt, self.rule.first_rate)
+            self.optimizers = Optimizers(self.bundle, opt, self.rule.first_rate)
 
     def check(self) -> None:
         """Refuse a bundle that the rule cannot train. One that only acts, such as an actor alone, never gets here."""
@@ -76,8 +81,31 @@ class Agent:
     def update(self, loss: Tensor, *model_names: str) -> None:
         """Step the named models, or all, down the gradient of `loss`. It does nothing in a test pass."""
         if self.training:
-            self._losses = self._losses + loss.detach()
-            self._optimizers.step(loss, model_names)
+            keys = self.optimizers.keys(model_names)
+            parameters = self.optimizers.backward(loss, keys)
+            if self.group.size > 1:
+                gradients.average(self.group, self.share, parameters, self.optimizers.buffers(self.bundle.trainable))
+            self.step(keys, parameters, loss)
+
+    def step(self, keys: list[str], parameters: list[nn.Parameter], loss: Tensor) -> None:
+        """The second half of `update`, once the parameters have their gradients."""
+        self._losses = self._losses + loss.detach().to(self.device)
+        self.optimizers.step(keys, parameters)
+
+    def observe(self, statistic: Statistic, parts: list[Moments]) -> None:
+        """Add batches, with those of the other ranks, to the scaling. A warm-up only sets one that has none."""
+        scalings: list[Any] = (
+            [self.bundle.reward_scaling] if statistic == "returns" else [*self.bundle.scaling.values()]
+        )
+        scalings = [scaling for scaling in scalings if not (statistic == "warmup" and scaling.fitted)]
+        for part in itertools.chain(*self.group.gather(parts)):
+            for scaling in scalings:
+                scaling.merge(part)
+
+    def count(self, name: str) -> int:
+        """Count one more of a rule's iterations, in training, and return the total."""
+        self.rule.saved[name] = self.rule.saved.get(name, 0) + self.training
+        return self.rule.saved[name]
 
     def check_finite(self, weights: bool = False) -> None:
         """Raise if a loss since the last call, or a weight, was not finite. This waits for the device."""
@@ -109,26 +137,26 @@ class Agent:
     def get_lr(self, name: str) -> float: ...
     def get_lr(self, name: str | None = None) -> dict[str, float] | float:
         """One model's learning rate, or a dict of all."""
-        return dict(self._optimizers.rates) if name is None else self._optimizers.rates[self._keys(name)[0]]
+        return dict(self.optimizers.rates) if name is None else self.optimizers.rates[self._keys(name)[0]]
 
     def set_lr(self, lr: float, name: str | None = None) -> None:
         if not 0 <= lr < float("inf"):
             raise UsageError(f"a learning rate must be finite and not negative, not {lr}")
-        self._optimizers.rates.update(dict.fromkeys(self._keys(name), float(lr)))
+        self.optimizers.rates.update(dict.fromkeys(self._keys(name), float(lr)))
 
     def reduce_lr(self, ratio: float, name: str | None = None) -> None:
         """Divide the learning rate by `ratio`."""
         if ratio < 1:
             raise UsageError(f"reduce_lr divides the rate, so its ratio must be 1 or more, not {ratio}")
         for key in self._keys(name):
-            self._optimizers.rates[key] /= ratio
+            self.optimizers.rates[key] /= ratio
 
     def reset_optimizer(self, name: str | None = None) -> None:
         """Forget momentum and the like. The learning rate stays."""
-        self._optimizers.reset(self._keys(name))
+        self.optimizers.reset(self._keys(name))
 
     def _keys(self, name: str | None) -> list[str]:
-        return self._optimizers.keys([] if name is None else [name])
+        return self.optimizers.keys([] if name is None else [name])
 
     def export(self, *model_names: str) -> dict[str, Any]:
         """The parts of a checkpoint that the named models, or all, need in order to act."""
@@ -175,11 +203,3 @@ class Agent:
         if "value" in bundle and bundle.key_of("value") in keys:  # a value is in the units of the scaled rewards
             bundle.reward_scaling.load_state_dict(parts["reward_scaling"])
         return keys
-
-    def state_dict(self) -> dict[str, Any]:
-        """What training needs besides `export`."""
-        return {"optimizers": self._optimizers.state_dict(), "rule": self.rule.state_dict()}
-
-    def load_state_dict(self, saved: Mapping[str, Any]) -> None:
-        self._optimizers.load_state_dict(saved["optimizers"])
-        self.rule.load_state_dict(to_device(saved["rule"], self.device))

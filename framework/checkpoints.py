@@ -14,6 +14,7 @@ import safetensors
 import safetensors.torch
 import torch
 
+from framework.distributed.ranks import own_rank
 from framework.errors import UsageError, writing
 from framework.options import BEST
 
@@ -59,20 +60,20 @@ def pack(value: Any, path: str, tensors: dict[str, torch.Tensor]) -> Any:
     raise UsageError(f"cannot save a {type(value).__name__} at {path}: use numbers, text, arrays, lists and dicts")
 
 
-def _unpack(value: Any, file: Any) -> Any:
+def unpack(value: Any, tensor_at: Callable[[str], torch.Tensor]) -> Any:
     if isinstance(value, list):
-        return [_unpack(item, file) for item in value]
+        return [unpack(item, tensor_at) for item in value]
     if not isinstance(value, dict):
         return value
     ((kind, content),) = value.items()
     if kind in ("tensor", "array"):
-        tensor = file.get_tensor(content)
+        tensor = tensor_at(content)
         # Off the memory map, since the file will be replaced; but a replay memory may not fit twice.
         tensor = tensor if kind == "array" and tensor.nbytes > LARGE_BYTES else tensor.clone()
         return tensor if kind == "tensor" else tensor.numpy()
     if kind == "float":
         return float(content)
-    return _BUILDERS[kind](_unpack(content, file))
+    return _BUILDERS[kind](unpack(content, tensor_at))
 
 
 def save(path: Path, parts: Mapping[str, Any]) -> None:
@@ -80,7 +81,7 @@ def save(path: Path, parts: Mapping[str, Any]) -> None:
     tensors: dict[str, torch.Tensor] = {}
     metadata = {name: json.dumps(pack(part, name, tensors)) for name, part in parts.items()}
     # A folder, since safetensors makes a temporary file of its own, which a killed run would leave for ever.
-    workshop = path.with_name(f".{path.name}.partial")
+    workshop = path.with_name(f".{path.name}.{own_rank()}.partial")
     shutil.rmtree(workshop, ignore_errors=True)
     try:
         with writing(path, "any earlier file is whole, and a run can --resume", safetensors.SafetensorError):
@@ -108,7 +109,7 @@ def load(path: str | Path, *names: str) -> dict[str, Any]:
                 raise UsageError(f"{path} is a safetensors file, but not a Moyo checkpoint")
             if int(metadata["version"]) > VERSION:
                 raise UsageError(f"{path} has format version {metadata['version']}: upgrade Moyo to read it")
-            return {name: _unpack(json.loads(metadata[name]), file) for name in names}
+            return {name: unpack(json.loads(metadata[name]), file.get_tensor) for name in names}
     except UsageError:
         raise
     except (safetensors.SafetensorError, ValueError, KeyError, TypeError, OSError) as error:

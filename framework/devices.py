@@ -7,7 +7,9 @@ import numpy as np
 import optree
 import torch
 
+from framework.distributed.ranks import local_rank
 from framework.errors import UsageError
+from framework.options import Options
 
 
 def choose_device(name: str) -> torch.device:
@@ -22,6 +24,18 @@ def choose_device(name: str) -> torch.device:
     if device.type != "cpu" and not found:
         raise UsageError(f"--device {name}: torch finds no such device on this machine")
     return device
+
+
+def device_for(opt: Options) -> torch.device:
+    """Each process on a machine has a GPU of its own. Asynchronous workers beyond the GPUs take the CPU."""
+    device, number = choose_device(opt.device), local_rank()
+    if device.type == "cpu" or device.index is not None or not number:
+        return device
+    if number < (found := torch.accelerator.device_count()):
+        return torch.device(device.type, number)
+    if opt.device == "auto" and vars(opt).get("asynchronous"):
+        return torch.device("cpu")
+    raise UsageError(f"this machine has {found} GPUs for at least {number + 1} processes: start fewer, or --device cpu")
 
 
 def keep_freed_memory() -> None:

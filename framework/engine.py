@@ -1,66 +1,55 @@
 """The one training loop."""
 
-import time
-from contextlib import ExitStack, closing
+from collections.abc import Callable
+from contextlib import ExitStack
 from typing import Any
 
 import torch
 
 from framework import checkpoints
 from framework.agent import EXPORTED, Agent
-from framework.callbacks import Callbacks
-from framework.devices import keep_freed_memory
+from framework.assembly import Run
+from framework.distributed import lockstep
+from framework.distributed.lockstep import News
 from framework.errors import Diverged, Interrupted, UsageError
-from framework.interrupts import Interrupts
 from framework.metrics import Meter
 from framework.options import Options
 from framework.recorders.best import Best
-from framework.recorders.console import Console, epoch_line, intermediate_line
-from framework.recorders.curves import Curves
-from framework.recorders.folder import LAST, existing_run, named_folder, open_run, write_options
-from framework.recorders.snapshots import Snapshots
+from framework.recorders.console import epoch_line, intermediate_line
+from framework.recorders.folder import existing_run
 from framework.sampling.stream import Stream
-from framework.schedule import Schedule
 from framework.state import State
 
 FINITE_CHECK_EVERY = 100  # updates; each check waits for the device
 
 
 class Engine:
-    """Owns the streams and recorders of one run. Whatever it opens, `cleanup` closes."""
-
-    def __init__(self, agent: Agent, tables: Any, opt: Options, cleanup: ExitStack) -> None:
-        agent.adopt(opt)
-        self.agent, self.opt, self.cleanup = agent, opt, cleanup
-        self.state = State(agent, opt)
-        self.callbacks = Callbacks(tables)
-        self.fire = self.callbacks.fire
-        self.interrupts = Interrupts(from_shell=bool(opt.command_line))
-        cleanup.callback(agent.bundle.train, agent.training)
-        keep_freed_memory()
+    def __init__(self, run: Run) -> None:
+        self.run, self.state, self.agent, self.opt, self.fire = run, run.state, run.agent, run.opt, run.callbacks.fire
 
     def train(self) -> None:
         state, opt = self.state, self.opt
-        train, test, best = self._set_up()
+        train, test, best, snapshots = self.run.train, self.run.test, self.run.best, self.run.snapshots
         self.fire("onStart", state)
+        self._agree()
         while state.in_epoch or not self._finished(best):
             if not state.in_epoch:
                 state.begin_epoch()
                 self.fire("onStartEpoch", state)
+                self._agree()
             self._train_pass(train)
             if state.stopped or state.progress >= 1 or state.epoch % opt.test_every == 0:
                 self._judge(test, best)
             state.in_epoch = False
             self.fire("tune_lr", state)
-            self.fire("print", epoch_line(state), state)
+            self._print("print", epoch_line)
             self.fire("onAdditionalTest", state)
             self.fire("onEndEpoch", state)
-            self._between_batches()
+            self._agree()
         if state.epoch and not state.tested:  # stopped by one of the epoch's last callbacks
             self._judge(test, best)
-            self.snapshots.save()
-        self.snapshots.catch_up()
-        self.fire("onEnd", state)
+            snapshots.save()
+        snapshots.catch_up()
 
     def _finished(self, best: Best) -> bool:
         state, opt = self.state, self.opt
@@ -68,12 +57,12 @@ class Engine:
         return state.stopped or (state.tested and (state.progress >= 1 or at_minlr or best.reached(state)))
 
     def _judge(self, test: Stream, best: Best) -> None:
-        with self.snapshots.testing():
+        with self.run.snapshots.testing():
             self._test_pass(test)
         try:
             best.consider(self.state)
         except UsageError:  # such as a misspelt --loss, which need not cost the epoch
-            self.snapshots.save()
+            self.run.snapshots.save()
             raise
 
     def _train_pass(self, stream: Stream) -> None:
@@ -81,9 +70,7 @@ class Engine:
         self.agent.bundle.train()
         for sample, count in stream.batches():
             if sample is not None:  # None while a replay memory fills
-                state.sample = self.callbacks.postprocess(sample)
-                self.fire("onSample", state)
-                state.meters["train"].add(self.agent.optimize(state.sample))
+                stream.learn(sample)
                 state.t, state.step = state.t + 1, state.step + 1
             state.samples += count
             if sample is not None:
@@ -91,9 +78,10 @@ class Engine:
                     self.agent.check_finite()
                 self.fire("onUpdate", state)
                 if opt.intermediate_step and state.t % opt.intermediate_step == 0:
-                    self.fire("print_intermediate", intermediate_line(state), state)
-            self._between_batches()
+                    self._print("print_intermediate", intermediate_line)
+            self._agree()
         self.agent.check_finite(weights=True)
+        lockstep.pool_metrics(state)
 
     def _test_pass(self, stream: Stream) -> None:
         state = self.state
@@ -102,76 +90,41 @@ class Engine:
         with torch.no_grad():
             for sample, count in stream.batches():
                 assert sample is not None
-                state.sample = self.callbacks.postprocess(sample)
-                self.fire("onSample", state)
+                stream.show(sample)
                 state.meters["test"].add(stream.measure(state.sample), count)
                 state.t += 1
                 self.fire("onForward", state)
-                self._between_batches()
+                self._agree(testing=True)
+        while self._agree():  # ranks may have different numbers of batches
+            pass
+        lockstep.pool_metrics(state)
         self.agent.bundle.train()
         state.tested = True
 
     def test(self) -> None:
         """One test pass, which writes nothing to a run folder."""
-        stream = self._open(self.agent.rule.test_stream, "test")
-        self._add_console(stream)
         self.fire("onStart", self.state)
-        self._test_pass(stream)
-        self.fire("print", epoch_line(self.state), self.state)
+        self._test_pass(self.run.test)
+        self._print("print", epoch_line)
         self.fire("onAdditionalTest", self.state)
         self.fire("onEnd", self.state)
 
-    def _set_up(self) -> tuple[Stream, Stream, Best]:
-        """Everything that can be refused comes before the run folder is made."""
-        state, opt, callbacks = self.state, self.opt, self.callbacks
-        self.agent.check()
-        train, test = self._open(self.agent.rule.train_stream, "train"), self._open(self.agent.rule.test_stream, "test")
-        best = Best(state, callbacks, test)
-        schedule = Schedule()
-        schedule.undo(self.agent)
-        parts = {"state": state, "agent": self.agent, "test": test, "stream": train}
-        self.snapshots = Snapshots(state, {**parts, "tables": callbacks, "schedule": schedule})
-        if "tune_lr" not in callbacks:
-            callbacks.add({"onUpdate": schedule.onUpdate, "tune_lr": schedule.tune_lr})
-        if opt.init_from and not (opt.resume and (named_folder(opt.out) / LAST).exists()):
-            copied = self.agent.load(opt.init_from)
-            fresh = [key for key in self.agent.bundle.trainable if key not in copied]
-            print(f"copied from {opt.init_from}: {', '.join(copied)}; fresh: {', '.join(fresh) or 'none'}")
-        state.out, options = self.cleanup.enter_context(open_run(opt)), opt.portable()
-        state.began = time.monotonic()
-        if opt.resume:
-            resumed = self.snapshots.resume(state.out)
-            print(
-                f"Resuming {state.out} after {state.step:,} updates." if resumed else f"Starting {state.out}.",
-                flush=True,
-            )
-        write_options(state.out, options)
-        self._add_console(test)
-        callbacks.add(Curves(state))
-        callbacks.add(self.snapshots)
-        self.cleanup.enter_context(self.interrupts)
-        return train, test, best
+    def _print(self, callback: str, line: Callable[[State], str]) -> None:
+        lockstep.pool_metrics(self.state)
+        if not self.state.rank:
+            self.fire(callback, line(self.state), self.state)
 
-    def _open(self, kind: type[Stream], partition: str) -> Stream:
-        stream = kind(self.state, self.callbacks)
-        self.cleanup.callback(stream.close)
-        stream.open(self.callbacks.generator(partition))
-        return stream
-
-    def _add_console(self, test: Stream) -> None:
-        self.callbacks.add(self.cleanup.enter_context(closing(Console(self.opt.progress, test.length))))
-        for name in ("print", "print_intermediate"):
-            if name not in self.callbacks:
-                self.callbacks.add({name: Console.write})
-
-    def _between_batches(self) -> None:
-        if self.state.out is None:  # only testing
-            return
-        if self.interrupts.received:
-            self.snapshots.save()
-            message = f"interrupted and saved. To continue:\n{self.opt.how_to_resume(self.state.out)}"
-            raise Interrupted(self.interrupts.received, message)
-        self.snapshots.save_if_due()
+    def _agree(self, testing: bool = False) -> bool:
+        """Between batches: act on signals and save when due, on all ranks at once. Whether any is still testing."""
+        state, run = self.state, self.run
+        if state.out is None:  # only testing
+            return False
+        news = lockstep.agree(state, News(run.interrupts.received, run.snapshots.due, testing))
+        if news.signal or news.save_due:
+            run.snapshots.save()
+        if news.signal:
+            raise Interrupted(news.signal, f"interrupted and saved. To continue:\n{self.opt.how_to_resume(state.out)}")
+        return news.testing
 
 
 def run_rl(agent: Agent, callbacks: Any, opt: Options | None = None) -> State:
@@ -181,16 +134,22 @@ def run_rl(agent: Agent, callbacks: Any, opt: Options | None = None) -> State:
         agent.restore(checkpoints.load(existing_run(opt.out), *EXPORTED))
         return evaluate(agent, callbacks, opt)
     with ExitStack() as cleanup:
-        engine = Engine(agent, callbacks, opt, cleanup)
+        run = Run(agent, callbacks, opt, cleanup)
+        run.open_for_training()
         try:
-            engine.train()
+            if run.is_worker:
+                run.work()
+            else:
+                Engine(run).train()
         except Diverged as error:
-            raise Diverged(f"{error} by update {engine.state.step}; no checkpoint holds it. Lower --alpha?") from None
-    return engine.state
+            raise Diverged(f"{error} by update {run.state.step}; no checkpoint holds it. Lower --alpha?") from None
+        run.finish()
+    return run.state
 
 
 def evaluate(agent: Agent, callbacks: Any, opt: Options) -> State:
     with ExitStack() as cleanup:
-        engine = Engine(agent, callbacks, opt, cleanup)
-        engine.test()
-    return engine.state
+        run = Run(agent, callbacks, opt, cleanup)
+        run.open_for_testing()
+        Engine(run).test()
+    return run.state

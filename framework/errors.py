@@ -20,6 +20,10 @@ class Interrupted(KeyboardInterrupt):
         self.number = number
 
 
+class RankFailed(RuntimeError):
+    """Another process of the run, or a worker, has failed or gone silent."""
+
+
 class WriteFailed(OSError):
     """A full disk, or the like."""
 

@@ -1,7 +1,7 @@
 """Running means that stay on the device until they are read."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping
+from typing import Any, Self
 
 from torch import Tensor
 
@@ -15,12 +15,13 @@ class Latest(float):
 class Meter:
     def __init__(self) -> None:
         self._totals: dict[str, Any] = {}
-        self._weights: dict[str, float] = {}
+        self._weights: dict[str, float] = {}  # 0 for a Latest
 
     def add(self, metrics: Mapping[str, Any], weight: float = 1) -> None:
         for name, value in metrics.items():
             if isinstance(value, Latest):
-                self._totals[name], self._weights[name] = 0.0, 0
+                self._totals[name], self._weights[name] = float(value), 0
+                continue
             if isinstance(value, Tensor):
                 if value.numel() != 1:
                     raise UsageError(f"metric {name!r} must be one number, not a tensor of {list(value.shape)}")
@@ -31,14 +32,24 @@ class Meter:
             self._weights[name] = self._weights.get(name, 0) + weight
 
     def read(self) -> dict[str, float]:
-        return {name: float(total) / self._weights[name] for name, total in self._totals.items()}
+        return {name: float(total) / (self._weights[name] or 1) for name, total in self._totals.items()}
 
     def state_dict(self) -> dict[str, Any]:
         return {name: [float(total), self._weights[name]] for name, total in self._totals.items()}
 
-    def load_state_dict(self, saved: Mapping[str, Any]) -> None:
+    def absorb(self, saved: Mapping[str, Any], share: float = 1) -> None:
+        """Add a share of another meter's `state_dict`."""
         for name, (total, weight) in saved.items():
-            self._totals[name], self._weights[name] = total, weight
+            self._totals[name] = self._totals.get(name, 0.0) + total * share if weight else total
+            self._weights[name] = self._weights.get(name, 0) + weight * share
+
+    @classmethod
+    def share_of(cls, parts: Iterable[Mapping[str, Any]], ranks: int = 1) -> Self:
+        """One of so many equal meters that together hold all the `parts`."""
+        meter = cls()
+        for part in parts:
+            meter.absorb(part, 1 / ranks)
+        return meter
 
 
 def format_metrics(metrics: Mapping[str, float]) -> str:

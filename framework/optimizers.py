@@ -35,15 +35,26 @@ class Optimizers:
             raise UsageError(f"model {frozen[0]!r} is frozen: it has no optimizer")
         return keys
 
-    def _parameters(self, key: str) -> list[nn.Parameter]:
-        crits = self._bundle.crit_modules
-        modules = [self._bundle.models[key], *(crits[name] for name in output_names(key) if name in crits)]
-        return list(nn.ModuleList(modules).parameters())
+    def _modules(self, keys: Iterable[str]) -> nn.Module:
+        crits, models = self._bundle.crit_modules, self._bundle.models
+        return nn.ModuleList(
+            module
+            for key in keys
+            for module in (models[key], *(crits[name] for name in output_names(key) if name in crits))
+        )
+
+    def parameters(self, keys: list[str]) -> list[nn.Parameter]:
+        """Those that an update of these models changes."""
+        groups = [self._get(key).param_groups[0]["params"] for key in keys]
+        return list(dict.fromkeys(p for group in groups for p in group if p.requires_grad))
+
+    def buffers(self, keys: Iterable[str]) -> list[torch.Tensor]:
+        return list(self._modules(keys).buffers())
 
     def _get(self, key: str) -> torch.optim.Optimizer:
         # Built on first use, when lazy modules have their shapes.
         if key not in self._built:
-            parameters = self._parameters(key)
+            parameters = list(self._modules([key]).parameters())
             settings = {"lr": self.rates[key], "weight_decay": self.opt.weight_decay, "momentum": self.opt.momentum}
             # Fused kernels assume that the state has the weight's layout, which a loaded state may not.
             if self._kind in (torch.optim.Adam, torch.optim.AdamW) and all(p.is_contiguous() for p in parameters):
@@ -52,22 +63,24 @@ class Optimizers:
             self._built[key] = self._kind([{"params": parameters}], **accepted)
         return self._built[key]
 
-    def step(self, loss: torch.Tensor, names: Iterable[str]) -> None:
-        optimizers = {key: self._get(key) for key in self.keys(names)}
-        groups = [optimizer.param_groups[0]["params"] for optimizer in optimizers.values()]
-        parameters = list(dict.fromkeys(p for group in groups for p in group if p.requires_grad))
+    def backward(self, loss: torch.Tensor, keys: list[str]) -> list[nn.Parameter]:
+        parameters = self.parameters(keys)
         for parameter in parameters:
             parameter.grad = None
         loss.backward(inputs=parameters)  # an actor's loss passes through its critic, which needs no gradient of it
+        return parameters
+
+    def step(self, keys: list[str], parameters: list[nn.Parameter]) -> None:
         if self._bundle.gradient_modifier is not None:
-            for key in optimizers:
+            for key in keys:
                 self._bundle.gradient_modifier(key, self._bundle.models[key])
         if self.opt.max_grad_norm:
-            nn.utils.clip_grad_norm_(parameters, self.opt.max_grad_norm, foreach=loss.is_cpu or None)
-        for (key, optimizer), group in zip(optimizers.items(), groups, strict=True):
+            nn.utils.clip_grad_norm_(parameters, self.opt.max_grad_norm, foreach=parameters[0].is_cpu or None)
+        for key in keys:
+            optimizer = self._get(key)
             optimizer.param_groups[0]["lr"] = self.rates[key]
             optimizer.step()
-            for parameter in group:  # so that a layer which two models share is stepped once
+            for parameter in optimizer.param_groups[0]["params"]:  # so that a shared layer is stepped once
                 parameter.grad = None
 
     def reset(self, names: Iterable[str]) -> None:

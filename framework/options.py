@@ -4,21 +4,23 @@ import json
 import shlex
 from dataclasses import dataclass
 from enum import Enum
+from numbers import Real
 from types import SimpleNamespace
 from typing import Any, Literal
 
+from framework.distributed.ranks import under_torchrun
 from framework.errors import suggestion
 from framework.flags import flag
 
 BEST = "best.safetensors"  # what --out stands for where a checkpoint is wanted
 BUDGETS = ("maxepoch", "total_steps", "max_seconds")
 # Never taken from a saved run: they say what one command does, and where.
-PER_COMMAND = ("out", "resume", "skip_training", "config", "progress", "device", "csv", "video", "render")
+PER_COMMAND = ("out", "resume", "skip_training", "config", "progress", "device", "nGPU", "csv", "video", "render")
 # Any other change would make a resumed run another experiment, or be overridden by the saved state.
 FREE_ON_RESUME = (
     *PER_COMMAND,
     *(*BUDGETS, "stop_at", "minlr"),
-    *("nGPU", "nthread", "nprocess", "dataset_dir"),
+    *("nthread", "nprocess", "num_workers", "worker_timeout", "dataset_dir"),
     *("test_every", "keep_every", "intermediate_step", "checkpoint_seconds"),
 )
 CODE_FLAGS = ("model_name", "feature_type", "env")  # those that may name a module to import
@@ -40,11 +42,17 @@ class Options(SimpleNamespace):
             json.dumps(vars(self), default=lambda value: value.value if isinstance(value, Enum) else str(value))
         )
 
+    def scalars(self) -> dict[str, Any]:
+        """The settings whose changes a checkpoint keeps, and workers follow."""
+        return {name: value for name, value in vars(self).items() if isinstance(value, Real | str | None)}
+
     def portable(self) -> dict[str, Any]:
         """`to_dict`, made to mean the same when it is read from another working folder."""
         return self.to_dict()
 
     def how_to_resume(self, folder: object) -> str:
+        if under_torchrun():
+            return f"run the same torchrun command, with {shlex.join(['--out', str(folder), '--resume'])}"
         if not self.command_line:
             return f"run it again with the options resume=True, out={str(folder)!r}"
         more = [*([] if self.out else ["--out", str(folder)]), *([] if self.resume else ["--resume"])]
@@ -69,7 +77,7 @@ class RunOptions:
     init_from: str | None = flag(None, "a checkpoint whose matching models are the starting weights")
     progress: bool | None = flag(None, "show a progress bar; on by default in a terminal")
     device: str = flag("auto", "auto, cpu, cuda, cuda:N or mps")
-    nGPU: int = flag(1, "processes, one a device; only 1 is supported", ge=1, le=1)
+    nGPU: int = flag(1, "processes to start, one a GPU; with --device cpu, on the CPU", ge=1)
     nthread: int = flag(2, "worker threads; 0 does their work in the caller", ge=0)
     num_forward_models: int | None = flag(None, "games or environments open at once", gt=0)
 

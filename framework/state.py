@@ -41,6 +41,8 @@ class State:
     rank: int = 0
 
     # The engine's own.
+    peers: int = 1  # the ranks, or the workers, among which the environments are divided
+    agreed_seconds: float | None = None  # in lockstep, the clock of rank 0 after the latest batch
     stopped: bool = False
     tested: bool = False
     in_epoch: bool = False
@@ -69,7 +71,7 @@ class State:
 
     @property
     def seconds(self) -> float:
-        return time.monotonic() - self.began
+        return time.monotonic() - self.began if self.agreed_seconds is None else self.agreed_seconds
 
     @property
     def epoch_samples(self) -> int:
@@ -111,8 +113,7 @@ class State:
     def load_state_dict(self, saved: dict[str, Any]) -> None:
         for name in _SAVED:
             setattr(self, name, saved[name])
-        for name, meter in self.meters.items():
-            meter.load_state_dict(saved["meters"][name])
+        self.meters = {name: Meter.share_of([meter]) for name, meter in saved["meters"].items()}
         self.stopped = saved["stopped_under"] == self._budget  # another budget asks a stopped run to go on
         self.t = self.step - self.epoch_first_step
         self.began = time.monotonic() - saved["seconds"]

@@ -14,8 +14,11 @@ from framework.cli import main
 ROOT = Path(__file__).parent.parent
 
 
+ENV = {"PYTHONPATH": str(ROOT), "OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo", "TP_SOCKET_IFNAME": "lo"}
+
+
 def python(*words, **more):
-    env = {**os.environ, "PYTHONPATH": str(ROOT), "OMP_NUM_THREADS": "1"}
+    env = os.environ | ENV
     return subprocess.run([sys.executable, *map(str, words)], capture_output=True, text=True, env=env, **more)
 
 

@@ -37,16 +37,16 @@ def test_a_go_run_of_version_1():
 
     agent = rl.load_agent(STORED / "go/last.safetensors", device="cpu")
     logits = agent.bundle.eval().output("policy", torch.ones(1, 16, 5, 5))
-    assert logits[0, 0, [0, 12, 25]].tolist() == pytest.approx([0.0, -0.00121, 0.3642], abs=1e-4)
+    assert logits[0, 0, [0, 12, 25]].tolist() == pytest.approx([0.0, -0.00123, 0.3642], abs=1e-4)
     assert resume("go", go.new_agent, games) == [4, 8]
 
 
 @pytest.mark.parametrize(
     ("rule", "action", "value"),
     [
-        ("ppo", [6.24459, -0.52597], -0.80586),
-        ("sac", [2.3046, -0.80154], 0.23771),
-        ("cacla", [6.71301, -0.30419], -0.29786),
+        ("ppo", [6.19258, -0.52612], -0.82682),
+        ("sac", [2.30668, -0.79948], 0.23756),
+        ("cacla", [6.71482, -0.30397], -0.50678),
     ],
 )
 def test_an_environment_run_of_version_1(rule, action, value):

@@ -8,6 +8,7 @@ import framework as rl
 
 DISCRETE_RULES = ["q_learning", "double_q_learning", "policy_gradient", "actor_critic", "ppo"]
 BOX_RULES = ["policy_gradient", "actor_critic", "ppo", "ddpg", "td3", "sac", "cacla"]
+SYNCHRONOUS_RULES = list(dict.fromkeys([*DISCRETE_RULES, *BOX_RULES]))
 REPLAY_RULES = ["q_learning", "double_q_learning", "ddpg", "td3", "sac", "cacla"]
 
 

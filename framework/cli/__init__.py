@@ -8,7 +8,8 @@ import signal
 import sys
 from collections.abc import Iterator, Sequence
 
-from framework.errors import Diverged, UsageError, WriteFailed, suggestion
+from framework.distributed.ranks import launched_by_rank_0, own_rank
+from framework.errors import Diverged, RankFailed, UsageError, WriteFailed, suggestion
 
 COMMANDS = {
     "train": "train an agent",
@@ -36,7 +37,7 @@ def _output_to_stderr() -> Iterator[None]:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Run a command and return its exit status: 2 for a mistake, 1 for a run that diverged or could not write."""
+    """Run a command and return its exit status: 2 for a mistake, 1 for a run that could not go on."""
     name, *words = list(sys.argv[1:] if argv is None else argv) or ["--help"]
     if name in ("-h", "--help"):
         print(USAGE)
@@ -49,10 +50,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         with _output_to_stderr() if as_json else contextlib.nullcontext():
             result = command.run([word for word in words if word != "--json"])
     except KeyboardInterrupt as error:
-        print(f"moyo: {str(error) or 'interrupted'}", file=sys.stderr)
+        if not own_rank():
+            print(f"moyo: {str(error) or 'interrupted'}", file=sys.stderr)
         return 128 + getattr(error, "number", signal.SIGINT)
-    except (Diverged, WriteFailed, UsageError) as error:
-        print(f"moyo: error: {error}", file=sys.stderr)
+    except (Diverged, WriteFailed, RankFailed, UsageError) as error:
+        if not (isinstance(error, RankFailed) and launched_by_rank_0()):
+            print(f"moyo: error: {error}", file=sys.stderr)
         return 2 if isinstance(error, UsageError) else 1
     except ValueError as error:
         from bundles import BundleError  # only now: it brings in torch
@@ -62,6 +65,6 @@ def main(argv: Sequence[str] | None = None) -> int:
             raise
         print(f"moyo: error: {error}", file=sys.stderr)
         return 2
-    if as_json:
+    if as_json and not own_rank():
         print(json.dumps(result))
     return 0

@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from framework.distributed.ranks import say
 from framework.flags import flag_name
 from framework.options import CODE_FLAGS
 from framework.tasks.parsing import parse_options
@@ -23,18 +24,22 @@ def run(argv: list[str]) -> dict[str, Any]:
     opt.command_line = [*_moyo(), "train", *argv]
     given = {flag_name(word) for word in argv if word.startswith("--")}
     bare = opt.optim == "supervised" and given <= DEMO_FLAGS and not opt.skip_training
-    from framework.recorders.curves import finite  # these bring in torch, which --help must not wait for
+    from framework.distributed.meeting import JOB  # these bring in torch, which --help must not wait for
+    from framework.recorders.curves import finite
     from framework.tasks import jobs
 
-    state = jobs.train(opt, {"onEndEpoch": _keep_short if bare else None})
+    try:
+        state = jobs.train(opt, {"onEndEpoch": _keep_short if bare else None})
+    finally:
+        JOB.end()
     if opt.skip_training:
         return finite(state.test_errs)
     if opt.max_seconds and state.seconds >= opt.max_seconds:
-        print(f"Stopped at the time limit of {opt.max_seconds:g} s.")
+        say(f"Stopped at the time limit of {opt.max_seconds:g} s.")
     if state.saved_filename:
         code = [f"--{name}={value}" for name in CODE_FLAGS if ":" in (value := vars(opt).get(name) or "")]
-        print(f"Best checkpoint: {state.saved_filename}")
-        print(f"Next, try: {shlex.join([*_moyo(), 'evaluate', state.saved_filename, *code])}")
+        say(f"Best checkpoint: {state.saved_filename}")
+        say(f"Next, try: {shlex.join([*_moyo(), 'evaluate', state.saved_filename, *code])}")
     summary = {"epoch": state.epoch, "step": state.step, "samples": state.samples, "test": finite(state.test_errs)}
     return {"out": str(state.out), "checkpoint": state.saved_filename, **summary}
 
@@ -42,7 +47,7 @@ def run(argv: list[str]) -> dict[str, Any]:
 def _keep_short(state: "State") -> None:
     """Only where it is needed, since a run under a time limit does not repeat exactly."""
     if not state.opt.max_seconds and state.progress < 1 and state.seconds > DEMO_SECONDS * state.progress:
-        print(f"At this machine's pace the run would be long, so it will end at {DEMO_SECONDS:g} s.")
+        say(f"At this machine's pace the run would be long, so it will end at {DEMO_SECONDS:g} s.")
         state.opt.max_seconds = DEMO_SECONDS
 
 

@@ -53,9 +53,14 @@ class Best:
         if math.isnan(err) or (state.best is not None and self._sign * (err - state.best) <= 0):
             return
         state.best, state.model_saved, state.saved_filename = err, True, str(state.out / BEST)
-        state.agent.save(state.out / BEST)
+        self._save(state)
         for name in filter(None, self._callbacks.fire("checkpoint_filename", state, err)):
             if state.out / name in [state.out / own for own in (LAST, METRICS, OPTIONS)]:
                 raise UsageError(f"checkpoint_filename returned {name}, which is one of the run's own files")
             state.saved_filename = str(state.out / name)
-            state.agent.save(state.saved_filename)
+            self._save(state)
+
+    @staticmethod
+    def _save(state: State) -> None:
+        if not state.rank:
+            state.agent.save(str(state.saved_filename))

@@ -17,6 +17,7 @@ from framework.errors import UsageError, writing
 from framework.options import BEST, FREE_ON_RESUME, Options
 
 OPTIONS, METRICS, LOCK = "options.json", "metrics.jsonl", ".lock"
+RUNS = Path("runs")
 LAST = "last.safetensors"
 LIBRARIES = {"moyo-rl", "torch", "torchdata", "numpy", "numba", "h5py", "gymnasium", "safetensors"}
 RESUMABLE = "the earlier checkpoints are whole, so make room and --resume"
@@ -88,7 +89,7 @@ def open_run(opt: Options) -> Iterator[Path]:
 
 def _new_names() -> Iterator[Path]:
     stamp = time.strftime("%Y%m%d-%H%M%S")
-    return (Path("runs", f"{stamp}-{number}" if number > 1 else stamp) for number in itertools.count(1))
+    return (RUNS / (f"{stamp}-{number}" if number > 1 else stamp) for number in itertools.count(1))
 
 
 def _lock(folder: Path, stack: ExitStack) -> bool:

@@ -13,13 +13,16 @@ import torch
 
 from framework import checkpoints
 from framework.agent import EXPORTED
+from framework.distributed.ranks import say
 from framework.errors import UsageError
+from framework.metrics import Meter
 from framework.options import BEST
 from framework.recorders.folder import LAST, METRICS
 from framework.state import State
 
 LARGE_MEMORY = 16 * 2**20  # bytes of replay memory from which saves are rationed
 SAVING_SHARE = 0.05  # of the run's time, at most, when they are
+PER_RANK = ("options", "state", "rule", "stream", "tables", "random")  # the parts in which ranks may differ
 
 
 class RandomState:
@@ -48,16 +51,10 @@ class ChangedOptions:
     """What callbacks have set in `opt`. A budget that the user changes on resuming beats them."""
 
     def __init__(self, state: State) -> None:
-        self._opt, self._first = state.opt, self._plain(state.opt)
-
-    @staticmethod
-    def _plain(opt: Any) -> dict[str, Any]:
-        return {
-            name: value for name, value in vars(opt).items() if isinstance(value, int | float | str | None | np.number)
-        }
+        self._opt, self._first = state.opt, state.opt.scalars()
 
     def state_dict(self) -> dict[str, Any]:
-        pairs = {name: [self._first.get(name), value] for name, value in self._plain(self._opt).items()}
+        pairs = {name: [self._first.get(name), value] for name, value in self._opt.scalars().items()}
         return {name: pair for name, pair in pairs.items() if pair[0] != pair[1]}
 
     def load_state_dict(self, saved: Mapping[str, Any]) -> None:
@@ -85,11 +82,26 @@ class Snapshots:
             return False
         saved = checkpoints.load(folder / LAST, *EXPORTED, "training")
         state.agent.restore(saved)
-        for name, part in self._parts.items():
-            part.load_state_dict(saved["training"][name])
+        first = saved["training"]
+        self._load([first, *(first | share for share in first["other_ranks"])])
         if state.best is not None:
             state.saved_filename = str(folder / BEST)
         return True
+
+    def _load(self, ranks: list[dict[str, Any]]) -> None:
+        state, group = self._state, self._state.agent.group
+        same, known = len(ranks) == group.size, group.rank < len(ranks)
+        if not same:
+            say(
+                f"The run was saved by {len(ranks)} processes and goes on in {group.size}, so it will not be bit-exact."
+            )
+        for name, part in self._parts.items():
+            if name == "stream" and not same:
+                part.load_shares([rank[name] for rank in ranks])
+            elif name != "random" or known:  # a new rank keeps its own seed
+                part.load_state_dict(ranks[group.rank if known else 0][name])
+        for name in () if same else state.meters:
+            state.meters[name] = Meter.share_of([rank["state"]["meters"][name] for rank in ranks], group.size)
 
     @contextmanager
     def testing(self) -> Iterator[None]:
@@ -107,20 +119,23 @@ class Snapshots:
         assert state.out is not None
         state.agent.check_finite(weights=True)
         training = {name: part.state_dict() for name, part in self._parts.items()} | self._held
-        checkpoints.save(state.out / LAST, {**state.agent.export(), "training": training})
+        shares = state.agent.group.collect({name: training[name] for name in PER_RANK})
+        if not state.rank:
+            training["other_ranks"] = shares[1:]
+            checkpoints.save(state.out / LAST, {**state.agent.export(), "training": training})
+        state.agent.group.wait_for_all()  # a rank that left now would have torchrun end the others
         self._saved_at = time.monotonic()
         self._took, self._skipped = self._saved_at - began, False
 
-    def _save_if_affordable(self) -> None:
-        large = self._parts["stream"].saved_bytes > LARGE_MEMORY
-        self._skipped = large and (time.monotonic() - self._saved_at) * SAVING_SHARE < self._took
-        if not self._skipped:
-            self.save()
+    def _affordable(self) -> bool:
+        """Rank 0 decides, since it does the writing."""
+        large = self._parts["stream"].saved_bytes * self._state.peers > LARGE_MEMORY
+        return not self._state.rank and not (large and (time.monotonic() - self._saved_at) * SAVING_SHARE < self._took)
 
-    def save_if_due(self) -> None:
+    @property
+    def due(self) -> bool:
         seconds = self._state.opt.checkpoint_seconds
-        if seconds and time.monotonic() - self._saved_at >= seconds:
-            self._save_if_affordable()
+        return bool(seconds) and time.monotonic() - self._saved_at >= seconds and self._affordable()
 
     def catch_up(self) -> None:
         if self._skipped:
@@ -128,6 +143,8 @@ class Snapshots:
 
     def onEndEpoch(self, state: State) -> None:
         assert state.out is not None
-        if state.opt.keep_every and state.epoch % state.opt.keep_every == 0:
+        if state.opt.keep_every and state.epoch % state.opt.keep_every == 0 and not state.rank:
             state.agent.save(state.out / f"epoch-{state.epoch:04}.safetensors")
-        self._save_if_affordable()
+        self._skipped = not state.agent.group.total(self._affordable())
+        if not self._skipped:
+            self.save()

@@ -36,9 +36,10 @@ class TestEpisodes(Playing):
             if self._video:
                 files.enter_context(self._video.recording(self.envs.render_fps))
             width = 1 if self._video else self.envs.count
-            for first in range(0, opt.episodes, width):
-                yield from self._round(first, min(width, opt.episodes - first), table)
-        for key in set(opt.info_keys) - self.state.test_errs.keys():
+            ours = self.group.part(opt.episodes)
+            for first in ours[::width]:
+                yield from self._round(first, min(width, ours.stop - first), table)
+        for key in () if self.state.rank else set(opt.info_keys) - self.state.test_errs.keys():
             warnings.warn(f"--info_keys: no test episode gave {key!r}", stacklevel=1)
 
     def _round(self, first: int, count: int, table: StepTable | None) -> Iterator[Batch]:

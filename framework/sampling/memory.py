@@ -28,15 +28,19 @@ class ReplayMemory:
     A transition lives in the slot of its observation, and its next observation is in the slot after. An episode's
     last frame has a slot in which no transition starts, so neither a transition nor an n-step return spans a reset.
     With `stack` > 1, an observation is the frames of its slot and of those before it.
+
+    It is one of `shares` that divide `capacity`. All must fit in one machine, where a save brings them together.
     """
 
-    def __init__(self, capacity: int, envs: int, observation_space: Space, action_space: Space, stack: int = 1) -> None:
-        self._slots, self._envs, self._stack = -(-capacity // envs) + stack, envs, stack
+    def __init__(
+        self, capacity: int, envs: int, observation_space: Space, action_space: Space, stack: int = 1, shares: int = 1
+    ) -> None:
+        self._slots, self._envs, self._stack = -(-capacity // (envs * shares)) + stack, envs, stack
         parts, self._structure = optree.tree_flatten(space_tree(observation_space))
         frames = [(part.shape[stack > 1 :], part.dtype) for part in parts]
         slot_bytes = sum(math.prod(shape) * dtype.itemsize for shape, dtype in frames)
         slot_bytes += 8 * math.prod(action_space.shape or ()) + 12  # the action; the reward and the flags
-        needed, free = self._slots * envs * slot_bytes, available_bytes()
+        needed, free = self._slots * envs * shares * slot_bytes, available_bytes()
         if needed > free:
             raise UsageError(
                 f"--replay_capacity {capacity:,} needs {needed / 1e9:,.1f} GB of memory, but {free / 1e9:,.1f} GB are "
@@ -129,12 +133,18 @@ class ReplayMemory:
             "mid_episode": self._mid_episode,
         }
 
-    def load_state_dict(self, saved: Mapping[str, Any]) -> None:
-        self._written, self._mid_episode = saved["written"], saved["mid_episode"]
-        used = self._written.max()
-        self._starts_transition[:used] = saved["starts_transition"]
-        for store, frames in zip(self._frames, saved["frames"], strict=True):
-            store[:used] = frames
+    def load_state_dict(self, saved: Mapping[str, Any], offset: int = 0) -> None:
+        """The saved environment n becomes our n + `offset`, if we have one."""
+        first, stop = max(offset, 0), min(offset + len(saved["written"]), self._envs)
+        if first >= stop:
+            return
+        ours, theirs, used = slice(first, stop), slice(first - offset, stop - offset), saved["written"].max()
+        self._written[ours], self._mid_episode[ours] = saved["written"][theirs], saved["mid_episode"][theirs]
         for key, values in saved["columns"].items():
-            self._columns[key] = self._column(values.shape[2:], values.dtype)
-            self._columns[key][:used] = values
+            if key not in self._columns:
+                self._columns[key] = self._column(values.shape[2:], values.dtype)
+        stores = [self._starts_transition, *self._frames, *(self._columns[key] for key in saved["columns"])]
+        for store, values in zip(
+            stores, [saved["starts_transition"], *saved["frames"], *saved["columns"].values()], strict=True
+        ):
+            store[:used, ours] = values[:, theirs]

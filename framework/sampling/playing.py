@@ -12,6 +12,7 @@ from forward_models.envs.pool import Pool
 from forward_models.envs.vector import Vector
 from forward_models.pool import derive_seed
 from framework.devices import to_device
+from framework.distributed.ranks import say
 from framework.errors import Diverged
 from framework.sampling.stream import Stream
 
@@ -35,11 +36,13 @@ class Playing(Stream):
         self.started = False
 
     def _count(self) -> int:
-        return self.opt.num_forward_models or 1
+        """The same on every rank, since each must make as many updates of a rollout."""
+        return -(-(self.opt.num_forward_models or 1) // self.state.peers)
 
     def fresh_seeds(self, gathered: int = 0) -> list[int]:
         """They depend on the place in the run, so episodes that restart on resuming are new ones."""
-        return [derive_seed(self.opt.seed, 0, self.state.samples + gathered, n) for n in range(self.envs.count)]
+        first, place = self.state.rank * self.envs.count, self.state.samples + gathered
+        return [derive_seed(self.opt.seed, 0, place, first + n) for n in range(self.envs.count)]
 
     def reset(self, seeds: Sequence[int]) -> None:
         count = self.envs.count
@@ -108,12 +111,14 @@ class Continuing(Playing):
         if episodes := saved["episodes"]:
             self.started = self.envs.retrace(episodes["trails"]) and _same(self.envs.obs, episodes["obs"])
             self._returns, self._lengths, self._infos = episodes["scores"]
-            if not self.started:
-                print(
+            if self.group.total(not self.started):
+                say(
                     f"{self.envs.name} is not deterministic, or its episodes are too long to play again: "
-                    "they restart, so the run will differ from an unbroken one.",
-                    flush=True,
+                    "they restart, so the run will differ from an unbroken one."
                 )
+
+    def load_shares(self, shares: list[dict[str, Any]]) -> None:
+        say("The episodes that were under way restart.")
 
 
 def _same(one: Any, other: Any) -> bool:

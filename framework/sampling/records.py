@@ -75,7 +75,10 @@ class _Records(Stream):
 class TrainRecords(_Records):
     def _plans(self) -> Iterator[Any]:
         seed, self._size = self.opt.seed, self.opt.batchsize
-        return (self.model.plan(seed, start, self._size) for start in itertools.count(self.state.samples, self._size))
+        ours = self.group.part(self._size)
+        self.agent.share = len(ours) / self._size
+        starts = itertools.count(self.state.samples + ours.start, self._size)
+        return (self.model.plan(seed, start, len(ours)) for start in starts)
 
     def batches(self) -> Iterator[Batch]:
         while self.epoch_goes_on():
@@ -91,7 +94,8 @@ class TestRecords(_Records):
         super().open(make)
         total, size = self.opt.epoch_size_test, self.opt.batchsize
         total = min(total, len(self.model)) if isinstance(self.model, Sized) else total
-        self._spans = [(start, min(size, total - start)) for start in range(0, total, size)]
+        parts = {start: self.group.part(min(size, total - start)) for start in range(0, total, size)}
+        self._spans = [(start + ours.start, len(ours)) for start, ours in parts.items() if ours]
         self.length = len(self._spans)
 
     def _plans(self) -> Iterator[Any]:

@@ -6,7 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from bundles.scaling import moments
 from framework.devices import to_device
+from framework.distributed.ranks import own_rank
+from framework.errors import UsageError
 from framework.metrics import Latest
 from framework.sampling.memory import ReplayMemory
 from framework.sampling.playing import Continuing
@@ -20,13 +23,18 @@ class Replay(Continuing):
         super().open(make)
         opt, envs = self.opt, self.envs
         self.memory = ReplayMemory(
-            opt.replay_capacity, envs.count, envs.observation_space, envs.action_space, envs.stacked_frames
+            opt.replay_capacity,
+            envs.count,
+            envs.observation_space,
+            envs.action_space,
+            envs.stacked_frames,
+            self.state.peers,
         )
-        self._random = np.random.default_rng(opt.seed)
+        self._random = np.random.default_rng([opt.seed, self.state.rank] if self.state.rank else opt.seed)
         self._warm = False
         self._unspent_steps = self._owed_updates = 0
         budget = opt.total_steps or (opt.maxepoch or 0) * opt.epoch_size
-        if 0 < budget <= opt.warmup:
+        if 0 < budget <= opt.warmup and not own_rank():
             warnings.warn(
                 f"the budget of {budget} steps ends within --warmup {opt.warmup}: nothing will train", stacklevel=1
             )
@@ -36,7 +44,7 @@ class Replay(Continuing):
         while (self._owed_updates and not state.stopped) or self.epoch_goes_on():
             if self._owed_updates:
                 self._owed_updates -= 1
-                places = self.memory.draw(opt.batchsize * rule.replay_batches, self._random)
+                places = self.memory.draw(len(self.group.part(opt.batchsize)) * rule.replay_batches, self._random)
                 sample = self.memory.read(*places, opt.return_steps, rule.discount)
                 yield Batch(to_device(sample, self.agent.device), 0)
             else:
@@ -49,7 +57,7 @@ class Replay(Continuing):
         self.agent.actor.progress = self.state.progress
         made, valid = self.step("uniform" if before < opt.warmup else None)
         self.memory.add(made, valid)
-        count = int(valid.sum())
+        count = self.group.total(int(valid.sum()))
         if not self._warm and before + count >= opt.warmup:
             self._end_warmup()
         self._unspent_steps += min(max(before + count - opt.warmup, 0), count)
@@ -59,16 +67,17 @@ class Replay(Continuing):
 
     def _end_warmup(self) -> None:
         self._warm = True
-        bundle, (slots, envs) = self.agent.bundle, self.memory.everything()
-        # Fixed from here on: statistics that moved would change the meaning of all that the models have learned.
-        unscaled = [key for key in bundle.trainable if self.opt.normalize_obs and not bundle.scaling[key].fitted]
-        total = 0.0
+        slots, envs = self.memory.everything()
+        reward, parts = 0.0, []
         for start in range(0, len(slots), CHUNK):
             chunk = self.memory.read(slots[start : start + CHUNK], envs[start : start + CHUNK])
-            total += chunk["r"].sum()
-            if unscaled:
-                bundle.observe(to_device(chunk["s"], self.agent.device), unscaled)
-        self.agent.rule.warmed_up(mean_reward=float(total / len(slots)))
+            reward += chunk["r"].sum()
+            if self.opt.normalize_obs:
+                parts.append(moments(to_device(chunk["s"], self.agent.device)))
+        # Fixed from here on: statistics that moved would change the meaning of all that the models have learned.
+        self.agent.observe("warmup", parts)
+        rewards, steps = zip(*self.group.gather((reward, len(slots))), strict=True)
+        self.agent.rule.warmed_up(mean_reward=float(sum(rewards) / sum(steps)))
 
     @property
     def saved_bytes(self) -> int:
@@ -86,3 +95,18 @@ class Replay(Continuing):
             self.memory.end_episodes()
         self._random.bit_generator.state = saved["random"]
         self._warm, self._unspent_steps, self._owed_updates, self.agent.actor.progress = saved["counters"]
+
+    def load_shares(self, shares: list[dict[str, Any]]) -> None:
+        """Each environment's ring goes to the rank that now has that environment."""
+        before, now = len(shares[0]["memory"]["written"]), self.envs.count
+        if before * len(shares) != now * self.group.size:
+            raise UsageError(
+                f"the saved replay memory is of {before * len(shares)} environments, but {self.group.size} processes "
+                f"would have {now * self.group.size}: resume with {len(shares)}"
+            )
+        super().load_shares(shares)
+        for rank, share in enumerate(shares):
+            self.memory.load_state_dict(share["memory"], rank * before - self.group.rank * now)
+        self.memory.end_episodes()
+        self._random = np.random.default_rng([self.opt.seed, self.state.rank, self.state.samples])
+        self._warm, self._unspent_steps, self._owed_updates, self.agent.actor.progress = shares[0]["counters"]

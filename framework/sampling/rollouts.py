@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import optree
 
+from bundles.scaling import moments
 from framework.devices import to_device
 from framework.sampling.playing import Continuing, Playing, Transitions
 from framework.sampling.stream import Batch
@@ -21,12 +22,14 @@ def flatten_time(tree: Any) -> Any:
 
 
 class _Fresh(Playing):
+    observes = True
+
     def _batch(self, rollout: Transitions, count: int) -> Batch:
         del rollout["explored"]
         sample = to_device(rollout, self.agent.device)
-        if self.opt.normalize_obs:
-            self.agent.bundle.observe(flatten_time(sample["s"]))
-        return Batch(sample, count)
+        if self.opt.normalize_obs and self.observes:
+            self.agent.observe("inputs", [moments(flatten_time(sample["s"]))])
+        return Batch(sample, self.group.total(count))
 
 
 class Rollouts(_Fresh, Continuing):
@@ -56,7 +59,7 @@ class WholeEpisodes(_Fresh):
     def batches(self) -> Iterator[Batch]:
         while self.epoch_goes_on():
             rounds, count = [], 0
-            while count < self.opt.batchsize:
+            while count < len(self.group.part(self.opt.batchsize)):
                 self.reset(self.fresh_seeds(count))
                 rounds.append(self._round())
                 count += len(rounds[-1]["r"])

@@ -36,6 +36,15 @@ class ControlOptions:
 
 
 @dataclass
+class WorkerOptions:
+    """Asynchronous learning."""
+
+    asynchronous: bool = flag(False, "workers run ahead; except with impala, they send gradients to a parameter server")
+    num_workers: int | None = flag(None, "worker threads, 2 by default; with several ranks, those above 0 work", gt=0)
+    worker_timeout: float = flag(600.0, "seconds after which a silent worker ends the run", gt=0)
+
+
+@dataclass
 class RolloutOptions:
     """Rollouts."""
 

@@ -12,7 +12,7 @@ from framework.state import State
 
 class Batch(NamedTuple):
     sample: dict[str, Any] | None  # on the device; None if there is nothing to learn from yet
-    new_samples: int
+    new_samples: int  # over all ranks; in a test pass, this rank's
 
 
 class Stream(ABC):
@@ -22,7 +22,7 @@ class Stream(ABC):
 
     def __init__(self, state: State, callbacks: Callbacks) -> None:
         self.state, self.opt, self.agent, self.callbacks = state, state.opt, state.agent, callbacks
-        self.cleanup = ExitStack()
+        self.group, self.cleanup = state.agent.group, ExitStack()
 
     @abstractmethod
     def open(self, make: Callable[[], Any]) -> None:
@@ -31,6 +31,15 @@ class Stream(ABC):
     @abstractmethod
     def batches(self) -> Iterator[Batch]:
         """One pass, or in training what is left of one."""
+
+    def show(self, sample: dict[str, Any]) -> None:
+        """Make it the state's sample, as the callbacks change it."""
+        self.state.sample = self.callbacks.postprocess(sample)
+        self.callbacks.fire("onSample", self.state)
+
+    def learn(self, sample: dict[str, Any]) -> None:
+        self.show(sample)
+        self.state.meters["train"].add(self.agent.optimize(self.state.sample), self.agent.share)
 
     def claim(self, model: Any) -> Any:
         """Refuse a model with a state of its own that another slot, or the other partition, is already using."""
@@ -63,6 +72,10 @@ class Stream(ABC):
 
     def load_state_dict(self, saved: dict[str, Any]) -> None:  # noqa: B027
         pass
+
+    def load_shares(self, shares: list[dict[str, Any]]) -> None:
+        """Take on the states of another number of ranks."""
+        self.load_state_dict(shares[0])
 
     def close(self) -> None:
         self.cleanup.close()

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from framework.distributed.ranks import say
 from framework.engine import evaluate, run_rl
 from framework.options import Options
 from framework.state import State
@@ -20,7 +21,7 @@ def _task(opt: Options) -> Any:
 def train(opt: Options, *tables: Any) -> State:
     task = _task(opt)
     if not opt.skip_training:
-        print(task.introduction(opt), flush=True)
+        say(task.introduction(opt))
     agent = task.new_agent(opt)
     return run_rl(agent, [task.callbacks(agent), *tables], opt)
 

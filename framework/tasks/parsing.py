@@ -21,7 +21,7 @@ from framework.options import (
     RunOptions,
 )
 from framework.recorders.folder import existing_run, has_begun, named_folder, read_options, refuse_changes
-from framework.sampling.settings import ControlOptions, EnvOptions
+from framework.sampling.settings import ControlOptions, EnvOptions, WorkerOptions
 from framework.tasks.go_options import GoOptions, go_view
 from framework.tasks.recipes import default_recipe, named_recipe
 from framework.updates import RULES, find_rule, rule_name
@@ -55,7 +55,7 @@ def parse_options(argv: Sequence[str] | None = None, *, extra: type | None = Non
 def groups_of(rule: str) -> tuple[type, ...]:
     if rule == "supervised":  # spelled out, so that --help need not import the rule
         return (*COMMON, RecordOptions, GoOptions)
-    return (*COMMON, EnvOptions, ControlOptions, *find_rule(rule).settings)
+    return (*COMMON, EnvOptions, ControlOptions, *find_rule(rule).settings, WorkerOptions)
 
 
 def resolve(argv: list[str], extras: tuple[type, ...], keywords: Mapping[str, Any]) -> Options:
@@ -137,6 +137,11 @@ def _view(values: dict[str, Any]) -> Options:
             f"--optim {values['optim']} cannot use --sampling {values['sampling']}: "
             "replay is for --optim supervised on records, and the others are for environments"
         )
+    if not values.get("asynchronous", True):
+        if find_rule(values["optim"]).defaults.get("asynchronous"):
+            raise UsageError(f"--optim {values['optim']} is always asynchronous; its synchronous form is actor_critic")
+        if values["num_workers"]:
+            raise UsageError("--num_workers needs --asynchronous; --nthread gives the threads that step environments")
     return go_view(values) if values["optim"] == "supervised" else Options(**values)
 
 

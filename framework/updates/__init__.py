@@ -14,6 +14,8 @@ RULES = {
     "double_q_learning": "q_learning:QLearning",
     "policy_gradient": "policy_gradient:PolicyGradient",
     "actor_critic": "actor_critic:ActorCritic",
+    "a3c": "actor_critic:A3C",
+    "impala": "impala:Impala",
     "ppo": "ppo:PPO",
     "ddpg": "ddpg:DDPG",
     "td3": "td3:TD3",

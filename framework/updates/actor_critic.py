@@ -1,4 +1,4 @@
-"""n-step advantage actor-critic: the synchronous form of Mnih et al. (2016)."""
+"""n-step advantage actor-critic (Mnih et al. 2016)."""
 
 from torch import Tensor, nn
 
@@ -13,19 +13,7 @@ from framework.updates.rule import CriticOptions, Rule, Sample
 class ActorCritic(Rule):
     settings = (RolloutOptions, on_policy.AdvantageOptions, on_policy.EntropyOptions, CriticOptions)
     train_stream, head = Rollouts, Gaussian
-    defaults = {
-        "total_steps": 300_000,
-        "epoch_size": 15_000,
-        "num_forward_models": 16,
-        "rollout_length": 16,
-        "gae_lambda": 1.0,
-        "activation": "tanh",
-        "alpha": 2e-3,
-        "schedule": "linear",
-        "max_grad_norm": 0.5,
-        "normalize_obs": True,
-        "normalize_reward": True,
-    }
+    defaults = on_policy.ACTOR_CRITIC_DEFAULTS
 
     models = staticmethod(on_policy.policy_and_value)
 
@@ -41,3 +29,9 @@ class ActorCritic(Rule):
         entropy = policy.entropy().mean()
         self.agent.update(policy_loss + opt.value_weight * value_loss - opt.entropy_weight * entropy, "policy", "value")
         return {"policy": policy_loss, "value": value_loss, "entropy": entropy}
+
+
+class A3C(ActorCritic):
+    """The same rule, with a parameter server."""
+
+    defaults = {**ActorCritic.defaults, "asynchronous": True}

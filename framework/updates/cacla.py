@@ -91,7 +91,7 @@ class Cacla(Rule):
 
     def update(self, sample: Any) -> dict[str, Any]:
         names, metrics = critic_names(self.opt), {}
-        mean_reward = (sample["r"].float() / sample.get("steps", 1)).mean()
+        mean_reward = self.agent.group.mean((sample["r"].float() / sample.get("steps", 1)).mean())
         average = self.saved.setdefault("average_reward", mean_reward)
         size = max(len(sample["r"]) // len(names), 1)
         losses = []
@@ -115,16 +115,18 @@ class Cacla(Rule):
             ]
         better = (torch.stack(errors) > 0).all(0) & sample.get("explored", True)
         found: Any = {"s": sample["s"], "a": self.agent.actor.units.encode(sample["a"])}
-        queue: Any = optree.tree_map(itemgetter(better), found)
+        group = self.agent.group
+        queue = group.join_rows(optree.tree_map(itemgetter(better), found))  # one queue, so all ranks step together
         if "queue" in self.saved:
             queue = optree.tree_map(lambda old, new: torch.cat([old, new]), self.saved["queue"], queue)
         metrics, size = {"improving": better.float().mean()}, self.opt.batchsize
+        ours = group.part(size)
         while len(queue["a"]) >= size:
-            batch: Any = optree.tree_map(itemgetter(slice(size)), queue)
+            batch: Any = optree.tree_map(itemgetter(slice(ours.start, ours.stop)), queue)
             queue = optree.tree_map(itemgetter(slice(size, None)), queue)
             metrics["policy"] = nn.functional.mse_loss(self.bundle.output("policy", batch["s"]), batch["a"])
             self.agent.update(metrics["policy"], "policy")
-            off_policy.count_update(self, "actor_iterations")
+            self.agent.count("actor_iterations")
         self.saved["queue"] = queue
         return {**metrics, "actor_iterations": Latest(self.saved.get("actor_iterations", 0))}
 

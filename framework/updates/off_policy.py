@@ -34,14 +34,9 @@ class NoiseOptions:
     action_noise: float = flag(0.1, "its standard deviation, where the bounds of an action are -1 and 1", ge=0)
 
 
-def count_update(rule: Rule, name: str = "updates") -> int:
-    rule.saved[name] = rule.saved.get(name, 0) + rule.agent.training
-    return rule.saved[name]
-
-
 def follow_with_targets(rule: Rule) -> None:
     """Call this once an update."""
-    if count_update(rule) % (rule.opt.target_interval or 1) == 0 and rule.agent.training:
+    if rule.agent.count("updates") % (rule.opt.target_interval or 1) == 0 and rule.agent.training:
         rule.agent.sync_target(rule.opt.tau or 1.0)
 
 

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from bundles.control import Networks
+from bundles.scaling import moments
 from framework.errors import UsageError
 from framework.flags import flag
 from framework.sampling.rollouts import flatten_time
@@ -14,6 +15,19 @@ from framework.updates.returns import gae, running_returns
 from framework.updates.rule import Rule, Sample
 
 REWARD_CLIP = 10.0
+ACTOR_CRITIC_DEFAULTS = {
+    "total_steps": 300_000,
+    "epoch_size": 15_000,
+    "num_forward_models": 16,
+    "rollout_length": 16,
+    "gae_lambda": 1.0,
+    "activation": "tanh",
+    "alpha": 2e-3,
+    "schedule": "linear",
+    "max_grad_norm": 0.5,
+    "normalize_obs": True,
+    "normalize_reward": True,
+}
 
 
 @dataclass
@@ -64,21 +78,27 @@ def policy_and_values(rule: Rule, rows: dict[str, Any]) -> tuple[Any, Tensor]:
 
 def advantages(rule: Rule, sample: Sample, values: Tensor) -> Tensor:
     """One a row, given the detached value of each row."""
-    opt, r = rule.opt, _scaled_rewards(rule, sample)
+    opt, r = rule.opt, scaled_rewards(rule, sample)
     with rule.bundle.inference():
         next_values = rule.bundle.output("value", flatten_time(sample["s_next"])).view_as(r)
     ends = sample["terminated"], sample["truncated"]
     return gae(r, *ends, values.view_as(r), next_values, opt.gamma, opt.gae_lambda).flatten()
 
 
-def _scaled_rewards(rule: Rule, sample: Sample) -> Tensor:
-    r, scaling = sample["r"].float(), rule.bundle.reward_scaling
+def returns_so_far(rule: Rule, sample: Sample) -> Tensor:
+    """Call this on each rollout of one set of environments, in order."""
+    r, before = sample["r"].float(), rule.saved.get("running_return")
+    before = before if before is not None and before.shape == r[0].shape else torch.zeros_like(r[0])
+    ended = sample["terminated"].bool() | sample["truncated"].bool()
+    returns, rule.saved["running_return"] = running_returns(r, ended, rule.opt.gamma, before)
+    return returns
+
+
+def scaled_rewards(rule: Rule, sample: Sample) -> Tensor:
+    r = sample["r"].float()
     if not rule.opt.normalize_reward:
         return r
     if rule.agent.training:
-        before = rule.saved.get("running_return")
-        before = before if before is not None and before.shape == r[0].shape else torch.zeros_like(r[0])
-        ended = sample["terminated"].bool() | sample["truncated"].bool()
-        returns, rule.saved["running_return"] = running_returns(r, ended, rule.opt.gamma, before)
-        scaling.observe(returns.flatten())
-    return (r * scaling.factor).clamp(-REWARD_CLIP, REWARD_CLIP)
+        returns = sample["return_so_far"] if "return_so_far" in sample else returns_so_far(rule, sample)
+        rule.agent.observe("returns", [moments(returns.flatten())])
+    return (r * rule.bundle.reward_scaling.factor).clamp(-REWARD_CLIP, REWARD_CLIP)

@@ -57,13 +57,12 @@ class PPO(Rule):
             rows["log_prob"] = policy.log_prob(rows["a"])
         rows["advantage"] = on_policy.advantages(self, sample, values)
         rows["return"] = rows["advantage"] + values
+        # Even minibatches: a last one of a few steps would be mostly noise.
+        minibatches = -(-len(values) * self.agent.group.size // self.opt.batchsize)
         results = [
             self._step(optree.tree_map(itemgetter(chosen), rows))
             for _ in range(self.opt.ppo_epochs)
-            # Even minibatches: a last one of a few steps would be mostly noise.
-            for chosen in torch.randperm(len(values), device=values.device).tensor_split(
-                -(-len(values) // self.opt.batchsize)
-            )
+            for chosen in torch.randperm(len(values), device=values.device).tensor_split(minibatches)
         ]
         return dict(zip(METRICS, torch.stack(results).mean(0), strict=True))
 

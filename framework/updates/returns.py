@@ -19,7 +19,7 @@ def td_target(r_t: Tensor, terminated_t: Tensor, discount_t: Tensor | float, v_t
     return r_t + torch.where(terminated_t.bool(), 0.0, discount_t * v_tp1)
 
 
-def discounted_sums(x_t: Tensor, ended_t: Tensor, decay: float) -> Tensor:
+def discounted_sums(x_t: Tensor, ended_t: Tensor, decay: Tensor | float) -> Tensor:
     """x_t + decay × x_t+1 + …, up to the end of the episode or of the rollout. Over rewards, the reward-to-go."""
     same_shape(x=x_t, ended=ended_t)
     sums, after = [], torch.zeros_like(x_t[0])
@@ -36,6 +36,30 @@ def gae(
     same_shape(r=r_t, value=v_t)
     errors = td_target(r_t, terminated_t, gamma, v_tp1) - v_t
     return discounted_sums(errors, terminated_t.bool() | truncated_t.bool(), gamma * lambda_)
+
+
+def vtrace(
+    r_t: Tensor,
+    terminated_t: Tensor,
+    truncated_t: Tensor,
+    v_t: Tensor,
+    v_tp1: Tensor,
+    log_rho_t: Tensor,
+    gamma: float,
+    lambda_: float,
+    clip_rho: float,
+    clip_pg_rho: float,
+) -> tuple[Tensor, Tensor]:
+    """The value's targets and the policy's advantages (Espeholt et al. 2018, section 4), with c̄ = 1.
+
+    `log_rho_t` is the log of the learner's probability of each action over the actor's.
+    """
+    same_shape(r=r_t, value=v_t, log_rho=log_rho_t)
+    rho_t, ended_t = log_rho_t.exp(), terminated_t.bool() | truncated_t.bool()
+    errors = td_target(r_t, terminated_t, gamma, v_tp1) - v_t
+    correction_t = discounted_sums(rho_t.clamp(max=clip_rho) * errors, ended_t, gamma * lambda_ * rho_t.clamp(max=1))
+    correction_tp1 = torch.cat([correction_t[1:], torch.zeros_like(correction_t[:1])]) * ~ended_t
+    return v_t + correction_t, rho_t.clamp(max=clip_pg_rho) * (errors + gamma * correction_tp1)
 
 
 def running_returns(r_t: Tensor, ended_t: Tensor, gamma: float, before: Tensor) -> tuple[Tensor, Tensor]:

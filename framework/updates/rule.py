@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from bundles.bundle import output_names
 from bundles.control import Networks
+from framework.devices import to_device
 from framework.errors import UsageError
 from framework.flags import flag
 from framework.sampling.episodes import TestEpisodes
@@ -99,4 +100,4 @@ class Rule(ABC):
         return self.saved
 
     def load_state_dict(self, saved: dict[str, Any]) -> None:
-        self.saved = saved
+        self.saved = to_device(saved, self.agent.device)

@@ -44,7 +44,7 @@ class TD3(Rule):
             noise = (torch.randn_like(action) * opt.target_noise).clamp(-opt.target_noise_clip, opt.target_noise_clip)
             next_q = off_policy.least_q(self, ("fix_q1", "fix_q2"), s_next, (action + noise).clamp(-1, 1))
         metrics = off_policy.fit_critics(self, sample, off_policy.bootstrap(sample, opt.gamma, next_q), "q1", "q2")
-        if off_policy.count_update(self, "critic_updates") % opt.policy_delay == 0:
+        if self.agent.count("critic_updates") % opt.policy_delay == 0:
             metrics["policy"] = -self.bundle.output("q1", s, off_policy.greedy_action(self, "policy", s)).mean()
             self.agent.update(metrics["policy"], "policy")
             off_policy.follow_with_targets(self)

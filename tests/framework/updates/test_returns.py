@@ -1,10 +1,12 @@
+import itertools
+
 import pytest
 import torch
 from torch import tensor
 
 from bundles import BundleError
 from framework.updates.losses import clipped_surrogate_loss, policy_gradient_loss
-from framework.updates.returns import discounted_sums, gae, running_returns, standardize, td_target
+from framework.updates.returns import discounted_sums, gae, running_returns, standardize, td_target, vtrace
 
 
 def test_only_termination_stops_the_bootstrap():
@@ -50,3 +52,31 @@ def test_degenerate_inputs():
     assert standardize(torch.ones(1)).tolist() == [1]
     with pytest.raises(BundleError, match=r"next_value \[2, 1\]"):
         td_target(torch.ones(2), torch.zeros(2), 0.9, torch.ones(2, 1))
+
+
+@pytest.mark.parametrize(("clip_rho", "clip_pg_rho", "lambda_"), [(1, 1, 1), (2.5, 1.5, 0.8)])
+def test_vtrace_equals_the_papers_sum_across_episode_ends(clip_rho, clip_pg_rho, lambda_):
+    torch.manual_seed(0)
+    length, width, gamma = 12, 6, 0.9
+    r, v, v_next, log_rho = torch.randn(4, length, width, dtype=torch.double)
+    terminated, truncated = torch.rand(2, length, width) < 0.15
+    goes_on = ~(terminated | truncated)
+    v_next[:-1] = torch.where(goes_on[:-1], v[1:], v_next[:-1])
+    rho, bootstrap = log_rho.exp(), v_next * ~terminated
+
+    def target(s, n):
+        """v_s = V(x_s) + Σ_t γ^(t−s) (Π_{s≤i<t} c_i) ρ_t (r_t + γV(x_t+1) − V(x_t)), over the episode's steps."""
+        last = next(t for t in range(s, length) if not goes_on[t, n] or t == length - 1)
+        return v[s, n] + sum(
+            gamma ** (t - s)
+            * (lambda_ * rho[s:t, n].clamp(max=1)).prod()
+            * min(clip_rho, rho[t, n])
+            * (r[t, n] + gamma * bootstrap[t, n] - v[t, n])
+            for t in range(s, last + 1)
+        )
+
+    targets, advantages = vtrace(r, terminated, truncated, v, v_next, log_rho, gamma, lambda_, clip_rho, clip_pg_rho)
+    for s, n in itertools.product(range(length), range(width)):
+        after = target(s + 1, n) if goes_on[s, n] and s + 1 < length else bootstrap[s, n]
+        torch.testing.assert_close(targets[s, n], target(s, n))
+        torch.testing.assert_close(advantages[s, n], min(clip_pg_rho, rho[s, n]) * (r[s, n] + gamma * after - v[s, n]))

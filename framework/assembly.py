@@ -1,0 +1,147 @@
+"""Puts one run together: its ranks, streams, folder and recorders."""
+
+import time
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import Any
+
+from torch import nn
+
+from framework.agent import Agent
+from framework.callbacks import Callbacks
+from framework.devices import keep_freed_memory
+from framework.distributed import lockstep, restarts
+from framework.distributed.group import Group
+from framework.distributed.hub import Hub
+from framework.distributed.meeting import JOB
+from framework.distributed.ranks import own_rank, say
+from framework.distributed.server import ParameterServer
+from framework.errors import UsageError
+from framework.interrupts import Interrupts
+from framework.options import Options
+from framework.recorders.best import Best
+from framework.recorders.console import Console
+from framework.recorders.curves import Curves
+from framework.recorders.folder import LAST, named_folder, open_run, write_options
+from framework.recorders.snapshots import Snapshots
+from framework.sampling.stream import Stream
+from framework.schedule import Schedule
+from framework.state import State
+
+
+class Run:
+    """Whatever it opens, `cleanup` closes."""
+
+    def __init__(self, agent: Agent, tables: Any, opt: Options, cleanup: ExitStack) -> None:
+        agent.adopt(opt)
+        self.agent, self.opt, self._cleanup = agent, opt, cleanup
+        self.state = State(agent, opt)
+        self.callbacks = Callbacks(tables)
+        self.interrupts = Interrupts(from_shell=bool(opt.command_line))
+        self._asynchronous = bool(vars(opt).get("asynchronous"))
+        cleanup.callback(agent.bundle.train, agent.training)
+        keep_freed_memory()
+
+    def open_for_testing(self) -> None:
+        """Each rank plays the whole test alone, so only one need show it."""
+        self.state.rank = own_rank()
+        if self.state.rank and "episodes" in vars(self.opt):
+            vars(self.opt).update(csv=None, video=None, render=False)
+        self.test = self._open(self.agent.rule.test_stream, "test")
+        self._add_console()
+
+    def open_for_training(self) -> None:
+        """Everything that can be refused comes before the run folder is made, and that before other ranks start."""
+        agent, state, opt, callbacks = self.agent, self.state, self.opt, self.callbacks
+        agent.check()
+        self._enter_job()
+        launchers = restarts.launchers(self._job, JOB.runs)
+        restarts.resume_if_restarted(opt, launchers)
+        self.train = self._open(agent.rule.train_stream, "train")
+        if not self.is_worker:
+            self._prepare_loop()
+        if not state.rank:
+            if opt.init_from and not (opt.resume and (named_folder(opt.out) / LAST).exists()):
+                copied = agent.load(opt.init_from)
+                fresh = [key for key in agent.bundle.trainable if key not in copied]
+                say(f"copied from {opt.init_from}: {', '.join(copied)}; fresh: {', '.join(fresh) or 'none'}")
+            state.out = self._cleanup.enter_context(open_run(opt))
+            restarts.mark(state.out, launchers)
+        options = opt.portable()
+        lockstep.start_alike(state, self._job)
+        folder, resume = self._job.broadcast((str(state.out), opt.resume))
+        state.out, state.began = Path(folder), time.monotonic()
+        if resume and not self.is_worker:
+            resumed = self.snapshots.resume(state.out)
+            say(f"Resuming {state.out} after {state.step:,} updates." if resumed else f"Starting {state.out}.")
+        callbacks.add({"onEndEpoch": lockstep.pool_metrics})  # for what the user's tables log last
+        if not state.rank:
+            write_options(state.out, options)
+            self._add_console()
+            callbacks.add(Curves(state))
+        if not self.is_worker:
+            callbacks.add(self.snapshots)
+        self._cleanup.enter_context(self.interrupts)
+
+    def _enter_job(self) -> None:
+        agent, opt = self.agent, self.opt
+        job = self._job = self._cleanup.enter_context(JOB.run(opt, agent.device))
+        self.state.rank, self.is_worker = job.rank, self._asynchronous and job.rank > 0
+        if (job.size > 1 or self._asynchronous) and any(map(nn.parameter.is_lazy, agent.bundle.parameters())):
+            raise UsageError("lazy modules cannot be shared among ranks or workers: run one batch through them first")
+        if not self._asynchronous:
+            if vars(opt).get("batchsize", job.size) < job.size:
+                raise UsageError(f"--batchsize {opt.batchsize} is the total, and too small for {job.size} processes")
+            agent.group, agent.share, self.state.peers = job, 1 / job.size, job.size
+            self._cleanup.callback(vars(agent).update, group=Group(), share=1.0)
+
+    def _prepare_loop(self) -> None:
+        agent, state, callbacks = self.agent, self.state, self.callbacks
+        self.test = self._open(agent.rule.test_stream, "test")
+        self.best = Best(state, callbacks, self.test)
+        schedule = Schedule()
+        schedule.undo(agent)
+        parts = {"state": state, "optimizers": agent.optimizers, "rule": agent.rule, "test": self.test}
+        self.snapshots = Snapshots(state, {**parts, "stream": self.train, "tables": callbacks, "schedule": schedule})
+        if "tune_lr" not in callbacks:
+            callbacks.add({"onUpdate": schedule.onUpdate, "tune_lr": schedule.tune_lr})
+
+    def _open(self, kind: type[Stream], partition: str) -> Stream:
+        stream: Stream
+        if self._asynchronous and partition == "train":
+            hub = kind if issubclass(kind, Hub) else ParameterServer
+            stream = hub(self.state, self.callbacks, self._job, self.interrupts)
+        else:
+            stream = kind(self.state, self.callbacks)
+        self._cleanup.callback(stream.close)
+        stream.open(self.callbacks.generator(partition))
+        return stream
+
+    def _add_console(self) -> None:
+        progress = False if self.state.rank else self.opt.progress
+        self.callbacks.add(self._cleanup.enter_context(closing(Console(progress, self.test.length))))
+        for name in ("print", "print_intermediate"):
+            if name not in self.callbacks:
+                self.callbacks.add({name: Console.write})
+
+    def work(self) -> None:
+        """What a rank above 0 of an asynchronous run does in place of the loop."""
+        assert isinstance(self.train, Hub)
+        self.callbacks.fire("onStart", self.state)
+        self.train.work()
+
+    def finish(self) -> None:
+        """All ranks end with the same models and results, and find the run's files written."""
+        state, job = self.state, self._job
+        if isinstance(self.train, Hub):
+            self.train.finish()
+            lockstep.share_models(state, job)
+            ours = state.state_dict(), self.agent.rule.state_dict(), self.agent.get_lr(), state.saved_filename
+            results, counts, rates, state.saved_filename = job.broadcast(ours)
+            if self.is_worker:
+                state.load_state_dict(results)
+                self.agent.rule.load_state_dict(counts)
+                self.agent.optimizers.rates.update(rates)
+        job.wait_for_all()
+        self.callbacks.fire("onEnd", state)
+        job.wait_for_all()

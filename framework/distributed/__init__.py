@@ -1,0 +1,1 @@
+"""Runs of several processes in lockstep, and of workers that run ahead."""

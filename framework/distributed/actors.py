@@ -1,0 +1,46 @@
+"""Rollouts from actors that run ahead of the learner, on weights that are a few updates old."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import optree
+import torch
+
+from bundles.scaling import moments
+from framework.devices import to_device
+from framework.distributed.hub import Hub
+from framework.sampling.rollouts import Rollouts, flatten_time
+from framework.sampling.stream import Batch
+
+
+class _Acting(Rollouts):
+    observes = False  # the log-probabilities must come from the scaling that acted
+
+
+class ActorRollouts(Hub):
+    """[--rollout_length, environments], with the rule's `behaviour` and `lag`, the updates since the weights left.
+
+    An actor gets fresh weights when its rollout is taken, and gathers the next while the learner works.
+    """
+
+    worker_stream = _Acting
+
+    def handle(self, stream: Any, sample: dict[str, Any]) -> dict[str, Any]:
+        version = torch.full(sample["r"].shape, stream.state.version)
+        return {**sample, **stream.agent.rule.behaviour(sample), "version": version}
+
+    def batches(self) -> Iterator[Batch]:
+        rollouts, count = [], 0
+        while self.epoch_goes_on():
+            rollout, steps = self.listen()
+            rollouts += [] if rollout is None else [to_device(rollout, self.agent.device)]
+            count += steps
+            if not rollouts or count < self.opt.batchsize:
+                yield Batch(None, 0)
+                continue
+            sample: Any = optree.tree_map(lambda *parts: torch.cat(parts, dim=1), *rollouts)
+            sample["lag"] = self.state.step - sample.pop("version")
+            if self.opt.normalize_obs:
+                self.agent.observe("inputs", [moments(flatten_time(sample["s"]))])
+            yield Batch(sample, count)
+            rollouts, count = [], 0

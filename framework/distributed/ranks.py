@@ -1,0 +1,37 @@
+"""This process's place in its job, as the launcher gives it. This module stays free of torch, for `--help`."""
+
+import os
+
+STORE = "MOYO_STORE"
+
+
+def launched_by_rank_0() -> bool:
+    return STORE in os.environ
+
+
+def _number(name: str, default: int) -> int:
+    # Alone, RANK and the like may be left over from something else.
+    launched = "WORLD_SIZE" in os.environ and ("MASTER_ADDR" in os.environ or launched_by_rank_0())
+    return int(os.environ.get(name, default)) if launched else default
+
+
+def own_rank() -> int:
+    return _number("RANK", 0)
+
+
+def local_rank() -> int:
+    return _number("LOCAL_RANK", 0)
+
+
+def world_size() -> int:
+    return _number("WORLD_SIZE", 1)
+
+
+def under_torchrun() -> bool:
+    return "TORCHELASTIC_RUN_ID" in os.environ
+
+
+def say(text: str) -> None:
+    """Print once for the whole job."""
+    if not own_rank():
+        print(text, flush=True)

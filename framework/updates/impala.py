@@ -1,0 +1,62 @@
+"""IMPALA (Espeholt et al. 2018): an actor-critic on the rollouts of older policies, corrected by V-trace."""
+
+from dataclasses import dataclass
+
+from torch import Tensor, nn
+
+from framework.distributed.actors import ActorRollouts
+from framework.flags import flag
+from framework.sampling.heads import Gaussian
+from framework.sampling.rollouts import flatten_time
+from framework.sampling.settings import RolloutOptions
+from framework.updates import on_policy
+from framework.updates.losses import policy_gradient_loss
+from framework.updates.returns import vtrace
+from framework.updates.rule import CriticOptions, Rule, Sample
+
+
+@dataclass
+class Settings:
+    """IMPALA."""
+
+    batchsize: int = flag(256, "actors' rollouts are joined until they hold this many steps", gt=0)
+    clip_rho: float = flag(1.0, "the bound on the importance weights in the value's target", gt=0)
+    clip_pg_rho: float = flag(1.0, "the bound on those in the policy's gradient", gt=0)
+
+
+class Impala(Rule):
+    settings = (RolloutOptions, Settings, on_policy.AdvantageOptions, on_policy.EntropyOptions, CriticOptions)
+    train_stream, head = ActorRollouts, Gaussian
+    defaults = {**on_policy.ACTOR_CRITIC_DEFAULTS, "asynchronous": True}
+
+    models = staticmethod(on_policy.policy_and_value)
+
+    def check(self) -> None:
+        on_policy.check_on_policy(self, "policy", "value")
+
+    def behaviour(self, sample: Sample) -> dict[str, Tensor]:
+        """What only the actor knows of its rollout."""
+        rows = on_policy.rows_of(self, sample)
+        with self.bundle.inference():
+            policy = self.agent.actor.distribution(self.bundle.output("policy", rows["s"]), rows["mask"])
+        log_prob = policy.log_prob(rows["a"]).view_as(sample["r"])
+        return {"log_prob": log_prob, "return_so_far": on_policy.returns_so_far(self, sample)}
+
+    def update(self, sample: Sample) -> dict[str, Tensor]:
+        opt, rows, r = self.opt, on_policy.rows_of(self, sample), on_policy.scaled_rewards(self, sample)
+        policy, values = on_policy.policy_and_values(self, rows)
+        log_prob, values = policy.log_prob(rows["a"]).view_as(r), values.view_as(r)
+        log_rho = log_prob.detach() - sample["log_prob"]
+        with self.bundle.inference():
+            next_values = self.bundle.output("value", flatten_time(sample["s_next"])).view_as(r)
+        targets, advantages = vtrace(
+            *(r, sample["terminated"], sample["truncated"], values.detach(), next_values, log_rho),
+            *(opt.gamma, opt.gae_lambda, opt.clip_rho, opt.clip_pg_rho),
+        )
+        policy_loss = policy_gradient_loss(log_prob, advantages)
+        value_loss = nn.functional.mse_loss(values, targets)
+        entropy = policy.entropy().mean()
+        self.agent.update(policy_loss + opt.value_weight * value_loss - opt.entropy_weight * entropy, "policy", "value")
+        metrics = {"policy": policy_loss, "value": value_loss, "entropy": entropy}
+        metrics["kl"] = (log_rho.expm1() - log_rho).mean()
+        return metrics | ({"policy_lag": sample["lag"].float().mean()} if "lag" in sample else {})
