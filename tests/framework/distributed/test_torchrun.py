@@ -64,7 +64,10 @@ def test_a_worker_that_dies_is_restarted_and_the_job_resumes(torchrun, port, go_
 
 
 @pytest.mark.parametrize("nodes", ["2", "1:2"])
-def test_two_nodes_train_go_and_survive_the_loss_of_one(torchrun, port, go_flags, nodes):
+def test_two_nodes_train_go_and_survive_the_loss_of_one(torchrun, port, go_flags, nodes, monkeypatch):
+    if nodes == "2":  # or the first torchrun would never tell a new node its address
+        monkeypatch.setenv("TORCH_DISABLE_SHARE_RDZV_TCP_STORE", "1")
+
     def start(host):
         settings = f"is_host={host},keep_alive_interval=1,last_call_timeout=15"
         meeting = ["--rdzv-backend", "c10d", "--rdzv-endpoint", f"127.0.0.1:{port}", "--rdzv-conf", settings]
