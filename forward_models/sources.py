@@ -2,6 +2,7 @@
 
 import bz2
 import gzip
+import io
 import lzma
 import os
 import tarfile
@@ -17,6 +18,7 @@ from forward_models.protocol import ForwardModelError
 
 MAX_FILE_BYTES = 256 * 2**20
 MAX_ARCHIVE_DEPTH = 8
+MAX_PADDING = 2**17  # bytes of zeros after a tar; more is a download that did not finish
 DAMAGED, TOO_LARGE = "damaged or unreadable file", f"file over {MAX_FILE_BYTES >> 20} MiB"
 _DECOMPRESS: dict[str, Callable[[IO[bytes]], Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _SHORT_FORMS = {".tgz": ".tar.gz", ".tbz": ".tar.bz2", ".tbz2": ".tar.bz2", ".txz": ".tar.xz"}
@@ -80,7 +82,10 @@ def _unpack(name: str, opener: Callable[[], Any], size: int, depth: int) -> Iter
     stem, suffix = os.path.splitext(name)
     stem, suffix = os.path.splitext(stem + _SHORT_FORMS.get(suffix.lower(), suffix.lower()))
     try:
-        with opener() as file:
+        with opener() as opened:
+            # Archives are read with seeks, and each would rewind the compressed stream around this one.
+            nested = depth and suffix in (".tar", ".zip", *_DECOMPRESS) and 0 < size <= MAX_FILE_BYTES
+            file = io.BytesIO(opened.read()) if nested else opened
             if suffix == ".tar" or (suffix in _DECOMPRESS and tarfile.is_tarfile(file)):
                 yield from _tar(name, file, depth + 1)
             elif suffix == ".zip":
@@ -116,12 +121,26 @@ def _tar(name: str, file: IO[bytes], depth: int) -> Iterator[Entry]:
         while whole.fileobj is not file and whole.fileobj.read(2**20):
             pass
     file.seek(0)
-    tar: Any
-    with tarfile.open(fileobj=file, tarinfo=_StrictHeader) as tar:
-        while member := tar.next():
-            tar.members.clear()  # or it would remember every header
-            if member.isfile() and not _hidden(PurePath(member.name)):
-                yield from _unpack(f"{name}/{member.name}", partial(tar.extractfile, member), member.size, depth)
+    with tarfile.open(fileobj=file, tarinfo=_StrictHeader) as first:
+        tar: Any = first
+        while tar:
+            while member := tar.next():
+                tar.members.clear()  # or it would remember every header
+                if member.isfile() and not _hidden(PurePath(member.name)):
+                    yield from _unpack(f"{name}/{member.name}", partial(tar.extractfile, member), member.size, depth)
+            tar = _joined_tar(tar.fileobj)
+
+
+def _joined_tar(stream: IO[bytes]) -> tarfile.TarFile | None:
+    """The one that `cat` put after the zeros that end another."""
+    end = stream.tell()
+    while (block := stream.read(tarfile.BLOCKSIZE)) and not any(block):
+        if stream.tell() - end > MAX_PADDING:
+            raise tarfile.ReadError("the rest of the archive is zeros")
+    if not block:
+        return None
+    stream.seek(stream.tell() - len(block))
+    return tarfile.TarFile(fileobj=stream, tarinfo=_StrictHeader)
 
 
 def _zip(name: str, file: IO[bytes], depth: int) -> Iterator[Entry]:

@@ -3,6 +3,8 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from framework.distributed import ranks as _ranks  # noqa: F401  # it notes the working folder, which a script may leave
+
 if TYPE_CHECKING:
     from bundles import Bundle
     from framework.agent import Agent

@@ -112,7 +112,9 @@ class Agent:
         losses, self._losses = self._losses, 0.0
         if not torch.as_tensor(losses).isfinite().all():
             raise Diverged("the loss is not finite")
-        for name, weight in self.bundle.named_parameters() if weights else ():
+        # Of the buffers, only the statistics of norm layers: a mask may hold infinities on purpose.
+        statistics = (pair for pair in self.bundle.named_buffers() if ".running_" in pair[0])
+        for name, weight in itertools.chain(self.bundle.named_parameters(), statistics) if weights else ():
             if not torch.nn.parameter.is_lazy(weight) and not weight.isfinite().all():
                 raise Diverged(f"{name} is not finite")
 

@@ -56,6 +56,7 @@ class Run:
         agent.check()
         self._enter_job()
         launchers = restarts.launchers(self._job, JOB.runs)
+        self._cleanup.callback(vars(opt).update, out=opt.out, resume=opt.resume)  # the script may use them again
         restarts.resume_if_restarted(opt, launchers)
         self.train = self._open(agent.rule.train_stream, "train")
         if not self.is_worker:
@@ -89,6 +90,8 @@ class Run:
         self.state.rank, self.is_worker = job.rank, self._asynchronous and job.rank > 0
         if (job.size > 1 or self._asynchronous) and any(map(nn.parameter.is_lazy, agent.bundle.parameters())):
             raise UsageError("lazy modules cannot be shared among ranks or workers: run one batch through them first")
+        if job.size > 1 and vars(opt).get("num_workers") not in (None, job.size - 1):
+            raise UsageError(f"--num_workers {opt.num_workers}, but {job.size} processes make {job.size - 1} workers")
         if not self._asynchronous:
             if vars(opt).get("batchsize", job.size) < job.size:
                 raise UsageError(f"--batchsize {opt.batchsize} is the total, and too small for {job.size} processes")
@@ -135,13 +138,10 @@ class Run:
         state, job = self.state, self._job
         if isinstance(self.train, Hub):
             self.train.finish()
-            lockstep.share_models(state, job)
-            ours = state.state_dict(), self.agent.rule.state_dict(), self.agent.get_lr(), state.saved_filename
-            results, counts, rates, state.saved_filename = job.broadcast(ours)
+            lockstep.share_agent(state, job)
+            results = job.broadcast(state.state_dict())
             if self.is_worker:
                 state.load_state_dict(results)
-                self.agent.rule.load_state_dict(counts)
-                self.agent.optimizers.rates.update(rates)
         job.wait_for_all()
         self.callbacks.fire("onEnd", state)
         job.wait_for_all()

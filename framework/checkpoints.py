@@ -4,7 +4,8 @@ import json
 import math
 import os
 import shutil
-from collections import Counter, deque
+import zlib
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -22,10 +23,13 @@ FORMAT = "moyo-checkpoint"
 VERSION = 1
 LARGE_BYTES = 16 * 2**20
 _SEQUENCES: dict[str, type] = {"tuple": tuple, "set": set}
+_FACTORIES = {kind.__name__: kind for kind in (int, float, list, set, dict, Counter)}
 _BUILDERS: dict[str, Callable[[list[Any]], Any]] = {
     **_SEQUENCES,
     "dict": dict,
     "counter": lambda pairs: Counter(dict(pairs)),
+    "defaultdict": lambda parts: defaultdict(_FACTORIES[parts[0]], parts[1]),
+    "numpy": lambda parts: np.dtype(parts[0]).type(parts[1]),
     "deque": lambda parts: deque(*parts),
 }
 
@@ -33,7 +37,8 @@ _BUILDERS: dict[str, Callable[[list[Any]], Any]] = {
 def pack(value: Any, path: str, tensors: dict[str, torch.Tensor]) -> Any:
     """JSON for `value`, in which each object has one key that names a type. Its arrays go into `tensors`."""
     if isinstance(value, np.generic):
-        value = value.item()
+        plain = pack(value.item(), path, tensors)
+        return {"numpy": [value.dtype.name, plain]} if value.dtype.kind in "biuf" else plain
     if isinstance(value, float) and not math.isfinite(value):
         return {"float": str(value)}
     if value is None or isinstance(value, int | float | str):
@@ -51,8 +56,13 @@ def pack(value: Any, path: str, tensors: dict[str, torch.Tensor]) -> Any:
         return {"tensor": path}
     if isinstance(value, Mapping):
         items = [[pack(key, path, tensors), pack(item, f"{path}/{key}", tensors)] for key, item in value.items()]
+        if isinstance(value, defaultdict):
+            factory: Any = value.default_factory
+            if factory not in _FACTORIES.values():
+                raise UsageError(f"cannot save the defaultdict at {path}: only those of {', '.join(_FACTORIES)}")
+            return {"defaultdict": [factory.__name__, items]}
         return {"counter" if isinstance(value, Counter) else "dict": items}
-    if isinstance(value, list | tuple | set | deque):
+    if isinstance(value, list | tuple | set | deque) and not hasattr(value, "_fields"):  # a namedtuple needs its class
         members = [pack(item, f"{path}/{number}", tensors) for number, item in enumerate(value)]
         if isinstance(value, deque):
             return {"deque": [members, value.maxlen]}
@@ -76,10 +86,20 @@ def unpack(value: Any, tensor_at: Callable[[str], torch.Tensor]) -> Any:
     return _BUILDERS[kind](unpack(content, tensor_at))
 
 
+def raw_bytes(tensor: torch.Tensor) -> torch.Tensor:
+    """A view of a contiguous tensor. With a dimension of 1, its strides may still be any."""
+    return tensor.as_strided([tensor.numel()], [1]).view(torch.uint8)
+
+
+def _checksum(tensor: torch.Tensor) -> int:
+    return zlib.crc32(raw_bytes(tensor).numpy().data)
+
+
 def save(path: Path, parts: Mapping[str, Any]) -> None:
     """Write `parts`. A crash at any moment leaves the old file or the new one, whole."""
     tensors: dict[str, torch.Tensor] = {}
     metadata = {name: json.dumps(pack(part, name, tensors)) for name, part in parts.items()}
+    metadata["crc32"] = json.dumps({name: _checksum(tensor) for name, tensor in tensors.items()})
     # A folder, since safetensors makes a temporary file of its own, which a killed run would leave for ever.
     workshop = path.with_name(f".{path.name}.{own_rank()}.partial")
     shutil.rmtree(workshop, ignore_errors=True)
@@ -109,7 +129,14 @@ def load(path: str | Path, *names: str) -> dict[str, Any]:
                 raise UsageError(f"{path} is a safetensors file, but not a Moyo checkpoint")
             if int(metadata["version"]) > VERSION:
                 raise UsageError(f"{path} has format version {metadata['version']}: upgrade Moyo to read it")
-            return {name: unpack(json.loads(metadata[name]), file.get_tensor) for name in names}
+            checksums = json.loads(metadata["crc32"])
+
+            def checked(name: str) -> torch.Tensor:
+                if _checksum(tensor := file.get_tensor(name)) != checksums[name]:
+                    raise ValueError(f"{name} fails its checksum")
+                return tensor
+
+            return {name: unpack(json.loads(metadata[name]), checked) for name in names}
     except UsageError:
         raise
     except (safetensors.SafetensorError, ValueError, KeyError, TypeError, OSError) as error:

@@ -30,7 +30,8 @@ class Engine:
     def train(self) -> None:
         state, opt = self.state, self.opt
         train, test, best, snapshots = self.run.train, self.run.test, self.run.best, self.run.snapshots
-        self.fire("onStart", state)
+        with snapshots.starting():
+            self.fire("onStart", state)
         self._agree()
         while state.in_epoch or not self._finished(best):
             if not state.in_epoch:

@@ -92,6 +92,7 @@ class Optimizers:
 
     def load_state_dict(self, saved: dict[str, Any]) -> None:
         self.rates.update(saved["rates"])
+        self._built.clear()
         for key, moments in saved["moments"].items():
             optimizer = self._get(key)
             optimizer.load_state_dict({**optimizer.state_dict(), "state": moments})

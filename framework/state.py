@@ -1,5 +1,6 @@
 """What callbacks see of a run."""
 
+import os
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -43,6 +44,7 @@ class State:
     # The engine's own.
     peers: int = 1  # the ranks, or the workers, among which the environments are divided
     agreed_seconds: float | None = None  # in lockstep, the clock of rank 0 after the latest batch
+    agreed_options: dict[str, Any] | None = None
     stopped: bool = False
     tested: bool = False
     in_epoch: bool = False
@@ -108,6 +110,8 @@ class State:
     def state_dict(self) -> dict[str, Any]:
         meters = {name: meter.state_dict() for name, meter in self.meters.items()}
         more = {"seconds": self.seconds, "meters": meters, "stopped_under": self._budget if self.stopped else None}
+        # Relative, since the folder may move.
+        more["best_file"] = self.saved_filename and os.path.relpath(self.saved_filename, self.out)
         return {name: getattr(self, name) for name in _SAVED} | more
 
     def load_state_dict(self, saved: dict[str, Any]) -> None:
@@ -115,5 +119,6 @@ class State:
             setattr(self, name, saved[name])
         self.meters = {name: Meter.share_of([meter]) for name, meter in saved["meters"].items()}
         self.stopped = saved["stopped_under"] == self._budget  # another budget asks a stopped run to go on
+        self.saved_filename = saved["best_file"] and str(Path(self.out or "", saved["best_file"]))
         self.t = self.step - self.epoch_first_step
         self.began = time.monotonic() - saved["seconds"]

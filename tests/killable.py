@@ -33,6 +33,11 @@ class Meddler:
         random.seed(0)
         np.random.seed(0)
 
+    def onStart(self, state):
+        self.total = torch.rand(()).item()
+        state.agent.set_lr(0.004)
+        state.log("started", 1)
+
     def onSample(self, state):
         self.total += random.random() + np.random.random() + torch.rand(()).item()
         state.log("meddled", self.total)

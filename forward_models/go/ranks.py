@@ -9,14 +9,18 @@ _NUMERALS = str.maketrans("初一二三四五六七八九초", "11234567891")
 _PROFESSIONAL = re.compile(
     r"[\d段단]\s?p\b|\d\s?dp\b|\bp\s?\d|\bpro(?!v)|职业|職業|プロ|프로|名人|本因坊|棋[聖圣]|十段|天元|王座|碁聖|国手|國手|명인|국수|기성"
     r"|meijin|honinbo|kisei|judan|tengen|\boza\b|gosei|mingren|tianyuan|guksu|myeongin|qisheng"
+    r"|kuksu|myungin|wangwi|chunwon|kiseong|ryusei"
 )
-_GRADE = re.compile(r"(?<!\d)(\d{1,2})(?:st|nd|rd|th)?[\s-]*(?:(d|段|단)|k|级|級|급)")
+_GRADE = re.compile(r"(?<!\d)(\d{1,2})(?:\.\d+)?(?:st|nd|rd|th)?[\s-]*(?:(d|段|단)|k|级|級|급)")
+_TENS = re.compile(r"(\d?)十(\d?)(?=[级級])")  # 十段 is a title
+_PROFESSIONAL_GRADE = re.compile(r"(?<!\d)[1-9](?=[\s-]*[pd段단])|(?<=\bp)\s?[1-9]")  # not a title's year or term
 _AMATEUR = re.compile(r"\bama|アマ|业余|業餘|아마")
 _LONGEST = 100  # characters that are looked at
 
 
 def _normalized(rank: str) -> str:
-    return unicodedata.normalize("NFKC", rank[:_LONGEST]).lower().split("&")[0].translate(_NUMERALS)
+    text = unicodedata.normalize("NFKC", rank[:_LONGEST]).lower().split("&")[0].translate(_NUMERALS)
+    return _TENS.sub(lambda found: (found[1] or "1") + (found[2] or "0"), text)
 
 
 @lru_cache(4096)
@@ -24,7 +28,7 @@ def strength(rank: str) -> int | None:
     """1 kyu is 0 and 1 dan is 1; 1p is 10, as is a bare title. None if unknown. A team counts as its first player."""
     text = _normalized(rank)
     if _PROFESSIONAL.search(text) and not _AMATEUR.search(text):
-        digit = re.search("[1-9]", text)
+        digit = _PROFESSIONAL_GRADE.search(text)
         return STRONGEST_AMATEUR + (int(digit[0]) if digit else 1)
     if grade := _GRADE.search(text):
         return min(int(grade[1]), STRONGEST_AMATEUR) if grade[2] else 1 - int(grade[1])

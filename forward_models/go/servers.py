@@ -1,4 +1,4 @@
-"""Tygem's GIB and WBaduk's NGF, as SGF nodes. pysgf reads them, but passes over damage and NGF's ranks."""
+"""Tygem's GIB and WBaduk's NGF, as SGF nodes. pysgf reads them, but overlooks damage, passes and NGF's ranks."""
 
 import re
 
@@ -34,7 +34,13 @@ def _parse(lines: list[str], kind: str, move: str) -> list[Node]:
 
 
 def _gib(lines: list[str]) -> list[Node] | Unusable:
-    nodes = _parse(lines, "gib", "STO")
+    root, *stones = _parse(lines, "gib", "STO")
+    nodes, remaining = [root], iter(stones)
+    for line in lines:
+        if line.startswith("STO"):
+            nodes.append(next(remaining))
+        elif line.startswith("SKI"):  # a pass, which names no colour
+            nodes.append({"W" if "B" in nodes[-1] or "AB" in nodes[-1] else "B": [""]})
     return Unusable("cut short") if "\\GS" in lines and "\\GE" not in lines else nodes
 
 

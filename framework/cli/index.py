@@ -38,7 +38,7 @@ def run(argv: list[str]) -> dict[str, Any]:
         raise UsageError("--datasource NAME is required, and is a plain name; --dataset_dir gives the folder")
     try:
         b" ".decode(opt.encoding or "ascii", "replace")
-    except LookupError as error:
+    except (LookupError, UnicodeError) as error:
         raise UsageError(f"--encoding: {error}") from None
     from forward_models.go.index import SKIPPED_SUFFIX, index_games  # numba is slow to import
 

@@ -18,7 +18,7 @@ class _Acting(Rollouts):
 
 
 class ActorRollouts(Hub):
-    """[--rollout_length, environments], with the rule's `behaviour` and `lag`, the updates since the weights left.
+    """[--rollout_length, environments], with `log_prob`, `actor_env`, and `lag`: the updates since the weights left.
 
     An actor gets fresh weights when its rollout is taken, and gathers the next while the learner works.
     """
@@ -26,8 +26,10 @@ class ActorRollouts(Hub):
     worker_stream = _Acting
 
     def handle(self, stream: Any, sample: dict[str, Any]) -> dict[str, Any]:
-        version = torch.full(sample["r"].shape, stream.state.version)
-        return {**sample, **stream.agent.rule.behaviour(sample), "version": version}
+        state, (length, width) = stream.state, sample["r"].shape
+        actor_env = torch.tensor([(state.rank, env) for env in range(width)]).expand(length, -1, -1)
+        version = torch.full((length, width), state.version)
+        return {**sample, "log_prob": stream.agent.rule.behaviour(sample), "actor_env": actor_env, "version": version}
 
     def batches(self) -> Iterator[Batch]:
         rollouts, count = [], 0

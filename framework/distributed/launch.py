@@ -11,30 +11,36 @@ import threading
 import time
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
 from forward_models.processes import usable_cores
-from framework.distributed.ranks import STORE
+from framework.distributed.ranks import FIRST_FOLDER, STORE
 from framework.errors import Interrupted, RankFailed, UsageError
 from framework.options import Options
 
 PARENT = "MOYO_PARENT"
 
 
+class Command(NamedTuple):
+    words: list[str]
+    folder: str | None
+
+
 def refuse_missing_devices(opt: Options, device: torch.device) -> None:
     found = 0 if device.type == "cpu" else torch.accelerator.device_count()
     if device.index is not None:
         raise UsageError(f"--nGPU {opt.nGPU} takes the first devices, not {device}: choose with CUDA_VISIBLE_DEVICES")
-    if opt.device != "cpu" and found < opt.nGPU:
+    cpu_will_do = opt.device == "cpu" or (opt.device == "auto" and vars(opt).get("asynchronous"))
+    if found < opt.nGPU and not cpu_will_do:
         raise UsageError(f"--nGPU {opt.nGPU}, but the GPUs here number {found}; for CPU processes, add --device cpu")
 
 
-def command_for(opt: Options, earlier_runs: int) -> list[str]:
+def command_for(opt: Options, earlier_runs: int) -> Command:
     script = [sys.executable, *sys.orig_argv[1:]]
     if opt.command_line and opt.command_line != script:  # `moyo train`
-        return opt.command_line
+        return Command(opt.command_line, None)
     if "ipykernel" in sys.modules or hasattr(sys, "ps1") or sys.argv[0] in ("", "-"):
         raise UsageError(
             "--nGPU runs the script again for each process, which a notebook or a prompt cannot do: "
@@ -43,7 +49,7 @@ def command_for(opt: Options, earlier_runs: int) -> list[str]:
     if earlier_runs:
         raise UsageError("--nGPU runs the script again, and would repeat its earlier run: give all its runs one nGPU")
     path = getattr(sys.modules["__main__"], "__file__", None)  # absolute, in case the script has changed folder
-    return [path if path and word == sys.argv[0] else word for word in script]
+    return Command([path if path and word == sys.argv[0] else word for word in script], FIRST_FOLDER)
 
 
 def threads_for(processes: int) -> int:
@@ -53,7 +59,7 @@ def threads_for(processes: int) -> int:
 class Children:
     """Ranks 1 and up. They meet us through a file in a private folder, and listen on loopback only."""
 
-    def __init__(self, command: list[str], size: int) -> None:
+    def __init__(self, command: Command, size: int) -> None:
         self.size, self.store = size, str(Path(tempfile.mkdtemp(prefix="moyo-"), "store"))
         loopback = next(name for _, name in socket.if_nameindex() if name.startswith("lo"))
         os.environ.update(GLOO_SOCKET_IFNAME=loopback, NCCL_SOCKET_IFNAME=loopback)
@@ -61,7 +67,9 @@ class Children:
         self._processes = {}
         for rank in range(1, size):
             ours = {name: str(value) for name, value in {**shared, "RANK": rank, "LOCAL_RANK": rank}.items()}
-            self._processes[rank] = subprocess.Popen(command, env=os.environ | ours, stdin=subprocess.DEVNULL)
+            self._processes[rank] = subprocess.Popen(
+                command.words, cwd=command.folder, env=os.environ | ours, stdin=subprocess.DEVNULL
+            )
 
     def death(self) -> str | None:
         """How one of them ended, if any has. One that was killed comes first: the others only follow it."""
@@ -70,6 +78,9 @@ class Children:
             return None
         code, rank = min(ended)
         return f"rank {rank} " + (f"was killed by {signal.Signals(-code).name}" if code < 0 else f"exited with {code}")
+
+    def failed(self) -> bool:
+        return any(process.poll() for process in self._processes.values())
 
     def end(self, seconds: float | None) -> None:
         """Wait for them, at most so long."""

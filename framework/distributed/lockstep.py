@@ -1,8 +1,9 @@
 """Keeps the ranks of a synchronous run alike: at its start, between batches, and in their metrics."""
 
 import math
+import socket
 import time
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 import torch.distributed as dist
@@ -11,7 +12,7 @@ from forward_models.pool import derive_seed
 from framework.distributed.group import Group
 from framework.errors import UsageError
 from framework.metrics import Meter
-from framework.options import BUDGETS, PER_COMMAND
+from framework.options import PER_COMMAND
 from framework.state import State
 
 PER_MACHINE = (*PER_COMMAND, "nthread", "nprocess", "dataset_dir", "init_from")
@@ -26,7 +27,7 @@ class News(NamedTuple):
 
 
 def start_alike(state: State, group: Group) -> None:
-    """Rank 0's models and folder, the same options, and a random stream of its own for each rank."""
+    """Rank 0's agent, the same options, and a random stream of its own for each rank."""
     if group.size == 1:
         return
     everyone = group.gather({name: value for name, value in state.opt.to_dict().items() if name not in PER_MACHINE})
@@ -34,36 +35,46 @@ def start_alike(state: State, group: Group) -> None:
         for name, value in everyone[0].items():
             if options.get(name) != value:
                 raise UsageError(f"--{name} is {value} on rank 0, but {options.get(name)} on rank {rank}")
-    share_models(state, group)
+    if state.agent.group.size > 1 and state.agent.device.type == "cuda":
+        _connect_gpus(state.agent.device, group)
+    share_agent(state, group)
     if group.rank:
         torch.manual_seed(derive_seed(state.opt.seed, 2, group.rank))
 
 
-def share_models(state: State, group: Group) -> None:
-    if group.size > 1:
-        state.agent.bundle.load_state_dict(group.broadcast(state.agent.bundle.state_dict()))
+def _connect_gpus(device: torch.device, group: Group) -> None:
+    """Now, while all ranks are here: NCCL's first call would wait for one that has failed."""
+    cards = group.gather((socket.gethostname(), str(torch.cuda.get_device_properties(device).uuid)))
+    if len(set(cards)) < len(cards):
+        raise UsageError("two ranks have the same GPU: leave --device at auto, which gives each its own")
+    group.reduce(torch.zeros(1, device=device))
+
+
+def share_agent(state: State, group: Group) -> None:
+    parts: list[Any] = [state.agent.bundle, state.agent.optimizers, state.agent.rule]
+    for part in parts if group.size > 1 else ():
+        saved = group.broadcast(part.state_dict())
+        if group.rank:
+            part.load_state_dict(saved)
 
 
 def agree(state: State, news: News) -> News:
-    """Any rank can stop the run. The clock, the budget and the learning rates are rank 0's.
+    """Any rank can stop the run. The clock, the options and the learning rates are rank 0's.
 
     This goes over gloo, so it does not wait for a GPU.
     """
     agent, group = state.agent, state.agent.group
     if group.size == 1:
         return news
-    rates = agent.get_lr()
-    first = [time.monotonic() - state.began, *(getattr(state.opt, name) or 0 for name in BUDGETS), *rates.values()]
-    said = torch.tensor(
-        [*news, state.stopped, *([-math.inf] * len(first) if group.rank else first)], dtype=torch.double
-    )
-    signal, save_due, testing, stopped, seconds, *rest = group.reduce(said, dist.ReduceOp.MAX).tolist()
+    rates, options = agent.get_lr(), state.opt.scalars()
+    first = [-math.inf] * (1 + len(rates)) if group.rank else [time.monotonic() - state.began, *rates.values()]
+    said = torch.tensor([*news, state.stopped, options != state.agreed_options, *first], dtype=torch.double)
+    signal, save_due, testing, stopped, changed, seconds, *agreed = group.reduce(said, dist.ReduceOp.MAX).tolist()
     state.stopped, state.agreed_seconds = bool(stopped), seconds
-    if group.rank:
-        for name, budget in zip(BUDGETS, rest, strict=False):
-            setattr(state.opt, name, (budget if name == "max_seconds" else int(budget)) or None)
-        for key, rate in zip(rates, rest[len(BUDGETS) :], strict=True):
-            agent.set_lr(rate, key)
+    agent.optimizers.rates.update(zip(rates, agreed, strict=True))
+    if changed:
+        vars(state.opt).update(group.broadcast({name: options[name] for name in options if name not in PER_MACHINE}))
+        state.agreed_options = state.opt.scalars()
     return News(int(signal), bool(save_due), bool(testing))
 
 

@@ -3,6 +3,7 @@
 import atexit
 import os
 import sys
+import threading
 import time
 import uuid
 from collections.abc import Callable, Iterator
@@ -28,7 +29,7 @@ class Job:
     def __init__(self) -> None:
         self.runs, self._rank, self._size = 0, 0, 1
         self._children: launch.Children | None = None
-        self._command: list[str] | None = None
+        self._command: launch.Command | None = None
         self._meeting_place: Any = None
         self._store: Any = None
         self._gloo: Any = None
@@ -111,6 +112,8 @@ class Job:
     def _open_store(self) -> Any:
         if self._command:
             self._children = launch.Children(self._command, self._size)
+            if self._device.type == "cuda":
+                threading.Thread(target=self._abort_at_a_death, args=(self._children,), daemon=True).start()
             return dist.FileStore(self._children.store, -1)
         if launched_by_rank_0():
             launch.follow_parent()
@@ -144,10 +147,22 @@ class Job:
                 pause()
         return name
 
+    def _abort_at_a_death(self, children: launch.Children) -> None:
+        """Or this process would wait for its GPU, and that for the dead rank, until NCCL's timeout."""
+        while self._children is children and not children.death():
+            time.sleep(0.5)
+        if children.failed() and self._store is not None and dist.group.WORLD is not None:
+            dist.group.WORLD.abort()
+
     def _disconnect(self) -> None:
-        gloo, self._gloo, self._store = self._gloo, None, None
-        if dist.is_initialized() and (self._own_default or gloo is not None):
-            dist.destroy_process_group(None if self._own_default else gloo)
+        self._store = None
+        if dist.is_initialized() and self._gloo is not None:
+            dist.destroy_process_group(self._gloo)
+        self._gloo = None  # the last reference, so its sockets close
+        if self._own_default and dist.group.WORLD is not None:
+            if self._failed:
+                dist.group.WORLD.abort()  # a graceful end would wait for NCCL calls that cannot finish
+            dist.destroy_process_group()
         self._own_default = False
 
     def end(self) -> None:

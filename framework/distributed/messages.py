@@ -20,7 +20,7 @@ def encode(tree: Any) -> Tensor:
     header = torch.frombuffer(bytearray(json.dumps([skeleton, layout]).encode()), dtype=torch.uint8)
     parts = []
     for tensor in (torch.tensor(len(header)), header, *tensors.values()):
-        parts += [tensor.as_strided([tensor.numel()], [1]).view(torch.uint8), _PADDING[: -tensor.nbytes % WORD]]
+        parts += [checkpoints.raw_bytes(tensor), _PADDING[: -tensor.nbytes % WORD]]
     return torch.cat(parts)
 
 

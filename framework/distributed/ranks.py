@@ -1,8 +1,10 @@
 """This process's place in its job, as the launcher gives it. This module stays free of torch, for `--help`."""
 
 import os
+import sys
 
 STORE = "MOYO_STORE"
+FIRST_FOLDER = os.getcwd()  # at `import framework`; other ranks run the script from here
 
 
 def launched_by_rank_0() -> bool:
@@ -16,7 +18,8 @@ def _number(name: str, default: int) -> int:
 
 
 def own_rank() -> int:
-    return _number("RANK", 0)
+    dist = sys.modules.get("torch.distributed")
+    return dist.get_rank() if dist and dist.is_available() and dist.is_initialized() else _number("RANK", 0)
 
 
 def local_rank() -> int:

@@ -13,6 +13,7 @@ from forward_models.pool import derive_seed
 from framework.agent import Agent, Statistic
 from framework.callbacks import Callbacks
 from framework.distributed.links import Ask
+from framework.errors import UsageError
 from framework.metrics import Meter
 from framework.sampling.stream import Stream
 from framework.state import State
@@ -30,6 +31,8 @@ class RemoteAgent(Agent):
             keys = self.optimizers.keys(model_names)
             parameters = self.optimizers.backward(loss, keys)
             gradients = [None if p.grad is None else p.grad.to_dense() for p in parameters]
+            if all(gradient is None for gradient in gradients):
+                raise UsageError("the loss does not depend on this learner's models: reach them through agent.bundle")
             weights = self.ask("update", keys, loss.detach(), gradients, self.optimizers.buffers(keys))
             with torch.no_grad():
                 for parameter, weight in zip(parameters, weights, strict=True):

@@ -3,7 +3,9 @@
 import math
 import re
 from collections.abc import Collection
+from pathlib import Path
 
+from framework import checkpoints
 from framework.callbacks import Callbacks
 from framework.errors import UsageError, suggestion
 from framework.options import BEST
@@ -52,15 +54,20 @@ class Best:
         err = metrics[self._name]
         if math.isnan(err) or (state.best is not None and self._sign * (err - state.best) <= 0):
             return
+        state.agent.check_finite(weights=True)
         state.best, state.model_saved, state.saved_filename = err, True, str(state.out / BEST)
-        self._save(state)
+        if not state.rank and not self._holds_better(state.out / BEST, err):
+            checkpoints.save(state.out / BEST, {**state.agent.export(), "score": {self._name: err}})
         for name in filter(None, self._callbacks.fire("checkpoint_filename", state, err)):
             if state.out / name in [state.out / own for own in (LAST, METRICS, OPTIONS)]:
                 raise UsageError(f"checkpoint_filename returned {name}, which is one of the run's own files")
             state.saved_filename = str(state.out / name)
-            self._save(state)
+            if not state.rank:
+                state.agent.save(state.saved_filename)
 
-    @staticmethod
-    def _save(state: State) -> None:
-        if not state.rank:
-            state.agent.save(str(state.saved_filename))
+    def _holds_better(self, path: Path, err: float) -> bool:
+        """A run that was killed may have found a best that its last save knows nothing of."""
+        try:
+            return self._sign * (checkpoints.load(path, "score")["score"].get(self._name, err) - err) > 0
+        except UsageError:
+            return False

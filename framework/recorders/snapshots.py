@@ -16,7 +16,7 @@ from framework.agent import EXPORTED
 from framework.distributed.ranks import say
 from framework.errors import UsageError
 from framework.metrics import Meter
-from framework.options import BEST
+from framework.options import BUDGETS, FREE_ON_RESUME
 from framework.recorders.folder import LAST, METRICS
 from framework.state import State
 
@@ -55,10 +55,28 @@ class ChangedOptions:
 
     def state_dict(self) -> dict[str, Any]:
         pairs = {name: [self._first.get(name), value] for name, value in self._opt.scalars().items()}
-        return {name: pair for name, pair in pairs.items() if pair[0] != pair[1]}
+        return {name: pair for name, pair in pairs.items() if pair[0] != pair[1] or name in BUDGETS}
 
     def load_state_dict(self, saved: Mapping[str, Any]) -> None:
-        vars(self._opt).update({name: now for name, (first, now) in saved.items() if self._first.get(name) == first})
+        overruled = {name for name, (first, _) in saved.items() if self._first.get(name) != first}
+        overruled |= set(BUDGETS) if overruled.intersection(BUDGETS) else set()
+        vars(self._opt).update(
+            {name: now for name, (first, now) in saved.items() if first != now and name not in overruled}
+        )
+
+    def refuse_stranger(self, options: Mapping[str, Any], changes: Mapping[str, Any], path: Path) -> None:
+        theirs = {**options, **{name: first for name, (first, _) in changes.items()}}
+        for name in self._first.keys() & theirs.keys() - {*FREE_ON_RESUME, "loss", "maximize"}:
+            if theirs[name] != self._first[name]:
+                raise UsageError(f"{path} is of another run: its --{name} is {theirs[name]}, not {self._first[name]}")
+
+
+def _for_rank(saved: dict[str, Any], rank: int, size: int) -> dict[str, Any]:
+    """Without the bulk that only other ranks need."""
+    ranks = saved["ranks"]
+    theirs = ranks[rank if rank < len(ranks) else 0]
+    brief = [{"state": each["state"], "stream": None if len(ranks) == size else each["stream"]} for each in ranks]
+    return saved | {"ranks": [each if each is theirs else short for each, short in zip(ranks, brief, strict=True)]}
 
 
 class Snapshots:
@@ -70,23 +88,31 @@ class Snapshots:
         self._parts = {"options": ChangedOptions(state), **parts, "random": RandomState(state.agent.device)}
         self._held: dict[str, Any] = {}
         self._saved_at, self._took = time.monotonic(), 0.0
-        self._skipped = False
+        self._skipped = self._resumed = False
         checkpoints.pack(parts["tables"].state_dict(), "tables", {})  # refused now, not after an epoch
 
     def resume(self, folder: Path) -> bool:
-        """Whether there was anything to resume from."""
-        state = self._state
+        """Whether there was anything to resume from. Rank 0 reads for all, which need not see its files."""
+        group = self._state.agent.group
+        saved = group.receive(0) if group.rank else self._read(folder)
+        for rank in () if group.rank else range(1, group.size):
+            group.send(saved and _for_rank(saved, rank, group.size), rank)
+        if saved:
+            self._state.agent.restore(saved)
+            self._load(saved["ranks"])
+        self._resumed = bool(saved)
+        return self._resumed
+
+    def _read(self, folder: Path) -> dict[str, Any] | None:
         if not (folder / LAST).exists():
             if (folder / METRICS).exists() and len((folder / METRICS).read_bytes().splitlines()) > 1:
                 raise UsageError(f"the run in {folder} has lost its {LAST}: start a new one with --init_from {folder}")
-            return False
+            return None
         saved = checkpoints.load(folder / LAST, *EXPORTED, "training")
-        state.agent.restore(saved)
-        first = saved["training"]
-        self._load([first, *(first | share for share in first["other_ranks"])])
-        if state.best is not None:
-            state.saved_filename = str(folder / BEST)
-        return True
+        first = saved.pop("training")
+        others = first.pop("other_ranks")
+        self._parts["options"].refuse_stranger(saved["options"], first["options"], folder / LAST)
+        return saved | {"ranks": [first, *(first | share for share in others)]}
 
     def _load(self, ranks: list[dict[str, Any]]) -> None:
         state, group = self._state, self._state.agent.group
@@ -102,6 +128,20 @@ class Snapshots:
                 part.load_state_dict(ranks[group.rank if known else 0][name])
         for name in () if same else state.meters:
             state.meters[name] = Meter.share_of([rank["state"]["meters"][name] for rank in ranks], group.size)
+
+    @contextmanager
+    def starting(self) -> Iterator[None]:
+        """`onStart` has had its effect on a resumed run already, so what it changes of the saved state is undone."""
+        bundle = self._state.agent.bundle
+        parts = {name: part for name, part in self._parts.items() if name not in ("stream", "test")} | {
+            "bundle": bundle
+        }
+        before = deepcopy({name: part.state_dict() for name, part in parts.items()}) if self._resumed else {}
+        yield
+        stopped = self._state.stopped
+        for name, saved in before.items():
+            parts[name].load_state_dict(saved)
+        self._state.stopped = stopped
 
     @contextmanager
     def testing(self) -> Iterator[None]:

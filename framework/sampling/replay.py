@@ -8,7 +8,6 @@ import numpy as np
 
 from bundles.scaling import moments
 from framework.devices import to_device
-from framework.distributed.ranks import own_rank
 from framework.errors import UsageError
 from framework.metrics import Latest
 from framework.sampling.memory import ReplayMemory
@@ -34,9 +33,12 @@ class Replay(Continuing):
         self._warm = False
         self._unspent_steps = self._owed_updates = 0
         budget = opt.total_steps or (opt.maxepoch or 0) * opt.epoch_size
-        if 0 < budget <= opt.warmup and not own_rank():
+        learners = self.state.peers // self.group.size  # asynchronous ones warm up each for itself
+        if 0 < budget <= opt.warmup * learners and not self.group.rank and self.state.rank <= 1:
+            each = f" of each of {learners} learners" if learners > 1 else ""
             warnings.warn(
-                f"the budget of {budget} steps ends within --warmup {opt.warmup}: nothing will train", stacklevel=1
+                f"the budget of {budget} steps ends within --warmup {opt.warmup}{each}: nothing will train",
+                stacklevel=1,
             )
 
     def batches(self) -> Iterator[Batch]:

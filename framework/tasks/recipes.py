@@ -64,7 +64,7 @@ RECIPES: dict[str, dict[str, Any]] = {
 }
 
 # Ten episodes often all reach the cap by luck, and no later checkpoint could then count as better.
-_CARTPOLE_Q = {"total_steps": 60_000, "epoch_size": 3000, "episodes": 48}
+_CARTPOLE_Q: dict[str, Any] = {"total_steps": 60_000, "epoch_size": 3000, "episodes": 48}
 _CARTPOLE_Q |= {"gamma": 0.995, "return_steps": 8, "normalize_obs": True}  # the cart drifts off only slowly
 _SHORT = {"total_steps": 12_000, "epoch_size": 1500}
 # Changes to a rule's own defaults, for tasks that it was tuned on.

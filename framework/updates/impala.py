@@ -34,13 +34,12 @@ class Impala(Rule):
     def check(self) -> None:
         on_policy.check_on_policy(self, "policy", "value")
 
-    def behaviour(self, sample: Sample) -> dict[str, Tensor]:
-        """What only the actor knows of its rollout."""
+    def behaviour(self, sample: Sample) -> Tensor:
+        """In an actor, the log-probabilities of the actions that it has just taken."""
         rows = on_policy.rows_of(self, sample)
         with self.bundle.inference():
             policy = self.agent.actor.distribution(self.bundle.output("policy", rows["s"]), rows["mask"])
-        log_prob = policy.log_prob(rows["a"]).view_as(sample["r"])
-        return {"log_prob": log_prob, "return_so_far": on_policy.returns_so_far(self, sample)}
+        return policy.log_prob(rows["a"]).view_as(sample["r"])
 
     def update(self, sample: Sample) -> dict[str, Tensor]:
         opt, rows, r = self.opt, on_policy.rows_of(self, sample), on_policy.scaled_rewards(self, sample)

@@ -85,13 +85,21 @@ def advantages(rule: Rule, sample: Sample, values: Tensor) -> Tensor:
     return gae(r, *ends, values.view_as(r), next_values, opt.gamma, opt.gae_lambda).flatten()
 
 
-def returns_so_far(rule: Rule, sample: Sample) -> Tensor:
-    """Call this on each rollout of one set of environments, in order."""
-    r, before = sample["r"].float(), rule.saved.get("running_return")
-    before = before if before is not None and before.shape == r[0].shape else torch.zeros_like(r[0])
+def _returns_so_far(rule: Rule, r: Tensor, sample: Sample) -> Tensor:
+    """Each rollout goes on from the one before it of the same environments. A sample may join those of many actors."""
     ended = sample["terminated"].bool() | sample["truncated"].bool()
-    returns, rule.saved["running_return"] = running_returns(r, ended, rule.opt.gamma, before)
-    return returns
+    origins = (
+        sample["actor_env"][0].tolist() if "actor_env" in sample else [(0, column) for column in range(r.shape[1])]
+    )
+    starts = [place for place, (_, column) in enumerate(origins) if column == 0]
+    parts = []
+    for start, ours, ends in zip(starts, r.tensor_split(starts[1:], 1), ended.tensor_split(starts[1:], 1), strict=True):
+        key = f"running_return{origins[start][0]}"
+        before = rule.saved.get(key)
+        before = before if before is not None and before.shape == ours[0].shape else torch.zeros_like(ours[0])
+        returns, rule.saved[key] = running_returns(ours, ends, rule.opt.gamma, before)
+        parts.append(returns)
+    return torch.cat(parts, 1)
 
 
 def scaled_rewards(rule: Rule, sample: Sample) -> Tensor:
@@ -99,6 +107,5 @@ def scaled_rewards(rule: Rule, sample: Sample) -> Tensor:
     if not rule.opt.normalize_reward:
         return r
     if rule.agent.training:
-        returns = sample["return_so_far"] if "return_so_far" in sample else returns_so_far(rule, sample)
-        rule.agent.observe("returns", [moments(returns.flatten())])
+        rule.agent.observe("returns", [moments(_returns_so_far(rule, r, sample).flatten())])
     return (r * rule.bundle.reward_scaling.factor).clamp(-REWARD_CLIP, REWARD_CLIP)

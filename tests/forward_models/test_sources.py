@@ -78,3 +78,17 @@ def test_links_are_followed_but_not_in_circles():
     os.mkfifo("games/pipe")
     found = [(entry.name, entry.problem) for path in list_files(["games"]) for entry in read_file(path)]
     assert found == [("games/gone.sgf", DAMAGED), ("games/more/a.sgf", None)]
+
+
+@pytest.mark.parametrize("kind", ["tar", "gztar"])
+def test_joined_tars_are_all_read(kind):
+    path = archive(kind)
+    path.write_bytes(path.read_bytes() * 2)
+    assert [entry.problem for entry in read_file(path)] == [None] * 40
+
+
+def test_a_tar_that_ends_in_zeros_is_reported():
+    path = archive("tar")
+    with tarfile.open(path) as tar:
+        path.write_bytes(path.read_bytes()[: tar.getmember("./03.sgf").offset] + bytes(300_000))
+    assert read(path) == (3, [DAMAGED])

@@ -10,7 +10,9 @@ from signal import SIGINT, SIGKILL, SIGTERM, SIGUSR1
 import gymnasium as gym
 import numpy as np
 import pytest
+import torch
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
+from torch import nn
 
 import framework as rl
 from forward_models import IndexedDataset
@@ -235,3 +237,38 @@ def test_saves_of_a_large_replay_memory_are_rationed_but_the_last_is_made(monkey
     monkeypatch.setattr(snapshots, "LARGE_MEMORY", 100)
     run(partial(Match, "box"), "sac", epoch_size=24)
     assert saved == [1, 2, 3, 4, 1, 4]
+
+
+def test_a_best_that_is_newer_than_the_last_save_is_not_lost():
+    def scored(scores, crash=None):
+        return {
+            "onForward": lambda state: state.log("score", scores[state.epoch]),
+            "checkpoint_filename": lambda state, err: f"copy-{err:.0f}",
+            "onEndEpoch": lambda state: state.epoch == crash and 1 / 0,
+        }
+
+    options = {"out": "run", "resume": True, "loss": "score"}
+    with pytest.raises(ZeroDivisionError):
+        run_signs(scored({1: 1, 2: 9}, crash=2), **options)
+    run_signs(scored({2: 2}), **options)
+    assert checkpoints.load("run", "score") == {"score": {"score": 9}}
+    assert run_signs(scored({}), **options).saved_filename == "run/copy-2"
+
+
+def test_a_new_budget_replaces_one_that_a_callback_set():
+    assert run_signs({"onEndEpoch": lambda state: setattr(state.opt, "total_steps", 24)}, out="run").epoch == 1
+    assert run_signs(out="run", resume=True, maxepoch=3).epoch == 3
+
+
+def test_the_checkpoint_of_another_run_is_refused():
+    run_signs(out="ours")
+    (run_signs(seed=5).out / "last.safetensors").replace("ours/last.safetensors")
+    with pytest.raises(rl.UsageError, match="of another run: its --seed is 5, not 0"):
+        run_signs(out="ours", resume=True)
+
+
+def test_statistics_of_batch_norm_that_overflow_are_not_saved():
+    model = nn.Sequential(nn.BatchNorm1d(3), nn.Linear(3, 2))
+    with pytest.raises(FloatingPointError, match="running_var"):
+        run_signs({"onUpdate": lambda _: model[0].running_var.fill_(torch.inf)}, model=model, out="run")
+    assert list(Path("run").glob("*.safetensors")) == []

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 from sgfmill import sgf as sgfmill
 
 from forward_models.go.games import Unusable, read_games
-from forward_models.go.ranks import dan
+from forward_models.go.ranks import dan, strength
 from tests.go_reference import random_game, to_sgf
 
 CLEAN = "(;SZ[19]PB[Ann]BR[3d]AB[dd][de];W[pd];B[dp];W[];B[qq])"
@@ -41,6 +41,10 @@ def read(text, name="game.sgf", size=19):
         CLEAN.encode().replace(b"Ann", "你若有坐".encode()[:-1]),
         CLEAN.replace("SZ[19]", "SZ[]GM[Go]KM[]HA[two stones]DT[?]"),
         CLEAN.replace("SZ[19]", "SZ[19x19]KM[750]CA[no such]"),
+        CLEAN.replace("[pd]", r"[pd]C[(见[图一\]) A[1\] [黑\] B[cc\] 较好]"),
+        CLEAN.replace("[pd]", r"[pd]C[hmm :\]").replace("[3d]", r"[3d]PW[a\]"),
+        CLEAN.replace("[pd]", r"[pd]C[like (;GM[1\]SZ[9\]) (this]"),
+        CLEAN.replace("[de]", "[de]X1[pp]KGS_W[aa]Black[Lee Sedol]Website[example]").replace("[dp]", "[dp]T1[30]"),
         CLEAN.encode() + bytes(5),
         f"Here it is (at last; enjoy):\n{CLEAN}\n-- sent by mail\x1a",
     ],
@@ -66,7 +70,14 @@ def test_a_bad_game_does_not_take_the_next_one_with_it():
         assert (first.args[0], second["stones"][:, :2].tolist()) == (reason, STONES)
 
 
-@pytest.mark.parametrize("filler", [" ", "éA[", "[]", "A", "(;C[x]", "é\\", "( ", "é ;"])
+def test_a_game_that_is_cut_anywhere_does_not_change_the_one_joined_to_it():
+    whole = "(;GM[1]SZ[9]PB[Bo]AB[aa];B[cc]C[hello (you)];W[dd])"
+    for cut in range(len("(;GM[1]SZ[9]"), len(whole)):
+        first, second = read(whole[:cut] + CLEAN)
+        assert (first.args[0], second["black"], second["stones"][:, :2].tolist()) == ("cut short", "Ann", STONES)
+
+
+@pytest.mark.parametrize("filler", ["A1", "1", "C[(]", "\\]A", " ", "éA[", "[]", "A", "(;C[x]", "é\\", "( ", "é ;"])
 def test_no_text_takes_quadratic_time(filler):
     """Which would be hours here, and so meet the time limit of every test."""
     assert read(f"(;B[aa]{filler * 200_000})")
@@ -121,8 +132,11 @@ def test_a_collection_in_any_layout_gives_its_games(seeds, joint):
 
 
 def test_gib():
-    (game,) = read("\\HS\n\\[GAMEBLACKNAME=ann (5D)\\]\n\\HE\n\\GS\nSTO 0 2 1 15 3\nSTO 0 3 2 3 15\n\\GE\n", "a.GIB")
-    assert (game["stones"][:, 1].tolist(), game["black"], game["black_dan"]) == ([1, -1], "ann", 5)
+    (game,) = read(
+        "\\HS\n\\[GAMEBLACKNAME=ann (5D)\\]\n\\HE\n\\GS\nSTO 0 2 1 15 3\nSKI 0 3\nSTO 0 4 1 3 15\n\\GE\n", "a.GIB"
+    )
+    assert (game["stones"][:, 1].tolist(), game["black"], game["black_dan"]) == ([1, -1, 1], "ann", 5)
+    assert game["stones"][1, 0] == 361
 
 
 @pytest.mark.parametrize(
@@ -133,6 +147,8 @@ def test_gib():
         pytest.param("(;B[aa]" + "(" * 10**7, "nested too deeply", id="depth"),
         ("(;B[aa];W[aa])", "move on an occupied point"),
         ("(;B[R16])", "unreadable coordinate"),
+        ("(;B[aa]C[bob [3d]: nice :) ];W[bb])", "unbalanced brackets"),
+        ("(;B[aa](;W[bb]);B[cc])", "unbalanced brackets"),
         ("(;B[zz])", "point off the board"),
         ("(;SZ[9];B[aa])", "another board size"),
         ("(;SZ[19:9];B[aa])", "another board size"),
@@ -188,3 +204,14 @@ def test_ranks():
     assert {rank: dan(rank) for ranks in expected.values() for rank in ranks} == {
         rank: value for value, ranks in expected.items() for rank in ranks
     }
+    strengths = {
+        "十五级": -14,
+        "十级": -9,
+        "二十级": -19,
+        "2.5d": 2,
+        "25th Honinbo": 10,
+        "Kuksu": 10,
+        "P9段": 18,
+        "十段": 10,
+    }
+    assert {rank: strength(rank) for rank in strengths} == strengths

@@ -18,7 +18,7 @@ from torch import nn
 
 import framework as rl
 from tests.helpers import run_signs
-from tests.toy_envs import DISCRETE_RULES, SYNCHRONOUS_RULES, Match, run
+from tests.toy_envs import DISCRETE_RULES, SYNCHRONOUS_RULES, Match, run, tiny
 
 
 def normed_models(opt, observation_space, action_space):
@@ -48,6 +48,13 @@ def supervised(*tables, **options):
 def control(rule, *tables, **options):
     name = "CartPole-v1" if rule in DISCRETE_RULES or rule in ("impala", "a3c") else "Pendulum-v1"
     return run(partial(gym.make, name, max_episode_steps=17), rule, *tables, normalize_obs=True, **options)
+
+
+def after_async(out, **options):
+    """One agent, of which only rank 0 has stepped the optimizers."""
+    agent = control("actor_critic", asynchronous=True, **options).agent
+    table = {"forward_model_generator": lambda *_: gym.make("CartPole-v1")}
+    return rl.run_rl(agent, table, tiny("actor_critic", out=out, **options))
 
 
 def at(step, rank, action):
@@ -80,6 +87,7 @@ def main(size):
     seen["listening"] = sorted({each.laddr.ip for each in sockets if each.status == psutil.CONN_LISTEN})
     note("cut", supervised, terminate)
     note("stopped", supervised, at(13, 1, rl.State.stop), at(5, 0, lambda state: state.agent.set_lr(0.5)))
+    note("printed", supervised, {"print": lambda _, state: setattr(state.opt, "epoch_size", 18)})
     note("timed", run_signs, max_seconds=0.3)
     note("failed", supervised, at(3, 1, lambda _: 1 / 0))
     note("unequal", supervised, seed=rank)
@@ -96,8 +104,10 @@ def main(size):
     note("async failed", control, "a3c", {"onSample": lambda state: state.rank and 1 / 0})
     note("async cut", control, "a3c", {"onSample": lambda state: state.rank and signal.raise_signal(signal.SIGTERM)})
     note("async resumed", control, "a3c", out="async cut", resume=True)
+    note("after async", after_async)
     Path(f"rank-{rank}.json").write_text(json.dumps(seen))
 
 
 if __name__ == "__main__":
+    os.chdir("work")
     main(int(sys.argv[1]))

@@ -131,3 +131,19 @@ def test_it_resumes_from_weights_optimizers_and_counters(rule):
 def test_flags_that_do_not_fit_are_refused(flags, message):
     with pytest.raises(rl.UsageError, match=message):
         rl.parse_options(flags.split())
+
+
+def test_impala_scales_the_rewards_that_callbacks_have_changed():
+    def factor(scale):
+        table = {"forward_model_batch_postprocess": lambda sample: sample.update(r=sample["r"] * scale)}
+        return run(Counting, "impala", table, batchsize=32).agent.bundle.reward_scaling.factor
+
+    assert 50 < factor(0.01) / factor(1) < 200
+
+
+def test_mistakes_that_would_train_nothing_are_named():
+    weight = torch.ones((), requires_grad=True)
+    with pytest.raises(rl.UsageError, match=r"through agent\.bundle"):
+        run(Counting, "a3c", optim=lambda agent, sample: agent.update(weight * 2))
+    with pytest.warns(UserWarning, match="each of 2 learners"):
+        run(Counting, "q_learning", asynchronous=True, warmup=60)

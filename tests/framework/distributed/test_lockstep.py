@@ -20,7 +20,9 @@ from tests.toy_envs import SYNCHRONOUS_RULES
 
 class Job:
     def __init__(self, folder, size):
-        self.folder, self.done = folder, python(ranks_script.__file__, size, cwd=folder)
+        self.folder = folder = folder / "work"
+        folder.mkdir()
+        self.done = python(ranks_script.__file__, size, cwd=folder.parent)
         assert self.done.returncode == 0, self.done.stderr
         self.ranks = [json.loads((folder / f"rank-{rank}.json").read_text()) for rank in range(size)]
 
@@ -67,6 +69,8 @@ def test_a_signal_to_one_rank_saves_all_and_records_resume_in_one_process(job):
 def test_stopping_rates_and_the_clock_agree(job):
     assert job.agreed("stopped")["step"] == 13
     assert job.agreed("stopped")["lr"]["policy"] > 0.3
+    assert job.agreed("printed")["samples"] == 90 + 4 * 18
+    assert job.agreed("after async")["step"] > 0
     assert job.agreed("timed")["step"] > 0
 
 
