@@ -8,7 +8,7 @@ demo: .venv/.run
 	$(BIN)/python -m framework.run --actor policy --sampling replay
 
 test: .venv/.dev
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile
 
 test-slow: .venv/.dev
 	$(BIN)/python -m pytest -m slow

@@ -6,24 +6,19 @@ from typing import Any
 import optree
 import torch
 
-from bundles.scaling import moments
 from framework.devices import to_device
 from framework.distributed.hub import Hub
-from framework.sampling.rollouts import Rollouts, flatten_time
+from framework.sampling.rollouts import Observing, Rollouts
 from framework.sampling.stream import Batch
 
 
-class _Acting(Rollouts):
-    observes = False  # the log-probabilities must come from the scaling that acted
-
-
-class ActorRollouts(Hub):
+class ActorRollouts(Observing, Hub):
     """[--rollout_length, environments], with `log_prob`, `actor_env`, and `lag`: the updates since the weights left.
 
     An actor gets fresh weights when its rollout is taken, and gathers the next while the learner works.
     """
 
-    worker_stream = _Acting
+    worker_stream = Rollouts
 
     def handle(self, stream: Any, sample: dict[str, Any]) -> dict[str, Any]:
         state, (length, width) = stream.state, sample["r"].shape
@@ -42,7 +37,5 @@ class ActorRollouts(Hub):
                 continue
             sample: Any = optree.tree_map(lambda *parts: torch.cat(parts, dim=1), *rollouts)
             sample["lag"] = self.state.step - sample.pop("version")
-            if self.opt.normalize_obs:
-                self.agent.observe("inputs", [moments(flatten_time(sample["s"]))])
             yield Batch(sample, count)
             rollouts, count = [], 0

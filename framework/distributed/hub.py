@@ -1,5 +1,6 @@
 """A training stream that is fed by workers: threads, or the other ranks of a job."""
 
+import threading
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -30,7 +31,7 @@ class Hub(Stream):
         self.job, self._interrupts = job, interrupts
         self._switchboard = Switchboard()
         self._unstarted: dict[int, Callable[..., None]] = {}
-        self._reported = Batch(None, 0)
+        self._reported, self._one_worker = Batch(None, 0), threading.Lock()
         self._first_options, self._changed = self.opt.scalars(), set[str]()
 
     @property
@@ -57,6 +58,7 @@ class Hub(Stream):
     def _hire(self, number: int, workers: int, bundle: Any, make: Callable[[], Any]) -> Worker:
         worker = Worker(self.state, bundle, number, workers, self.worker_stream, self.callbacks)
         self.cleanup.callback(worker.stream.close)
+        worker.stream.turn = self._one_worker
         worker.stream.open(make)
         return worker
 

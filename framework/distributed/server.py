@@ -1,6 +1,5 @@
 """`--asynchronous`: learners run the rule on experience of their own, and send gradients to this server."""
 
-import threading
 from collections.abc import Iterator
 from typing import Any
 
@@ -11,8 +10,6 @@ from bundles.scaling import Moments
 from framework.agent import Statistic
 from framework.distributed.hub import Hub, snapshot
 from framework.sampling.stream import Batch, Stream
-
-_CALLBACKS = threading.Lock()  # the user's tables need not be safe against themselves
 
 
 class ParameterServer(Hub):
@@ -25,9 +22,7 @@ class ParameterServer(Hub):
         return self.agent.rule.train_stream
 
     def handle(self, stream: Stream, sample: dict[str, Any]) -> dict[str, Any]:
-        with _CALLBACKS:
-            stream.show(sample)
-        stream.state.meters["train"].add(stream.agent.optimize(stream.state.sample))
+        stream.learn(sample)
         return stream.state.sample if self.job.size == 1 else {}  # experience does not cross the network
 
     def batches(self) -> Iterator[Batch]:

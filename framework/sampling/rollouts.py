@@ -9,7 +9,7 @@ import optree
 from bundles.scaling import moments
 from framework.devices import to_device
 from framework.sampling.playing import Continuing, Playing, Transitions
-from framework.sampling.stream import Batch
+from framework.sampling.stream import Batch, Stream
 
 
 def _over_time(steps: list[tuple[Transitions, np.ndarray]]) -> tuple[Transitions, np.ndarray]:
@@ -21,15 +21,26 @@ def flatten_time(tree: Any) -> Any:
     return optree.tree_map(lambda tensor: tensor.flatten(0, 1), tree)
 
 
-class _Fresh(Playing):
-    observes = True
+class Observing(Stream):
+    """Adds each rollout to the input scaling after its update, which must see the policy as it acted."""
 
+    def learn(self, sample: dict[str, Any]) -> None:
+        if not self.opt.normalize_obs:
+            return super().learn(sample)
+        seen = [moments(flatten_time(sample["s"]))]
+        # Except the first: an untrained policy hardly looks at its input, and should never learn from a raw one.
+        first = not any(scaling.fitted for scaling in self.agent.bundle.scaling.values())
+        if first:
+            self.agent.observe("inputs", seen)
+        super().learn(sample)
+        if not first:
+            self.agent.observe("inputs", seen)
+
+
+class _Fresh(Observing, Playing):
     def _batch(self, rollout: Transitions, count: int) -> Batch:
         del rollout["explored"]
-        sample = to_device(rollout, self.agent.device)
-        if self.opt.normalize_obs and self.observes:
-            self.agent.observe("inputs", [moments(flatten_time(sample["s"]))])
-        return Batch(sample, self.group.total(count))
+        return Batch(to_device(rollout, self.agent.device), self.group.total(count))
 
 
 class Rollouts(_Fresh, Continuing):

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from typing import Any, NamedTuple
 
 from framework.callbacks import Callbacks
@@ -19,6 +19,7 @@ class Stream(ABC):
     role = "train"
     length: int | None = None  # batches in a test pass, where that is known
     measures_with_rule = False
+    turn: AbstractContextManager[Any] = nullcontext()  # workers in threads take turns at the user's tables
 
     def __init__(self, state: State, callbacks: Callbacks) -> None:
         self.state, self.opt, self.agent, self.callbacks = state, state.opt, state.agent, callbacks
@@ -34,8 +35,9 @@ class Stream(ABC):
 
     def show(self, sample: dict[str, Any]) -> None:
         """Make it the state's sample, as the callbacks change it."""
-        self.state.sample = self.callbacks.postprocess(sample)
-        self.callbacks.fire("onSample", self.state)
+        with self.turn:
+            self.state.sample = self.callbacks.postprocess(sample)
+            self.callbacks.fire("onSample", self.state)
 
     def learn(self, sample: dict[str, Any]) -> None:
         self.show(sample)

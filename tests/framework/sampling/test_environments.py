@@ -240,3 +240,13 @@ def test_equal_shapes_alone_are_no_match():
     out = run(partial(Match, "box"), "sac", activation="tanh").out
     with pytest.raises(rl.UsageError, match="no model of"):
         run(partial(Match, "box"), "sac", init_from=out)
+
+
+def test_a_rollout_is_learned_under_the_scaling_that_acted():
+    counts = []
+
+    def rule(agent, sample):
+        counts.append(int(agent.bundle.scaling["policy"].count))
+
+    state = run(Counting, "ppo", optim=rule, total_steps=64)
+    assert (counts, state.agent.bundle.scaling["policy"].count) == ([16, 16, 32, 48], 64)
