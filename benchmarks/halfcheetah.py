@@ -49,7 +49,11 @@ def stable_baselines3(opt: rl.Options) -> Policy:
         ent_coef=opt.entropy_weight,
         vf_coef=opt.value_weight,
         max_grad_norm=opt.max_grad_norm,
-        policy_kwargs={"net_arch": list(opt.hidden_sizes), "activation_fn": torch.nn.Tanh},
+        policy_kwargs={
+            "net_arch": list(opt.hidden_sizes),
+            "activation_fn": torch.nn.Tanh,
+            "optimizer_kwargs": {"eps": opt.optimizer_eps},
+        },
         seed=opt.seed,
         device="cpu",
     ).learn(opt.total_steps)

@@ -55,7 +55,7 @@ class Agent:
             return
         if opt.optim != self.opt.optim or device_for(opt) != self.device:
             raise UsageError("--optim and --device cannot differ from the agent's: make a new Agent of its bundle")
-        names = ("optimizer", "alpha", "critic_alpha", "weight_decay", "momentum")
+        names = ("optimizer", "alpha", "critic_alpha", "weight_decay", "momentum", "optimizer_eps")
         changed = any(vars(opt).get(name) != vars(self.opt).get(name) for name in names)
         self.opt = self.rule.opt = self.actor.opt = self.optimizers.opt = opt
         if changed:

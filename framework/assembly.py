@@ -46,7 +46,9 @@ class Run:
         """Each rank plays the whole test alone, so only one need show it."""
         self.state.rank = own_rank()
         if self.state.rank and "episodes" in vars(self.opt):
-            vars(self.opt).update(csv=None, video=None, render=False)
+            hidden = {"csv": None, "video": None, "render": False}
+            self._cleanup.callback(vars(self.opt).update, {name: getattr(self.opt, name) for name in hidden})
+            vars(self.opt).update(hidden)
         self.test = self._open(self.agent.rule.test_stream, "test")
         self._add_console()
 

@@ -25,6 +25,8 @@ class Optimizers:
         self._accepted = inspect.signature(self._kind).parameters
         if opt.momentum and "momentum" not in self._accepted:
             raise UsageError(f"--optimizer {opt.optimizer} ignores --momentum")
+        if opt.optimizer_eps and not isinstance(getattr(self._accepted.get("eps"), "default", None), float):
+            raise UsageError(f"--optimizer {opt.optimizer} ignores --optimizer_eps")
         self.rates = {key: first_rate(key) for key in bundle.trainable}
         self._built: dict[str, torch.optim.Optimizer] = {}
 
@@ -56,6 +58,8 @@ class Optimizers:
         if key not in self._built:
             parameters = list(self._modules([key]).parameters())
             settings = {"lr": self.rates[key], "weight_decay": self.opt.weight_decay, "momentum": self.opt.momentum}
+            if self.opt.optimizer_eps:
+                settings["eps"] = self.opt.optimizer_eps
             # Fused kernels assume that the state has the weight's layout, which a loaded state may not.
             if self._kind in (torch.optim.Adam, torch.optim.AdamW) and all(p.is_contiguous() for p in parameters):
                 settings["fused"] = True

@@ -109,6 +109,7 @@ class OptimizerOptions:
     minlr: float = flag(0.0, "stop when the learning rate has fallen to this", ge=0)
     weight_decay: float = flag(0.0, "as the optimizer defines it", ge=0)
     momentum: float = flag(0.0, "for sgd and rmsprop", ge=0, lt=1)
+    optimizer_eps: float | None = flag(None, "the ε in the denominator of adam and its kin; torch's by default", gt=0)
     max_grad_norm: float = flag(0.0, "clip the gradient of an update to this norm; 0 does not clip", ge=0)
 
 

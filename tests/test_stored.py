@@ -3,6 +3,7 @@
 import shutil
 from functools import partial
 
+import gymnasium as gym
 import numpy as np
 import pytest
 import torch
@@ -53,3 +54,8 @@ def test_an_environment_run_of_version_1(rule, action, value):
     agent = rl.load_agent(STORED / rule / "last.safetensors", device="cpu")
     np.testing.assert_allclose([*agent.predict([1, 7]), agent.value([1, 7])], [*action, value], atol=1e-4)
     assert resume(rule, partial(rl.make_agent, Match("box")), lambda opt: Match("box")) == [48, 96]
+
+
+def test_a_run_of_two_ranks_of_version_1():
+    assert rl.load_agent(STORED / "two_ranks", device="cpu").predict([1, 0, 0.5]) == pytest.approx([-0.38486], abs=1e-4)
+    assert resume("two_ranks", partial(rl.make_agent, "Pendulum-v1"), lambda opt: gym.make(opt.env)) == [24, 48]

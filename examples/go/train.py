@@ -32,6 +32,8 @@ class Statistics:
             self.counts["games"].update(state.sample["sgf_idx"].tolist())
 
     def onEndEpoch(self, state: rl.State) -> None:
+        if state.rank:  # with --nGPU, rank 0's share of the batches speaks for all
+            return
         moves, plies, games = self.counts.values()
         mean_ply = sum(ply * count for ply, count in plies.items()) / plies.total()
         favourites = ", ".join(f"{xy} {count}" for xy, count in moves.most_common(3))
@@ -53,9 +55,10 @@ def main() -> None:
         "forward_model_init": lambda partition: IndexedDataset([f"{opt.datasource}_{partition}"], opt.dataset_dir),
         "forward_model_generator": lambda dataset, partition: FMGo(dataset, partition, opt),
         "checkpoint_filename": lambda state, err: f"epoch-{state.epoch}-{opt.loss}-{err:.3f}.safetensors",
-        "onEnd": lambda state: print(f"Best checkpoint: {state.saved_filename}"),
     }
-    rl.run_rl(agent, [callbacks, Statistics()], opt)
+    state = rl.run_rl(agent, [callbacks, Statistics()], opt)
+    if state.rank == 0:
+        print(f"Best checkpoint: {state.saved_filename}")
 
 
 if __name__ == "__main__":

@@ -45,6 +45,7 @@ RECIPES: dict[str, dict[str, Any]] = {
         "rollout_length": 256,
         "batchsize": 64,
         "alpha": 3e-4,
+        "optimizer_eps": 1e-5,
         "schedule": "constant",
     },
     "minatar": {

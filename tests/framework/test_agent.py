@@ -87,3 +87,13 @@ def test_a_users_rule_on_float_targets_predicts_floats():
     agent = rl.Agent(rl.Bundle({"policy": nn.Identity()}), rl.parse_options([]), optim=lambda agent, sample: {})
     agent.optimize({"s": torch.ones(4, 2), "a": torch.ones(4, 2)})
     assert agent.predict([0.5, 2.0]).tolist() == [0.5, 2]
+
+
+def test_optimizer_eps():
+    model = nn.Linear(1, 1, bias=False)
+    nn.init.zeros_(model.weight)
+    agent = signs_agent(model, optimizer="adam", alpha=1, optimizer_eps=3)
+    agent.update(model.weight.sum())
+    assert model.weight.item() == pytest.approx(-1 / (1 + 3))  # Adam's first step is −g / (|g| + ε)
+    with pytest.raises(rl.UsageError, match="sgd ignores --optimizer_eps"):
+        signs_agent(optimizer="sgd", optimizer_eps=3)
