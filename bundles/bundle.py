@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from copy import deepcopy
+from functools import cache
 from typing import Any, Self
 
 import torch
@@ -16,8 +17,34 @@ FROZEN = "fix_"  # `fix_q` is a frozen copy of `q`
 Criterion = Callable[[Tensor, Any], Tensor]
 
 
-def output_names(key: str) -> list[str]:
-    return [name.strip() for name in key.split(",")]
+@cache
+def output_names(key: str) -> tuple[str, ...]:
+    return tuple(name.strip() for name in key.split(","))
+
+
+@cache
+def _is_value(name: str) -> bool:
+    return name.removeprefix(FROZEN).rstrip("0123456789") == "value"
+
+
+def _by_name(key: str, result: Any) -> dict[str, Tensor]:
+    names = output_names(key)
+    if isinstance(result, Mapping):
+        result = [result.get(name.removeprefix(FROZEN)) for name in names]
+    elif not isinstance(result, tuple | list):
+        result = [result]
+    if len(result) != len(names) or not all(isinstance(output, Tensor) for output in result):
+        raise BundleError(f"model {key!r} must return a tensor for each of {list(names)}, as a tuple or a dict")
+    return dict(zip(names, result, strict=True))
+
+
+def _tree(root: nn.Module) -> list[nn.Module]:
+    """`root.modules()` in a tenth of the time, for what runs at every step. A shared module comes twice."""
+    modules: list[Any] = [root]
+    for module in modules:
+        if module._modules:
+            modules += [child for child in module._modules.values() if child is not None]
+    return modules
 
 
 class Bundle(nn.Module):
@@ -39,6 +66,7 @@ class Bundle(nn.Module):
         self.models, self.scaling = nn.ModuleDict(), nn.ModuleDict()
         self.reward_scaling = Scaling()
         self._keys: dict[str, str] = {}
+        self._compiled: dict[nn.Module, Callable[..., Any]] = {}
         for key, model in models.items():
             self.add(key, model)
         self.crits: dict[str, Criterion] = {"policy": crits} if callable(crits) else dict(crits or {})
@@ -74,9 +102,11 @@ class Bundle(nn.Module):
 
     def key_of(self, name: str) -> str:
         """The key of the model that gives the output `name`."""
-        if name not in self:
+        if name in self._keys:
+            return self._keys[name]
+        if name not in self.models:
             raise BundleError(f"the bundle has no model {name!r}, only {', '.join(map(repr, self.models))}")
-        return self._keys.get(name, name)
+        return name
 
     def source_of(self, key: str) -> str:
         """The key of the model that a frozen one copies; any other key is its own source."""
@@ -98,21 +128,18 @@ class Bundle(nn.Module):
         return self._run(self.key_of(name), s, action)[name]
 
     def _run(self, key: str, s: Any, action: Tensor | None) -> dict[str, Tensor]:
-        scaling = self.scaling[self.source_of(key)]
+        parts: Any = self._modules  # not as attributes, which Module is slow to find
+        scaling, model = parts["scaling"][self.source_of(key)], parts["models"][key]
         if scaling.fitted:
-            s = scaling(s)
-        result = self.models[key](s) if action is None else self.models[key](s, action)
+            s = scaling.forward(s)
+        if self._compiled and torch.is_grad_enabled():
+            model = self._compiled.get(model, model)
+        result = model(s) if action is None else model(s, action)
         names = output_names(key)
-        if isinstance(result, Mapping):
-            result = [result.get(name.removeprefix(FROZEN)) for name in names]
-        elif not isinstance(result, tuple | list):
-            result = [result]
-        if len(result) != len(names) or not all(isinstance(output, Tensor) for output in result):
-            raise BundleError(f"model {key!r} must return a tensor for each of {names}, as a tuple or a dict")
-        outputs = dict(zip(names, result, strict=True))
+        outputs = {names[0]: result} if type(result) is Tensor and len(names) == 1 else _by_name(key, result)
         for name, output in outputs.items():
             # [B, 1] would broadcast against [B] targets and train on nonsense without an error.
-            if output.ndim != 1 and (action is not None or name.removeprefix(FROZEN).rstrip("0123456789") == "value"):
+            if output.ndim != 1 and (action is not None or _is_value(name)):
                 raise BundleError(f"{name!r} must have shape [B], not {list(output.shape)}: end with .squeeze(-1)")
         return outputs
 
@@ -124,28 +151,46 @@ class Bundle(nn.Module):
         return self
 
     @contextmanager
-    def inference(self) -> Iterator[None]:
-        """Eval mode without gradients, after which each module has the mode it had."""
-        training = [module for module in self.modules() if module.training]
-        for module in training:
-            vars(module)["training"] = False  # Module.__setattr__ is slow, and acting does this at every step
+    def inference(self, name: str | None = None) -> Iterator[None]:
+        """Eval mode without gradients, for one model or all, after which each module has the mode it had."""
+        root = self if name is None else self.models[self.key_of(name)]
+        training, had_gradients = [vars(module) for module in _tree(root) if module.training], torch.is_grad_enabled()
+        for attributes in training:
+            attributes["training"] = False  # Module.__setattr__ is slow, and acting does this at every step
+        torch.set_grad_enabled(False)
         try:
-            with torch.no_grad():
-                yield
+            yield
         finally:
-            for module in training:
-                vars(module)["training"] = True
+            torch.set_grad_enabled(had_gradients)
+            for attributes in training:
+                attributes["training"] = True
+
+    @contextmanager
+    def compiled(self, cuda_graphs: bool = False) -> Iterator[None]:
+        """Passes with gradients go through torch.compile. The others, whose shapes and modes vary, stay as they are."""
+        mode = "reduce-overhead" if cuda_graphs else None
+        self._compiled = {self.models[key]: torch.compile(self.models[key], mode=mode) for key in self.trainable}
+        try:
+            yield
+        finally:
+            self._compiled = {}
 
     @torch.no_grad()
     def sync_target(self, tau: float = 1.0) -> None:
         """Move each frozen model's parameters `tau` of the way to its source's, and copy the buffers."""
+        weights: dict[int, tuple[Tensor, Any]] = {}  # by id, so that a shared one moves once
         for key, target in self.models.items():
             if key.startswith(FROZEN):
-                source = self.models[self.source_of(key)]
-                for old, new in zip(target.parameters(), source.parameters(), strict=True):
-                    old.lerp_(new, tau)
-                for old_buffer, new_buffer in zip(target.buffers(), source.buffers(), strict=True):
-                    old_buffer.copy_(new_buffer)
+                for ours, theirs in zip(_tree(target), _tree(self.models[self.source_of(key)]), strict=True):
+                    for name, weight in ours._parameters.items():
+                        if weight is not None:
+                            weights[id(weight)] = weight, theirs._parameters[name]
+                    for name, buffer in ours._buffers.items():
+                        if buffer is not None:
+                            buffer.copy_(theirs.get_buffer(name))
+        if weights:
+            old, new = zip(*weights.values(), strict=True)
+            torch._foreach_lerp_(old, new, tau)
 
     def export(self, keys: Iterable[str]) -> dict[str, dict[str, Any]]:
         """For each key, all that the model needs to be used alone."""

@@ -1,6 +1,7 @@
 """The default networks for environments, built from their spaces."""
 
 import math
+from functools import partial
 from typing import Any, Literal, Protocol
 
 import numpy as np
@@ -11,7 +12,7 @@ from torch import Tensor, nn
 from bundles.blueprints import build
 from bundles.encoders import Encoder, layout
 
-ACTIVATIONS = {"relu": nn.ReLU, "tanh": nn.Tanh}
+ACTIVATIONS: dict[str, Any] = {"relu": partial(nn.ReLU, inplace=True), "tanh": nn.Tanh}
 # plain: as they are. scalar: [B]. bounded: through tanh. gaussian: followed by learned, state-free log deviations.
 Output = Literal["plain", "scalar", "bounded", "gaussian"]
 
@@ -41,9 +42,10 @@ class Network(nn.Module):
             self.log_std = nn.Parameter(torch.zeros(width))
 
     def forward(self, s: Any, action: Tensor | None = None) -> Tensor | tuple[Tensor, Tensor]:
-        x = self.encoder(s)
-        x = self.hidden(x if action is None else torch.cat([x, action], dim=1))
-        y = self.head(x)
+        parts: Any = self._modules  # on so small a network, Module's look-ups and calls cost as much as the layers
+        x = parts["encoder"].forward(s)
+        x = parts["hidden"].forward(x if action is None else torch.cat([x, action], dim=1))
+        y = parts["head"](x)
         if self.output == "scalar":
             y = y.squeeze(1)
         elif self.output == "bounded":

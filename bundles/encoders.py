@@ -43,7 +43,8 @@ class _Vector(nn.Module):
         self.width, self.scale = size, scale
 
     def forward(self, x: Tensor) -> Tensor:
-        x = x.reshape(-1, self.width).float()
+        if x.shape[1:] != (self.width,) or x.dtype is not torch.float32:
+            x = x.reshape(-1, self.width).float()
         return x if self.scale == 1 else x * self.scale
 
 
@@ -91,5 +92,6 @@ class Encoder(nn.ModuleList):
         self.width: int = sum(part.width for part in made)
 
     def forward(self, s: Any) -> Tensor:
-        features = [part(leaf) for part, leaf in zip(self, optree.tree_leaves(s), strict=True)]
+        leaves = [s] if isinstance(s, Tensor) else optree.tree_leaves(s)
+        features = [part.forward(leaf) for part, leaf in zip(self, leaves, strict=True)]
         return features[0] if len(features) == 1 else torch.cat(features, dim=1)

@@ -1,6 +1,7 @@
 """The Agent: a Bundle, an update rule and optimizers. It works with or without the engine."""
 
 import itertools
+import math
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, Literal, cast, overload
@@ -69,14 +70,19 @@ class Agent:
 
     def optimize(self, sample: Mapping[str, Any]) -> dict[str, Any]:
         """Do one update and return its metrics, as tensors on the device. In eval mode, only measure."""
-        self.check()
-        batch = to_device(dict(sample), self.device)
+        if torch.is_grad_enabled() != self.bundle.training:
+            with torch.set_grad_enabled(self.bundle.training):
+                return Agent.optimize(self, sample)
+        if not self._checked:
+            self.check()
+        batch = to_device(sample if type(sample) is dict else dict(sample), self.device)
         self.rule.note(batch)
-        with torch.set_grad_enabled(self.training):
-            metrics = self.rule.update(batch) if self.optim is None else self.optim(self, batch)
-        if not isinstance(metrics, Mapping | None):
+        metrics = self.rule.update(batch) if self.optim is None else self.optim(self, batch)
+        if metrics is None:
+            return {}
+        if not isinstance(metrics, Mapping):
             raise UsageError(f"an update rule must return a dict of metrics, not {type(metrics).__name__}")
-        return {name: value.detach() if isinstance(value, Tensor) else value for name, value in (metrics or {}).items()}
+        return {name: value.detach() if isinstance(value, Tensor) else value for name, value in metrics.items()}
 
     def update(self, loss: Tensor, *model_names: str) -> None:
         """Step the named models, or all, down the gradient of `loss`. It does nothing in a test pass."""
@@ -89,7 +95,7 @@ class Agent:
 
     def step(self, keys: list[str], parameters: list[nn.Parameter], loss: Tensor) -> None:
         """The second half of `update`, once the parameters have their gradients."""
-        self._losses = self._losses + loss.detach().to(self.device)
+        self._losses = self._losses + (loss.item() if loss.is_cpu else loss.detach())
         self.optimizers.step(keys, parameters)
 
     def observe(self, statistic: Statistic, parts: list[Moments]) -> None:
@@ -110,11 +116,13 @@ class Agent:
     def check_finite(self, weights: bool = False) -> None:
         """Raise if a loss since the last call, or a weight, was not finite. This waits for the device."""
         losses, self._losses = self._losses, 0.0
-        if not torch.as_tensor(losses).isfinite().all():
+        if not math.isfinite(losses):
             raise Diverged("the loss is not finite")
+        if not weights:
+            return
         # Of the buffers, only the statistics of norm layers: a mask may hold infinities on purpose.
         statistics = (pair for pair in self.bundle.named_buffers() if ".running_" in pair[0])
-        for name, weight in itertools.chain(self.bundle.named_parameters(), statistics) if weights else ():
+        for name, weight in itertools.chain(self.bundle.named_parameters(), statistics):
             if not torch.nn.parameter.is_lazy(weight) and not weight.isfinite().all():
                 raise Diverged(f"{name} is not finite")
 

@@ -57,6 +57,8 @@ class Run:
         agent, state, opt, callbacks = self.agent, self.state, self.opt, self.callbacks
         agent.check()
         self._enter_job()
+        if opt.compile or opt.cuda_graphs:
+            self._cleanup.enter_context(agent.bundle.compiled(opt.cuda_graphs and agent.device.type == "cuda"))
         launchers = restarts.launchers(self._job, JOB.runs)
         self._cleanup.callback(vars(opt).update, out=opt.out, resume=opt.resume)  # the script may use them again
         restarts.resume_if_restarted(opt, launchers)
@@ -123,8 +125,8 @@ class Run:
         return stream
 
     def _add_console(self) -> None:
-        progress = False if self.state.rank else self.opt.progress
-        self.callbacks.add(self._cleanup.enter_context(closing(Console(progress, self.test.length))))
+        if not self.state.rank and Console.wanted(self.opt.progress):
+            self.callbacks.add(self._cleanup.enter_context(closing(Console(self.test.length))))
         for name in ("print", "print_intermediate"):
             if name not in self.callbacks:
                 self.callbacks.add({name: Console.write})

@@ -34,7 +34,7 @@ _SINGLE = ("forward_model_init", "forward_model_generator")
 
 class Callbacks:
     def __init__(self, tables: Any) -> None:
-        self._hooks: dict[str, list[Callable[..., Any]]] = {name: [] for name in HOOKS}
+        self.hooks: dict[str, list[Callable[..., Any]]] = {name: [] for name in HOOKS}
         self._thread = threading.local()
         self.claimed: dict[int, Any] = {}  # by id, what the generator has made, for train and test
         self.contexts: dict[str, Any] = {}
@@ -51,13 +51,13 @@ class Callbacks:
             _check(name, function)
             if name in _SINGLE and name in self:
                 raise UsageError(f"two tables give {name}")
-            self._hooks[name].append(function)
+            self.hooks[name].append(function)
 
     def __contains__(self, name: str) -> bool:
-        return bool(self._hooks[name])
+        return bool(self.hooks[name])
 
     def fire(self, name: str, *arguments: Any) -> list[Any]:
-        return [function(*arguments) for function in self._hooks[name]]
+        return [function(*arguments) for function in self.hooks[name]]
 
     def init_thread(self) -> None:
         """Run `thread_init` unless the calling thread has done so."""
@@ -65,23 +65,17 @@ class Callbacks:
             self._thread.ready = True
             self.fire("thread_init")
 
-    def postprocess(self, sample: dict[str, Any]) -> dict[str, Any]:
-        for function in self._hooks["forward_model_batch_postprocess"]:
-            changed = function(sample)
-            sample = sample if changed is None else changed
-        return sample
-
     def generator(self, partition: str) -> Callable[[], Any]:
         """A function that makes one forward model of the partition."""
         context = self.contexts[partition] = next(iter(self.fire("forward_model_init", partition)), None)
-        generate = self._hooks["forward_model_generator"][0]
+        generate = self.hooks["forward_model_generator"][0]
         return lambda: generate(context, partition)
 
     def state_dict(self) -> list[Any]:
         return self.fire("state_dict")
 
     def load_state_dict(self, saved: list[Any]) -> None:
-        loaders = self._hooks["load_state_dict"]
+        loaders = self.hooks["load_state_dict"]
         if len(loaders) != len(saved):
             raise UsageError(f"the run was saved with {len(saved)} tables that have a state_dict, not {len(loaders)}")
         for load, part in zip(loaders, saved, strict=True):

@@ -1,15 +1,19 @@
 """Chooses the device, and moves batches to it."""
 
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
 import numpy as np
 import optree
 import torch
+from torch import Tensor, float64
 
 from framework.distributed.ranks import local_rank
 from framework.errors import UsageError
 from framework.options import Options
+
+_CPU_ONLY = torch.accelerator.current_accelerator() is None  # torch was built so, and no tensor needs moving
 
 
 def choose_device(name: str) -> torch.device:
@@ -46,32 +50,36 @@ def keep_freed_memory() -> None:
     np.empty(31 * 2**20, np.uint8)
 
 
-def as_tensor(value: Any) -> Any:
+def as_tensors(tree: Any) -> Any:
     """Arrays become tensors, float64 as float32; anything else, such as text, stays as it is."""
-    if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
-        # torch refuses negative strides and warns of read-only memory.
-        value = torch.from_numpy(value if value.flags.c_contiguous and value.flags.writeable else value.copy())
-    return value.float() if isinstance(value, torch.Tensor) and value.dtype == torch.float64 else value
+    if type(tree) is dict:  # this runs at every step, and most samples are flat
+        made = tree.copy()
+        for key, value in tree.items():
+            if type(value) is not Tensor or value.dtype is float64:
+                made[key] = as_tensors(value)
+        return made
+    if isinstance(tree, np.ndarray) and tree.dtype.kind in "biuf":
+        tree = tree.astype(np.float32) if tree.dtype == np.float64 else tree
+        flags = tree.flags  # torch refuses negative strides and warns of read-only memory
+        return torch.from_numpy(tree if flags.c_contiguous and flags.writeable else tree.copy())
+    if isinstance(tree, Tensor):
+        return tree.float() if tree.dtype is float64 else tree
+    return tree if optree.tree_is_leaf(tree) else optree.tree_map(as_tensors, tree)
 
 
-def map_tensors(function: Any, tree: Any) -> Any:
+def map_tensors(function: Callable[[Tensor], Tensor], tree: Any) -> Any:
     """Apply `function` to each array of a sample or an observation, as a tensor."""
-
-    def apply(leaf: Any) -> Any:
-        leaf = as_tensor(leaf)
-        return function(leaf) if isinstance(leaf, torch.Tensor) else leaf
-
-    return optree.tree_map(apply, tree)
+    return optree.tree_map(lambda leaf: function(leaf) if isinstance(leaf, Tensor) else leaf, as_tensors(tree))
 
 
 def to_device(tree: Any, device: torch.device) -> Any:
+    if _CPU_ONLY:
+        return as_tensors(tree)
     return map_tensors(lambda tensor: tensor.to(device), tree)
 
 
-def stage(batch: Any, device: torch.device) -> Any:
-    """A worker's half of the copy: tensors, in pinned memory if they are bound for a GPU."""
-    if device.type != "cuda":
-        return map_tensors(lambda tensor: tensor, batch)
+def pinned(batch: Any, device: torch.device) -> Any:
+    """A worker's half of the copy to a GPU."""
     with torch.cuda.device(device):  # or each new thread would open a context on GPU 0
         return map_tensors(lambda tensor: tensor if tensor.is_cuda else tensor.pin_memory(), batch)
 
@@ -87,7 +95,7 @@ def upload(batch: Any, device: torch.device) -> Any:
         return to_device(batch, device)
     compute, copy = torch.cuda.current_stream(device), _copy_stream(device)
 
-    def send(tensor: torch.Tensor) -> torch.Tensor:
+    def send(tensor: Tensor) -> Tensor:
         tensor = tensor.to(device, non_blocking=True)
         tensor.record_stream(compute)  # the allocator must not reuse it while the update still reads it
         return tensor

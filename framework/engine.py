@@ -10,7 +10,6 @@ from framework import checkpoints
 from framework.agent import EXPORTED, Agent
 from framework.assembly import Run
 from framework.distributed import lockstep
-from framework.distributed.lockstep import News
 from framework.errors import Diverged, Interrupted, UsageError
 from framework.metrics import Meter
 from framework.options import Options
@@ -58,7 +57,7 @@ class Engine:
         return state.stopped or (state.tested and (state.progress >= 1 or at_minlr or best.reached(state)))
 
     def _judge(self, test: Stream, best: Best) -> None:
-        with self.run.snapshots.testing():
+        with self.state.times.testing(), self.run.snapshots.testing():
             self._test_pass(test)
         try:
             best.consider(self.state)
@@ -67,9 +66,9 @@ class Engine:
             raise
 
     def _train_pass(self, stream: Stream) -> None:
-        state, opt = self.state, self.opt
+        state, opt, on_update = self.state, self.opt, self.run.callbacks.hooks["onUpdate"]
         self.agent.bundle.train()
-        for sample, count in stream.batches():
+        for sample, count in state.times.training(stream.batches()):
             if sample is not None:  # None while a replay memory fills
                 stream.learn(sample)
                 state.t, state.step = state.t + 1, state.step + 1
@@ -77,7 +76,8 @@ class Engine:
             if sample is not None:
                 if state.step % FINITE_CHECK_EVERY == 0:
                     self.agent.check_finite()
-                self.fire("onUpdate", state)
+                for callback in on_update:
+                    callback(state)
                 if opt.intermediate_step and state.t % opt.intermediate_step == 0:
                     self._print("print_intermediate", intermediate_line)
             self._agree()
@@ -120,12 +120,14 @@ class Engine:
         state, run = self.state, self.run
         if state.out is None:  # only testing
             return False
-        news = lockstep.agree(state, News(run.interrupts.received, run.snapshots.due, testing))
-        if news.signal or news.save_due:
+        signal, save_due = run.interrupts.received, run.snapshots.due()
+        if self.agent.group.size > 1:
+            signal, save_due, testing = lockstep.agree(state, signal, save_due, testing)
+        if signal or save_due:
             run.snapshots.save()
-        if news.signal:
-            raise Interrupted(news.signal, f"interrupted and saved. To continue:\n{self.opt.how_to_resume(state.out)}")
-        return news.testing
+        if signal:
+            raise Interrupted(signal, f"interrupted and saved. To continue:\n{self.opt.how_to_resume(state.out)}")
+        return testing
 
 
 def run_rl(agent: Agent, callbacks: Any, opt: Options | None = None) -> State:

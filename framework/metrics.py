@@ -25,7 +25,8 @@ class Meter:
             if isinstance(value, Tensor):
                 if value.numel() != 1:
                     raise UsageError(f"metric {name!r} must be one number, not a tensor of {list(value.shape)}")
-                value = value.detach().float()
+                # On the CPU there is nothing to wait for, and Python adds faster than torch.
+                value = value.item() if value.is_cpu else value.detach().float()
             else:
                 value = float(value)
             self._totals[name] = self._totals.get(name, 0.0) + (value if weight == 1 else value * weight)

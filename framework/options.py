@@ -20,7 +20,7 @@ PER_COMMAND = ("out", "resume", "skip_training", "config", "progress", "device",
 FREE_ON_RESUME = (
     *PER_COMMAND,
     *(*BUDGETS, "stop_at", "minlr"),
-    *("nthread", "nprocess", "num_workers", "worker_timeout", "dataset_dir"),
+    *("nthread", "nprocess", "num_workers", "worker_timeout", "dataset_dir", "compile", "cuda_graphs"),
     *("test_every", "keep_every", "intermediate_step", "checkpoint_seconds"),
 )
 CODE_FLAGS = ("model_name", "feature_type", "env")  # those that may name a module to import
@@ -79,6 +79,8 @@ class RunOptions:
     device: str = flag("auto", "auto, cpu, cuda, cuda:N or mps")
     nGPU: int = flag(1, "processes to start, one a GPU; with --device cpu, on the CPU", ge=1)
     nthread: int = flag(2, "worker threads; 0 does their work in the caller", ge=0)
+    compile: bool = flag(False, "train the models through torch.compile, after a warm-up of up to a few minutes")
+    cuda_graphs: bool = flag(False, "--compile, and on a GPU replay the kernels as CUDA graphs")
     num_forward_models: int | None = flag(None, "games or environments open at once", gt=0)
 
 
@@ -103,12 +105,12 @@ class EpochOptions:
 class OptimizerOptions:
     """The optimizer."""
 
-    optimizer: str = flag("adam", "a class of torch.optim, in any case: sgd, adam, adamw, rmsprop, ...")
+    optimizer: str = flag("adam", "muon, or a class of torch.optim in any case: sgd, adam, adamw, rmsprop, ...")
     alpha: float = flag(1e-3, "the learning rate", ge=0)
     schedule: Literal["constant", "linear", "cosine", "plateau"] = flag("constant", "how the learning rate falls")
     minlr: float = flag(0.0, "stop when the learning rate has fallen to this", ge=0)
     weight_decay: float = flag(0.0, "as the optimizer defines it", ge=0)
-    momentum: float = flag(0.0, "for sgd and rmsprop", ge=0, lt=1)
+    momentum: float = flag(0.0, "for sgd, rmsprop and muon, which takes 0 as 0.9", ge=0, lt=1)
     optimizer_eps: float | None = flag(None, "the ε in the denominator of adam and its kin; torch's by default", gt=0)
     max_grad_norm: float = flag(0.0, "clip the gradient of an update to this norm; 0 does not clip", ge=0)
 

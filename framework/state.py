@@ -3,11 +3,13 @@
 import os
 import time
 from dataclasses import dataclass, field
+from math import inf
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from framework.metrics import Meter
 from framework.options import BUDGETS, Options
+from framework.timing import Times
 
 if TYPE_CHECKING:
     from framework.agent import Agent
@@ -40,6 +42,7 @@ class State:
     saved_filename: str | None = None  # of the latest best
     out: Path | None = None
     rank: int = 0
+    times: Times = field(default_factory=Times)
 
     # The engine's own.
     peers: int = 1  # the ranks, or the workers, among which the environments are divided
@@ -84,8 +87,8 @@ class State:
         """The share of the budget that is spent, from 0 to 1."""
         opt = self.opt
         epochs = self.epoch - 1 + min(self.epoch_samples / opt.epoch_size, 1) if self.in_epoch else self.epoch
-        spent = ((epochs, opt.maxepoch), (self.samples, opt.total_steps), (self.seconds, opt.max_seconds))
-        return min(max((used / budget for used, budget in spent if budget), default=0), 1)
+        seconds = self.seconds / opt.max_seconds if opt.max_seconds else 0
+        return min(max(epochs / (opt.maxepoch or inf), self.samples / (opt.total_steps or inf), seconds), 1)
 
     @property
     def _budget(self) -> list[float | None]:
@@ -104,7 +107,7 @@ class State:
             self.meters["train"] = Meter()
         self.epoch += 1
         self.epoch_first_step, self.epoch_first_sample = self.step, self.samples
-        self.signature, self.t = "train", 0
+        self.signature, self.t, self.times = "train", 0, Times()
         self.in_epoch, self.tested, self.model_saved = True, False, False
 
     def state_dict(self) -> dict[str, Any]:

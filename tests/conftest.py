@@ -13,6 +13,11 @@ torch.set_num_threads(1)  # the tests' networks are tiny
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell ignores it for a job in the background
 
 
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+        pytest.skip("needs a GPU")
+
+
 @pytest.fixture(autouse=True)
 def in_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -31,4 +36,4 @@ def games_dir(tmp_path_factory):
 def go_flags(games_dir):
     """Flags for a Go run of a fraction of a second."""
     sizes = "--model_name resnet-1x8 --batchsize 16 --epoch_size 64 --epoch_size_test 40 --maxepoch 2 --device cpu"
-    return ["--datasource", "toy", "--dataset_dir", str(games_dir), *sizes.split()]
+    return ["--recipe", "small", "--datasource", "toy", "--dataset_dir", str(games_dir), *sizes.split()]

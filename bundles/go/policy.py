@@ -11,6 +11,7 @@ from bundles.blueprints import build
 from bundles.bundle import Criterion
 from bundles.errors import BundleError
 from bundles.go.criterion import NextMoves
+from bundles.go.symmetric import SYMMETRIES
 
 DARKFOREST = "model-12-parallel-384-n-output-bn"
 
@@ -21,6 +22,7 @@ class Settings(Protocol):
     blocks: int | None
     channels: int | None
     bfloat16: bool | None
+    channels_last: bool
     board_size: int
     num_planes: int
     nstep: int
@@ -33,7 +35,7 @@ def default_crits(opt: Settings) -> dict[str, Criterion]:
 
 def build_policy_model(opt: Settings) -> tuple[nn.Module, dict[str, Criterion]]:
     """The network that `--model_name` names, and its criteria."""
-    residual = re.fullmatch(r"resnet(?:-(\d+)x([1-9]\d*))?", opt.model_name)
+    residual = re.fullmatch(r"resnet(?:-(\d+)x([1-9]\d*))?(-sym)?", opt.model_name)
     if not residual and (opt.blocks or opt.channels):
         raise BundleError(f"--blocks and --channels size a resnet, not {opt.model_name}")
     if opt.model_function is not None:
@@ -42,15 +44,19 @@ def build_policy_model(opt: Settings) -> tuple[nn.Module, dict[str, Criterion]]:
     model: Any
     if residual:
         blocks, channels = opt.blocks or int(residual[1] or 6), opt.channels or int(residual[2] or 64)
-        model = build("go.resnet", planes=opt.num_planes, nstep=opt.nstep, blocks=blocks, channels=channels)
+        if residual[3] and channels % SYMMETRIES:
+            raise BundleError(f"{opt.model_name} needs --channels in multiples of {SYMMETRIES}, not {channels}")
+        more = {"symmetric": True} if residual[3] else {}
+        model = build("go.resnet", planes=opt.num_planes, nstep=opt.nstep, blocks=blocks, channels=channels, **more)
     elif opt.model_name == DARKFOREST:
         if opt.with_passes:
             raise BundleError(f"--with_passes needs a logit for the pass, which {DARKFOREST} lacks: use a resnet")
         model = build("go.darkforest", planes=opt.num_planes, nstep=opt.nstep)
     else:
         raise BundleError(
-            f"unknown --model_name {opt.model_name!r}: use resnet-BLOCKSxCHANNELS (such as resnet-6x64), "
+            f"unknown --model_name {opt.model_name!r}: use resnet-BLOCKSxCHANNELS[-sym] (such as resnet-6x64), "
             f"{DARKFOREST} or module:function"
         )
     model.trunk.use_bfloat16 = opt.bfloat16
-    return model.to(memory_format=torch.channels_last), default_crits(opt)
+    model.trunk.layout = torch.channels_last if opt.channels_last else torch.contiguous_format
+    return model.to(memory_format=model.trunk.layout), default_crits(opt)

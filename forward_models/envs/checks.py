@@ -9,6 +9,8 @@ from gymnasium import Space, spaces
 
 from forward_models.spaces import category_sizes, map_parts, space_tree
 
+SHORT_VECTOR = 64  # numbers that Python checks sooner than NumPy does
+
 
 class Fault(Exception):
     """Something wrong in a step. Whoever catches it adds the environment and the step."""
@@ -23,8 +25,14 @@ class Checks:
         self._tree, self._info_keys = space_tree(observation_space), info_keys
         self._sizes = category_sizes(action_space)
         self.masked: bool | None = None  # the first reset decides
+        space = observation_space
+        short = isinstance(space, spaces.Box) and len(space.shape) == 1 and space.shape[0] <= SHORT_VECTOR
+        self._usual = (space.shape, space.dtype) if short else None
 
     def observation(self, obs: Any, batch: tuple[int, ...] = ()) -> Any:
+        usual = type(obs) is np.ndarray and not batch and (obs.shape, obs.dtype) == self._usual
+        if usual and math.isfinite(sum(obs.tolist())):
+            return obs.copy()
         try:
             return map_parts(lambda space, part: _array(space, part, batch), self._tree, obs)
         except (KeyError, IndexError, TypeError, ValueError) as error:
@@ -41,7 +49,7 @@ class Checks:
 
     def info(self, info: Mapping[str, Any]) -> dict[str, float]:
         try:
-            return {key: float(info[key]) for key in self._info_keys if key in info}
+            return {key: float(info[key]) for key in self._info_keys if key in info} if self._info_keys else {}
         except (TypeError, ValueError) as error:
             raise Fault(f"--info_keys must name numbers ({error})") from None
 

@@ -15,6 +15,8 @@ from forward_models.protocol import ForwardModelError
 
 
 def _stack(items: Sequence[Any]) -> Any:
+    if items[0] is None:
+        return None
     if isinstance(items[0], np.ndarray):
         return np.array(items)
     return optree.tree_map(lambda *leaves: np.array(leaves), *items)
@@ -29,11 +31,12 @@ class Pool(Environments):
         env = as_env(first)
         self.count, self.name = count, f"{name_of(env)} ({role})"
         self.observation_space, self.action_space = env.observation_space, env.action_space
+        self._discrete = isinstance(self.action_space, gym.spaces.Discrete)
         self.has_time_limit = bool(opt.max_episode_steps) or env.has_wrapper_attr("_max_episode_steps")
         self.render_fps, self.renders_itself = env.metadata.get("render_fps", 30), env.render_mode == "human"
         if isinstance(env, gym.wrappers.FrameStackObservation) and isinstance(env.observation_space, gym.spaces.Box):
             self.stacked_frames = env.stack_size
-        self._steps = 0
+        self._steps, self._all = 0, np.ones(count, bool)
         name = self.name
         needed: Any = SimpleNamespace(max_episode_steps=opt.max_episode_steps, info_keys=opt.info_keys)
 
@@ -80,16 +83,14 @@ class Pool(Environments):
 
     def step(self, actions: np.ndarray, active: np.ndarray | None = None) -> Step:
         self._steps += 1
-        valid = np.ones(self.count, bool) if active is None else active.copy()
+        valid = self._all if active is None else active.copy()
         # A copy: an environment may clip its action in place. Plain ints suit every user's Discrete.
-        given = actions.tolist() if isinstance(self.action_space, gym.spaces.Discrete) else actions.copy()
-        stepped = self._call("step", {n: (given[n], active is None) for n in range(self.count) if valid[n]})
+        given = actions.tolist() if self._discrete else actions.copy()
+        stepped = self._call("step", {n: (given[n], active is None) for n in valid.nonzero()[0].tolist()})
+        results = [next(iter(stepped.values()))] * self.count  # a filler for those that rest
         for number, result in stepped.items():
-            self._latest[number] = result
-        filler = next(iter(stepped.values()))
-        r, terminated, truncated, s_next, mask_next, info, extras, _, _ = zip(
-            *(stepped.get(number, filler) for number in range(self.count)), strict=True
-        )
+            self._latest[number] = results[number] = result
+        r, terminated, truncated, s_next, mask_next, info, extras, _, _ = zip(*results, strict=True)
         self._look()
         unchanged = not (any(terminated) or any(truncated))
         obs, mask = (self.obs, self.mask) if unchanged else (_stack(s_next), _stack(mask_next))

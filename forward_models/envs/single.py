@@ -150,7 +150,7 @@ class Slot:
         checks = self._checks
         last = checks.observation(obs), self._mask(info, terminated, truncated)
         r, chosen = checks.reward(reward), checks.info(info)
-        extras = self.env.extras if isinstance(self.env, PlainEnv) else {}
+        extras = self.env.extras if type(self.env) is PlainEnv else {}
         self._trail.reward += r
         following = last
         if restart and (terminated or truncated):

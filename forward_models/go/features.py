@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from forward_models.go import planes, rules
+from forward_models.go import ladders, planes, rules
 from forward_models.protocol import ForwardModelError
 from forward_models.user_code import import_named
 
@@ -30,6 +30,7 @@ class Features:
     def __init__(self, feature_type: str, userank: bool, size: int) -> None:
         self._name, self._size = feature_type, size
         self._tables = planes.tables(size)
+        self._compact_tables = planes.tables(size, compact=True)
         self._function: Callable[[Position], Any] | None = None
         if feature_type in planes.BOARD_PLANES:
             self._board_planes = planes.BOARD_PLANES[feature_type]
@@ -41,11 +42,16 @@ class Features:
             known = ", ".join(planes.BOARD_PLANES)
             raise ForwardModelError(f"unknown --feature_type {feature_type!r}: use {known} or module:function")
         self.count = self._board_planes + userank * planes.RANK_PLANES
+        self.palette = None if self._function else planes.palette(size)
 
     def write(self, stones: np.ndarray, positions: np.ndarray, out: np.ndarray) -> None:
+        """An `out` of bytes gets indices into `palette`."""
         if self._function is None:
             flat = out.reshape(len(out), self.count, -1)
-            planes.encode(stones, positions, self._board_planes, self._tables, planes.workspace(self._size), flat)
+            tables = self._compact_tables if out.dtype == np.uint8 else self._tables
+            scratch = planes.workspace(self._size)
+            reader = ladders.reader(scratch[0][0]) if self._name == "tactical" else None
+            planes.encode(stones, positions, self._board_planes, tables, scratch, reader, flat)
             return
         ranks = np.arange(1, self.count - self._board_planes + 1)[:, None, None]
         for position, target in zip(positions, out, strict=True):

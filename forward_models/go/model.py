@@ -90,9 +90,17 @@ class FMGo:
         return self._shuffle.take(seed, start, count)
 
     def read(self, plan: list[Rows]) -> dict[str, np.ndarray]:
+        return self._sample(plan, np.float32)
+
+    def read_compact(self, plan: list[Rows]) -> dict[str, np.ndarray]:
+        """A quarter of the bytes, for the way to a GPU: `s` holds indices into `s_palette`."""
+        palette = self._features.palette
+        return self.read(plan) if palette is None else self._sample(plan, np.uint8) | {"s_palette": palette}
+
+    def _sample(self, plan: list[Rows], dtype: type) -> dict[str, np.ndarray]:
         size = self._size
         ends = np.cumsum([len(rows.row) for rows in plan])
-        s = np.empty((ends[-1], self._features.count, size, size), np.float32)
+        s = np.empty((ends[-1], self._features.count, size, size), dtype)
         parts = [self._read(rows, s[end - len(rows.row) : end]) for rows, end in zip(plan, ends, strict=True)]
         a, ply, games = (np.concatenate(column, dtype=np.int64) for column in zip(*parts, strict=True))
         return {"s": s, "a": a, "xy": np.stack([a % size, a // size], axis=-1), "ply": ply, "sgf_idx": games}

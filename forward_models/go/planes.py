@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from forward_models.go import ladders, tactics
 from forward_models.go.rules import (
     CELLS,
     COLOUR,
@@ -11,9 +12,11 @@ from forward_models.go.rules import (
     EMPTY,
     NEVER,
     NOWHERE,
+    OURS,
     POINT,
     STRIDE,
     TAKEN_BY,
+    THEIRS,
     allocating_kernel,
     cell_at,
     clear,
@@ -23,17 +26,17 @@ from forward_models.go.rules import (
     symmetries,
 )
 
-OURS, THEIRS = 1, -1
 OUR_CLAIM, THEIR_CLAIM = 1, 2
 OUR_LIBERTIES, THEIR_LIBERTIES, KO, OUR_STONES, THEIR_STONES, EMPTY_POINTS = 0, 3, 6, 7, 8, 9
 OUR_AGE, THEIR_AGE, FIRST_LINE, CENTRE, NEARER_US, NEARER_THEM = 10, 11, 12, 13, 14, 15
-BOARD_PLANES = {"complete": 12, "extended": 16}
+BOARD_PLANES = {"complete": 12, "extended": 16, "tactical": tactics.PLANES}
 RANK_PLANES = 9
 FIRST, SETUP, PLY, SYMMETRY, RANK = range(5)  # columns of a table of positions; FIRST is the game's first stone
 
 _decay = np.exp(-0.1 * np.arange(NEVER + 2))
 # Subnormal floats would slow down every convolution that reads them.
 DECAY = np.where(_decay < 1e-30, 0, _decay).astype(np.float32)
+FAINT = 1e-8  # compact planes have no byte for what is fainter
 
 
 def fixed_planes(size: int) -> np.ndarray:
@@ -154,8 +157,17 @@ class Tables(NamedTuple):
     decay: np.ndarray
 
 
-def tables(size: int) -> Tables:
-    return Tables(size, point_cells(size)[symmetries(size)], fixed_planes(size), DECAY)
+def palette(size: int) -> np.ndarray:
+    """The values of compact planes, whose bytes are indices into it. 0 and 1 stand for themselves."""
+    values = np.unique(np.concatenate([DECAY, fixed_planes(size).ravel()]))
+    return np.concatenate([[0, 1], values[(values > FAINT) & (values < 1)]], dtype=np.float32)
+
+
+def tables(size: int, compact: bool = False) -> Tables:
+    fixed, decay = fixed_planes(size), DECAY
+    if compact:
+        fixed, decay = (np.abs(part[..., None] - palette(size)).argmin(-1).astype(np.uint8) for part in (fixed, decay))
+    return Tables(size, point_cells(size)[symmetries(size)], fixed, decay)
 
 
 def workspace(size: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -165,9 +177,18 @@ def workspace(size: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 @kernel
 def encode(
-    stones: np.ndarray, positions: np.ndarray, board_planes: int, known: Tables, scratch: tuple, out: np.ndarray
+    stones: np.ndarray,
+    positions: np.ndarray,
+    board_planes: int,
+    known: Tables,
+    scratch: tuple,
+    reader: ladders.Reader | None,
+    out: np.ndarray,
 ) -> None:
-    """Write all of `out`, [positions, planes, size²]. Planes beyond `board_planes` are the rank's."""
+    """Write all of `out`, [positions, planes, size²]. Planes beyond `board_planes` are the rank's.
+
+    The tactical planes need a `reader` whose board is the first of the maps.
+    """
     maps, flat, claims = scratch
     cells, points = known.cells[0], out.shape[2]
     for number in range(len(positions)):
@@ -182,7 +203,10 @@ def encode(
             for point in range(points):
                 planes[CENTRE, point] = known.fixed[1, point]
             _write_nearer(maps[0], cells, claims, planes)
+        if reader is not None:  # numba compiles this only for those who use it
+            moves = game[position[SETUP] : position[SETUP] + position[PLY]]
+            tactics.write(reader, maps[2], ko, moves, seen_cells, known.size, known.decay, planes)
         for plane in range(board_planes, len(planes)):
-            mine = np.float32(plane - board_planes + 1 == position[RANK])
+            mine = plane - board_planes + 1 == position[RANK]
             for point in range(points):
                 planes[plane, point] = mine

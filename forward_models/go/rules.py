@@ -17,6 +17,7 @@ MIN_SIZE, MAX_SIZE = 5, 19
 POINT, COLOUR, TAKEN_BY = 0, 1, 2  # columns of a table of stones
 NEVER = np.iinfo(np.int16).max
 EMPTY, BLACK, WHITE, EDGE = 0, 1, -1, 2
+OURS, THEIRS = 1, -1  # on a board that is seen from the mover
 NOWHERE, UNTRACED = -1, -2
 
 # Kernels work on a flat board with a rim of EDGE cells, so that every point has four neighbours.
@@ -47,12 +48,17 @@ def clear(board: np.ndarray, size: int) -> None:
 
 
 @kernel
-def trace_chain(board: np.ndarray, start: int, chain: np.ndarray, marks: np.ndarray, mark: int) -> tuple[int, int]:
-    """List the chain at `start` in `chain`; return its stones and its liberties. `mark` must be new to `marks`."""
+def trace_chain(
+    board: np.ndarray, start: int, chain: np.ndarray, marks: np.ndarray, mark: int, enough: int
+) -> tuple[int, int]:
+    """List the chain at `start` in `chain`; return its stones and its liberties. `mark` must be new to `marks`.
+
+    It stops early once it has found `enough` liberties.
+    """
     colour = board[start]
     chain[0], marks[start] = start, mark
     stones, visited, liberties = 1, 0, 0
-    while visited < stones:
+    while visited < stones and liberties < enough:
         stone = chain[np.uint64(visited)]
         for offset in NEIGHBOURS:
             # No branches: what lies next to a stone is too irregular for the processor to predict.
@@ -90,7 +96,7 @@ def replay(stones: np.ndarray, setup: int, size: int) -> int:
         for offset in (*NEIGHBOURS, 0):  # our own chain last: a capture may have saved it
             if board[cell + offset] == (-colour if offset else colour):
                 mark += 1
-                length, liberties = trace_chain(board, cell + offset, chain, marks, mark)
+                length, liberties = trace_chain(board, cell + offset, chain, marks, mark, 1)
                 if liberties == 0:
                     for taken in chain[:length]:
                         board[taken] = EMPTY
@@ -112,7 +118,7 @@ def count_liberties(board: np.ndarray, liberties: np.ndarray, chain: np.ndarray,
         liberties[cell] = (UNTRACED if joined else free) if (here == BLACK) | (here == WHITE) else NOWHERE
     for cell in range(STRIDE, CELLS - STRIDE):
         if liberties[cell] == UNTRACED:
-            length, count = trace_chain(board, cell, chain, marks, cell)
+            length, count = trace_chain(board, cell, chain, marks, cell, CELLS)
             for member in range(length):
                 liberties[np.uint64(chain[member])] = count
 

@@ -33,9 +33,9 @@ class ActorRollouts(Observing, Hub):
             rollouts += [] if rollout is None else [to_device(rollout, self.agent.device)]
             count += steps
             if not rollouts or count < self.opt.batchsize:
-                yield Batch(None, 0)
+                yield None, 0
                 continue
             sample: Any = optree.tree_map(lambda *parts: torch.cat(parts, dim=1), *rollouts)
             sample["lag"] = self.state.step - sample.pop("version")
-            yield Batch(sample, count)
+            yield sample, count
             rollouts, count = [], 0

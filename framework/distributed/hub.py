@@ -31,7 +31,8 @@ class Hub(Stream):
         self.job, self._interrupts = job, interrupts
         self._switchboard = Switchboard()
         self._unstarted: dict[int, Callable[..., None]] = {}
-        self._reported, self._one_worker = Batch(None, 0), threading.Lock()
+        self._reported: Batch = (None, 0)
+        self._one_worker = threading.Lock()
         self._first_options, self._changed = self.opt.scalars(), set[str]()
 
     @property
@@ -84,7 +85,7 @@ class Hub(Stream):
         """Answer one question. If it was a report, return what that held."""
         self._start()
         self._switchboard.serve(self._answer, WAIT_SECONDS, self.opt.worker_timeout)
-        reported, self._reported = self._reported, Batch(None, 0)
+        reported, self._reported = self._reported, (None, 0)
         return reported
 
     def _answer(self, name: str, *arguments: Any) -> Any:
@@ -94,7 +95,7 @@ class Hub(Stream):
 
     def report(self, sample: Any, count: int, metrics: Mapping[str, Any], stop: bool, number: int) -> dict[str, Any]:
         state, options = self.state, self.opt.scalars()
-        self._reported = Batch(sample, count)
+        self._reported = (sample, count)
         state.meters["train"].absorb(metrics)
         state.stopped |= stop
         if number:

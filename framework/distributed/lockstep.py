@@ -3,7 +3,7 @@
 import math
 import socket
 import time
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 import torch.distributed as dist
@@ -16,14 +16,6 @@ from framework.options import PER_COMMAND
 from framework.state import State
 
 PER_MACHINE = (*PER_COMMAND, "nthread", "nprocess", "dataset_dir", "init_from")
-
-
-class News(NamedTuple):
-    """What any one rank can say for all."""
-
-    signal: int
-    save_due: bool
-    testing: bool
 
 
 def start_alike(state: State, group: Group) -> None:
@@ -58,14 +50,12 @@ def share_agent(state: State, group: Group) -> None:
             part.load_state_dict(saved)
 
 
-def agree(state: State, news: News) -> News:
-    """Any rank can stop the run. The clock, the options and the learning rates are rank 0's.
+def agree(state: State, *news: int) -> tuple[int, bool, bool]:
+    """Any rank can give all its news: a signal, that a save is due, that it is still testing. It can also stop the run.
 
-    This goes over gloo, so it does not wait for a GPU.
+    The clock, the options and the learning rates are rank 0's. This goes over gloo, so it does not wait for a GPU.
     """
     agent, group = state.agent, state.agent.group
-    if group.size == 1:
-        return news
     rates, options = agent.get_lr(), state.opt.scalars()
     first = [-math.inf] * (1 + len(rates)) if group.rank else [time.monotonic() - state.began, *rates.values()]
     said = torch.tensor([*news, state.stopped, options != state.agreed_options, *first], dtype=torch.double)
@@ -75,7 +65,7 @@ def agree(state: State, news: News) -> News:
     if changed:
         vars(state.opt).update(group.broadcast({name: options[name] for name in options if name not in PER_MACHINE}))
         state.agreed_options = state.opt.scalars()
-    return News(int(signal), bool(save_due), bool(testing))
+    return int(signal), bool(save_due), bool(testing)
 
 
 def pool_metrics(state: State) -> None:

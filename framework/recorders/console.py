@@ -1,5 +1,6 @@
 """Log lines and the progress bar."""
 
+import sys
 import time
 
 from tqdm import tqdm
@@ -23,18 +24,24 @@ def epoch_line(state: State) -> str:
         parts.append(f"train {format_metrics(errs)}")
     if state.tested:
         parts.append(f"test {format_metrics(state.test_errs)}{'  (best)' if state.model_saved else ''}")
+    if (times := state.times).samples:
+        spent = f"data {times.data:.1f} s  update {times.update:.1f} s  test {times.test:.1f} s"
+        parts.append(f"{spent}  {times.samples_per_second:,.0f} samples/s")
     return " | ".join(parts)
 
 
 class Console:
     """A bar for each pass, on standard error."""
 
-    def __init__(self, enabled: bool | None, test_batches: int | None) -> None:
-        self._disable = None if enabled is None else not enabled
+    def __init__(self, test_batches: int | None) -> None:
         self._test_batches = test_batches
         self._bar: tqdm | None = None
         self._pass: tuple[int, str] | None = None
         self._metrics_shown = 0.0
+
+    @staticmethod
+    def wanted(progress: bool | None) -> bool:
+        return bool(sys.stderr and sys.stderr.isatty()) if progress is None else progress
 
     @staticmethod
     def write(log: str, state: State) -> None:
@@ -44,7 +51,7 @@ class Console:
     def onUpdate(self, state: State) -> None:
         total = state.opt.epoch_size
         bar = self._bar_for(state, total, " samples")
-        if not bar.disable and time.monotonic() - self._metrics_shown > METRICS_EVERY:
+        if time.monotonic() - self._metrics_shown > METRICS_EVERY:
             bar.set_postfix_str(format_metrics(dict(list(state.errs.items())[:2])), refresh=False)
             self._metrics_shown = time.monotonic()
         bar.update(min(state.epoch_samples, total) - bar.n)
@@ -57,7 +64,7 @@ class Console:
             self.close()
             self._pass = (state.epoch, state.signature)
             name = f"epoch {state.epoch}" if state.signature == "train" else "test"
-            self._bar = tqdm(desc=name, total=total, unit=unit, leave=False, disable=self._disable, dynamic_ncols=True)
+            self._bar = tqdm(desc=name, total=total, unit=unit, leave=False, dynamic_ncols=True)
         return self._bar
 
     def tune_lr(self, state: State) -> None:

@@ -36,6 +36,7 @@ class Curves:
         groups = {"lr": state.agent.get_lr(), "train": state.errs, "test": state.test_errs if state.tested else {}}
         line = {"epoch": state.epoch, "step": state.step, "samples": state.samples, "seconds": round(state.seconds, 3)}
         write_text(self._path, json.dumps(line | {name: finite(group) for name, group in groups.items()}) + "\n", "a")
+        groups["time"] = {**vars(state.times), "samples_per_second": state.times.samples_per_second}
         values = [
             Summary.Value(tag=f"{prefix}/{name}", simple_value=value)
             for prefix, group in groups.items()

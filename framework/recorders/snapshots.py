@@ -172,10 +172,9 @@ class Snapshots:
         large = self._parts["stream"].saved_bytes * self._state.peers > LARGE_MEMORY
         return not self._state.rank and not (large and (time.monotonic() - self._saved_at) * SAVING_SHARE < self._took)
 
-    @property
     def due(self) -> bool:
         seconds = self._state.opt.checkpoint_seconds
-        return bool(seconds) and time.monotonic() - self._saved_at >= seconds and self._affordable()
+        return 0 < seconds <= time.monotonic() - self._saved_at and self._affordable()
 
     def catch_up(self) -> None:
         if self._skipped:

@@ -80,10 +80,11 @@ class Actor:
         if sampling == "uniform":
             action = self._uniform(choices, greedy)
         elif sampling != "max":
-            action = _mix(choices.sample(), greedy, vars(self.opt).get("explore_rate", 1))
+            action = _mix(choices.sample, greedy, vars(self.opt).get("explore_rate", 1))
         if eps:
-            action = _mix(self._uniform(choices, greedy), action, eps)
-        return self.units.decode(action), self.units.decode(greedy)
+            action = _mix(lambda: self._uniform(choices, greedy), action, eps)
+        decoded = self.units.decode(action)
+        return decoded, decoded if action is greedy else self.units.decode(greedy)
 
     def _uniform(self, choices: Any, like: Tensor) -> Tensor:
         return choices.uniform() if self.units.discrete else torch.empty_like(like).uniform_(-1, 1)
@@ -140,8 +141,11 @@ def _as_array(space: Space, part: Any) -> Any:
     return part if isinstance(part, Tensor) else np.asarray(part, space.dtype)
 
 
-def _mix(sometimes: Tensor, otherwise: Tensor, chance: float) -> Tensor:
+def _mix(sometimes: Callable[[], Tensor], otherwise: Tensor, chance: float) -> Tensor:
     if chance >= 1:
-        return sometimes
-    coins = torch.rand(len(sometimes), *[1] * (sometimes.ndim - 1), device=sometimes.device)
-    return torch.where(coins < chance, sometimes, otherwise)
+        return sometimes()
+    coins = torch.rand(otherwise.shape[0])
+    if min(coins.tolist()) >= chance:  # as most steps are
+        return otherwise
+    chosen = (coins < chance).to(otherwise.device).view(-1, *[1] * (otherwise.ndim - 1))
+    return torch.where(chosen, sometimes(), otherwise)

@@ -53,7 +53,7 @@ class TestEpisodes(Playing):
             rows = optree.tree_map(itemgetter(valid), made)
             if table:
                 table.add(rows)
-            yield Batch(to_device(rows, self.agent.device), len(rows["r"]))
+            yield to_device(rows, self.agent.device), len(rows["r"])
         if table:
             table.flush()
 

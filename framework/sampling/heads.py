@@ -18,6 +18,7 @@ class Categorical:
         self._sizes, self._mask, self._temperature = sizes, mask, temperature
         self._output = self._by_choice(output)
         self._legal = self._output if mask is None else self._by_choice(output.masked_fill(~mask, ILLEGAL))
+        self._cached: Tensor | None = None
 
     def _by_choice(self, flat: Tensor) -> Tensor:
         if self._sizes is None:
@@ -29,8 +30,10 @@ class Categorical:
         return per_choice if self._sizes is None else per_choice.sum(-1)
 
     def _log_probs(self) -> Tensor:
-        logits = self._legal if self._temperature == 1 else (self._legal / self._temperature).clamp(min=ILLEGAL)
-        return logits.log_softmax(-1)
+        if self._cached is None or self._cached.requires_grad != self._legal.requires_grad:
+            logits = self._legal if self._temperature == 1 else (self._legal / self._temperature).clamp(min=ILLEGAL)
+            self._cached = logits.log_softmax(-1)
+        return self._cached
 
     def mode(self) -> Tensor:
         return self._legal.argmax(-1)
@@ -42,7 +45,7 @@ class Categorical:
         return _draw((self._legal != ILLEGAL).float())
 
     def log_prob(self, action: Tensor) -> Tensor:
-        return self._total(self._log_probs().gather(-1, action[..., None]).squeeze(-1))
+        return self._total(self._log_probs().gather(-1, action.unsqueeze(-1)).squeeze(-1))
 
     def entropy(self) -> Tensor:
         log_probs = self._log_probs()
@@ -50,7 +53,7 @@ class Categorical:
 
     def score(self, action: Tensor) -> Tensor:
         """The output at `action`: its Q value. For several choices, the mean of theirs."""
-        chosen = self._output.gather(-1, action[..., None]).squeeze(-1)
+        chosen = self._output.gather(-1, action.unsqueeze(-1)).squeeze(-1)
         return chosen if self._sizes is None else chosen.mean(-1)
 
 

@@ -63,7 +63,9 @@ class ReplayMemory:
     def _push(self, envs: np.ndarray, obs: Any, frame: int, mask: np.ndarray | None) -> None:
         slots = self._written[envs] % self._slots
         self._written[envs] += 1
-        for store, part in zip(self._frames, optree.tree_leaves(obs), strict=True):
+        for store, part in zip(
+            self._frames, [obs] if type(obs) is np.ndarray else optree.tree_leaves(obs), strict=True
+        ):
             store[slots, envs] = part[envs, frame] if self._stack > 1 else part[envs]
         if mask is not None:
             self._put("mask", slots, envs, mask)
@@ -72,7 +74,9 @@ class ReplayMemory:
 
     def add(self, made: Mapping[str, Any], valid: np.ndarray) -> None:
         """Store one step of the environments: the `valid` rows of `made`."""
-        envs, starting = np.flatnonzero(valid), np.flatnonzero(valid & ~self._mid_episode)
+        envs: Any = valid.nonzero()[0]
+        envs = int(envs[0]) if len(envs) == 1 else envs  # NumPy indexes several times faster by an int
+        starting = (valid > self._mid_episode).nonzero()[0]
         for frame in range(self._stack if len(starting) else 0):
             self._push(starting, made["s"], frame, made.get("mask"))
         slots = (self._written[envs] - 1) % self._slots
@@ -81,14 +85,14 @@ class ReplayMemory:
                 self._put(key, slots, envs, values)
         self._push(envs, made["s_next"], -1, made.get("mask_next"))
         self._starts_transition[slots, envs] = True
-        self._mid_episode[envs] = ~(made["terminated"] | made["truncated"])[envs]
+        self._mid_episode[envs] = ~(made["terminated"][envs] | made["truncated"][envs])
 
     def draw(self, count: int, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """The places of `count` transitions, uniformly and with replacement. There must be at least one."""
-        used = min(self._written.max(), self._slots) * self._envs
+        used = min(max(self._written.tolist()), self._slots) * self._envs
         found = np.empty(0, int)
         while len(found) < count:
-            tries = random.integers(used, size=2 * count)
+            tries = (random.random(2 * count) * used).astype(int)  # a third of the time of `integers`
             found = np.concatenate([found, tries[self._starts_transition.ravel()[tries]]])
         return np.divmod(found[:count], self._envs)
 
@@ -105,7 +109,8 @@ class ReplayMemory:
             sample["r"] = sample["r"] + np.where(goes_on, gamma**step * self._columns["r"][after, envs], 0)
             last, taken = np.where(goes_on, after, last), taken + goes_on
         after = (last + 1) % self._slots
-        sample |= {key: self._columns[key][last, envs] for key in ("terminated", "truncated")}
+        if steps > 1:
+            sample |= {key: self._columns[key][last, envs] for key in ("terminated", "truncated")}
         if "mask" in sample:
             sample["mask_next"] = self._columns["mask"][after, envs]
         return sample | {"s": self._observe(slots, envs), "s_next": self._observe(after, envs), "steps": taken}
@@ -113,7 +118,8 @@ class ReplayMemory:
     def _observe(self, slots: np.ndarray, envs: np.ndarray) -> Any:
         if self._stack > 1:
             slots, envs = (slots[:, None] + np.arange(1 - self._stack, 1)) % self._slots, envs[:, None]
-        return self._structure.unflatten(store[slots, envs] for store in self._frames)
+        rows = slots * self._envs + envs  # `take` is quicker than two indices
+        return self._structure.unflatten([store.reshape(-1, *store.shape[2:]).take(rows, 0) for store in self._frames])
 
     def end_episodes(self) -> None:
         """Episodes that were under way stay unfinished: the next steps start new ones."""

@@ -59,15 +59,17 @@ class Playing(Stream):
             self.reset(self.fresh_seeds())
         envs, actor, device = self.envs, self.agent.actor, self.agent.device
         s, mask = envs.obs, envs.mask
-        with self.agent.bundle.inference():
-            chosen = actor.choose(to_device(s, device), None if mask is None else to_device(mask, device), sampling)
-        a, greedy = (action.cpu().numpy() for action in chosen)
+        with self.agent.bundle.inference(self.opt.actor):
+            legal = None if mask is None else to_device(mask, device)
+            chosen, greedy = actor.choose(to_device(s, device), legal, sampling)
+        a = chosen.numpy(force=True)
         if not (actor.units.discrete or np.isfinite(a).all()):
             raise Diverged("an action is not finite")
         step = envs.step(actor.units.fit(a), active)
         made = {**step.extras, "s": s, "a": a, "r": step.r, "s_next": step.s_next, "terminated": step.terminated}
         made["truncated"] = ~step.terminated if cut else step.truncated
-        made["explored"] = (a != greedy).reshape(envs.count, -1).any(1)
+        differs = np.zeros(envs.count, bool) if chosen is greedy else a != greedy.numpy(force=True)
+        made["explored"] = differs if differs.ndim == 1 else differs.reshape(envs.count, -1).any(1)
         if mask is not None:
             made |= {"mask": mask, "mask_next": step.mask_next}
         self._score(made, step.valid, step.info)
@@ -79,7 +81,7 @@ class Playing(Stream):
         if self.opt.info_keys:
             for row in np.flatnonzero(valid).tolist():
                 self._infos[row].update(infos[row])
-        for row in np.flatnonzero(valid & (made["terminated"] | made["truncated"])).tolist():
+        for row in (valid & (made["terminated"] | made["truncated"])).nonzero()[0].tolist():
             for name, value in {"return": self._returns[row], "length": self._lengths[row], **self._infos[row]}.items():
                 self.state.log(name, value)
             self._returns[row], self._lengths[row], self._infos[row] = 0, 0, {}

@@ -3,22 +3,24 @@
 import itertools
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sized
+from functools import partial
 from typing import Any
 
 from forward_models import BatchedForwardModel, ForwardModel, ForwardModelError, IndexedDataset
 from forward_models.pool import PlainPool
 from forward_models.records import FMRecords
-from framework.devices import stage, upload
+from framework.devices import as_tensors, pinned, upload
 from framework.errors import UsageError
 from framework.sampling.stream import Batch, Stream
 from framework.sampling.workers import Workers
 
 OPEN_MODELS, OPEN_BLOCKS = 8, 4096
+COMPACT_ON = ("cuda", "mps")  # the devices to which a batch has a bus to cross
 TEST_SEED = 0  # not --seed: runs with different seeds are then compared on the same samples
 
 
 class _Records(Stream):
-    _workers: Workers | None = None
+    _samples: Iterator[dict[str, Any]] | None = None
 
     def open(self, make: Callable[[], Any]) -> None:
         first, width = make(), self.opt.num_forward_models
@@ -60,16 +62,37 @@ class _Records(Stream):
     @abstractmethod
     def _plans(self) -> Iterator[Any]: ...
 
-    def _read(self, plan: Any) -> Any:
-        return stage(dict(self.model.read(plan)), self.agent.device)
-
-    def _next(self) -> dict[str, Any]:
-        if self._workers is None:  # started late, when a resumed run knows its position
-            self._workers = Workers(self._plans(), self._read, self.opt.nthread, self.callbacks.init_thread)
-            self.cleanup.callback(self._workers.close)
+    def _start(self) -> Iterator[dict[str, Any]]:
+        """Late, when a resumed run knows its position."""
+        if self._samples is None:
+            device, read = self.agent.device, self.model.read
+            if compact := device.type in COMPACT_ON and _reads_compact(self.model):
+                read = self.model.read_compact  # type: ignore[attr-defined]
+            stage = partial(pinned, device=device) if device.type == "cuda" else as_tensors
+            if self.opt.nthread:
+                work = lambda plan: stage({**read(plan)})  # noqa: E731
+                samples: Any = Workers(self._plans(), work, self.opt.nthread, self.callbacks.init_thread)
+                self.cleanup.callback(samples.close)
+            else:
+                self.callbacks.init_thread()
+                samples = (stage({**read(plan)}) for plan in self._plans())
             if isinstance(self.model, PlainPool):
                 self.cleanup.callback(self.model.cancel)
-        return upload(self._workers.get(), self.agent.device)
+            samples = samples if device.type == "cpu" else map(partial(upload, device=device), samples)
+            self._samples = map(_widen, samples) if compact else samples
+        return self._samples
+
+
+def _reads_compact(model: Any) -> bool:
+    """Not if a subclass has changed `read` alone, which would then be passed over."""
+    owner = next((kind for kind in type(model).__mro__ if "read" in vars(kind)), object)
+    return "read_compact" in vars(owner) and "read" not in getattr(model, "__dict__", ())
+
+
+def _widen(sample: dict[str, Any]) -> dict[str, Any]:
+    if (palette := sample.pop("s_palette", None)) is not None:
+        sample["s"] = palette[sample["s"].int()]
+    return sample
 
 
 class TrainRecords(_Records):
@@ -82,7 +105,7 @@ class TrainRecords(_Records):
 
     def batches(self) -> Iterator[Batch]:
         while self.epoch_goes_on():
-            yield Batch(self._next(), self._size)
+            yield next(self._samples or self._start()), self._size
 
 
 class TestRecords(_Records):
@@ -102,7 +125,7 @@ class TestRecords(_Records):
         return (self.model.plan(TEST_SEED, start, count) for start, count in itertools.cycle(self._spans))
 
     def batches(self) -> Iterator[Batch]:
-        return (Batch(self._next(), count) for _, count in self._spans)
+        return ((next(self._start()), count) for _, count in self._spans)
 
     def metrics(self) -> dict[str, bool]:
         return self.agent.rule.metrics()

@@ -48,9 +48,9 @@ class Replay(Continuing):
                 self._owed_updates -= 1
                 places = self.memory.draw(len(self.group.part(opt.batchsize)) * rule.replay_batches, self._random)
                 sample = self.memory.read(*places, opt.return_steps, rule.discount)
-                yield Batch(to_device(sample, self.agent.device), 0)
+                yield to_device(sample, self.agent.device), 0
             else:
-                yield Batch(None, self._gather())
+                yield None, self._gather()
         if self.agent.actor.eps:
             state.log("eps", Latest(self.agent.actor.eps))
 
@@ -59,7 +59,7 @@ class Replay(Continuing):
         self.agent.actor.progress = self.state.progress
         made, valid = self.step("uniform" if before < opt.warmup else None)
         self.memory.add(made, valid)
-        count = self.group.total(int(valid.sum()))
+        count = self.group.total(int(np.count_nonzero(valid)))
         if not self._warm and before + count >= opt.warmup:
             self._end_warmup()
         self._unspent_steps += min(max(before + count - opt.warmup, 0), count)

@@ -40,7 +40,7 @@ class Observing(Stream):
 class _Fresh(Observing, Playing):
     def _batch(self, rollout: Transitions, count: int) -> Batch:
         del rollout["explored"]
-        return Batch(to_device(rollout, self.agent.device), self.group.total(count))
+        return to_device(rollout, self.agent.device), self.group.total(count)
 
 
 class Rollouts(_Fresh, Continuing):

@@ -3,16 +3,15 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, nullcontext
-from typing import Any, NamedTuple
+from typing import Any
 
 from framework.callbacks import Callbacks
 from framework.errors import UsageError
 from framework.state import State
 
-
-class Batch(NamedTuple):
-    sample: dict[str, Any] | None  # on the device; None if there is nothing to learn from yet
-    new_samples: int  # over all ranks; in a test pass, this rank's
+# A sample on the device, or None if there is nothing to learn from yet; and how many samples are new, over all ranks
+# in training and on this one in a test pass.
+Batch = tuple[dict[str, Any] | None, int]
 
 
 class Stream(ABC):
@@ -35,13 +34,18 @@ class Stream(ABC):
 
     def show(self, sample: dict[str, Any]) -> None:
         """Make it the state's sample, as the callbacks change it."""
-        with self.turn:
-            self.state.sample = self.callbacks.postprocess(sample)
-            self.callbacks.fire("onSample", self.state)
+        hooks, self.state.sample = self.callbacks.hooks, sample
+        if hooks["forward_model_batch_postprocess"] or hooks["onSample"]:
+            with self.turn:
+                for postprocess in hooks["forward_model_batch_postprocess"]:
+                    if (changed := postprocess(self.state.sample)) is not None:
+                        self.state.sample = changed
+                self.callbacks.fire("onSample", self.state)
 
     def learn(self, sample: dict[str, Any]) -> None:
         self.show(sample)
-        self.state.meters["train"].add(self.agent.optimize(self.state.sample), self.agent.share)
+        if metrics := self.agent.optimize(self.state.sample):
+            self.state.meters["train"].add(metrics, self.agent.share)
 
     def claim(self, model: Any) -> Any:
         """Refuse a model with a state of its own that another slot, or the other partition, is already using."""
@@ -52,9 +56,12 @@ class Stream(ABC):
         return model
 
     def epoch_goes_on(self) -> bool:
-        state = self.state
-        full = state.epoch_samples >= self.opt.epoch_size or (state.epoch_samples and state.progress >= 1)
-        return not (full or state.stopped)
+        state, opt = self.state, self.opt
+        done = state.samples - state.epoch_first_sample
+        if state.stopped or done >= opt.epoch_size:
+            return False
+        may_be_spent = opt.total_steps or opt.max_seconds or (opt.maxepoch and state.epoch > opt.maxepoch)
+        return not (done and may_be_spent and state.progress >= 1)
 
     def metrics(self) -> dict[str, bool]:
         """The metrics of a test pass, the default `--loss` first, and for each whether more is better."""

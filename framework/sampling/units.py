@@ -44,13 +44,16 @@ class _Choices(Units):
         sizes = category_sizes(space) or []
         self.width, self.sizes = sum(sizes), sizes if isinstance(space, spaces.MultiDiscrete) else None
         self._space, self._start = space, torch.tensor(space.start, dtype=torch.int64, device=device)
+        self._plain = self.sizes is None and not space.start
 
     def encode(self, action: Tensor) -> Tensor:
+        if self._plain:
+            return action.long()
         index = action.long() - self._start
         return index if self.sizes is None else index.flatten(-self._start.ndim)
 
     def decode(self, action: Tensor) -> Tensor:
-        return action.view(-1, *self._start.shape) + self._start
+        return action if self._plain else action.view(-1, *self._start.shape) + self._start
 
     def fit(self, action: np.ndarray) -> np.ndarray:
         return action.astype(self._space.dtype, copy=False)

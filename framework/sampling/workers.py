@@ -19,7 +19,7 @@ class _Failure:
 
 
 class Workers:
-    """Gives `read(plan)` for each of the endless `plans`, in order. With no threads, the caller does the work.
+    """Gives `read(plan)` for each of the endless `plans`, in order.
 
     `prepare` runs before each read, in the reading thread.
     """
@@ -27,7 +27,7 @@ class Workers:
     def __init__(
         self, plans: Iterator[Any], read: Callable[[Any], Any], threads: int, prepare: Callable[[], object]
     ) -> None:
-        self._read, self._prepare, self._threads = read, prepare, threads
+        self._read, self._prepare = read, prepare
         self._closing = False
         # Each worker sets torch's thread count to 1, which every thread that has not yet read the count inherits.
         self._torch_threads = torch.get_num_threads()
@@ -43,7 +43,10 @@ class Workers:
         except BaseException as error:
             return _Failure(error)
 
-    def get(self) -> Any:
+    def __iter__(self) -> Iterator[Any]:
+        return self
+
+    def __next__(self) -> Any:
         result = next(self._node)
         if isinstance(result, _Failure):
             raise result.error
@@ -52,13 +55,12 @@ class Workers:
     def close(self) -> None:
         """Wait for the threads: an interpreter that exits while one of them is inside torch aborts."""
         self._closing = True
-        if self._threads:
-            pipeline = self._node._it._it
-            pipeline._stop.set()
-            deadline = time.monotonic() + JOIN_SECONDS
-            for thread in (pipeline._read_thread, pipeline._sort_thread, *pipeline._workers):
-                thread.join(max(deadline - time.monotonic(), 0))
-            torch.set_num_threads(self._torch_threads)
+        pipeline = self._node._it._it
+        pipeline._stop.set()
+        deadline = time.monotonic() + JOIN_SECONDS
+        for thread in (pipeline._read_thread, pipeline._sort_thread, *pipeline._workers):
+            thread.join(max(deadline - time.monotonic(), 0))
+        torch.set_num_threads(self._torch_threads)
 
 
 def _guarded(plans: Iterator[Any]) -> Iterator[Any]:

@@ -23,15 +23,16 @@ class GoOptions:
     datasource: str = flag(SAMPLE, "the name given to `moyo index`; the default is the shipped sample")
     dataset_dir: str | None = flag(None, "the folder of --datasource; ./dataset by default")
     board_size: int | None = flag(None, "lines on the board; the data set's by default", ge=5, le=19)
-    feature_type: str = flag("extended", "the planes: extended, complete or module:function")
+    feature_type: str = flag("extended", "the planes: tactical, extended, complete or module:function")
     userank: bool = flag(False, "add 9 planes for the mover's rank")
     nstep: int = flag(1, "next moves to predict", gt=0)
     with_passes: bool = flag(False, "train on passes too")
     data_augmentation: bool = flag(False, "apply one of the 8 symmetries to each training position")
-    model_name: str = flag("resnet", "resnet-BLOCKSxCHANNELS, model-12-parallel-384-n-output-bn or module:function")
+    model_name: str = flag("resnet", "resnet-BxC, resnet-BxC-sym, model-12-parallel-384-n-output-bn or module:function")
     blocks: int | None = flag(None, "residual blocks, in place of the name's", gt=0)
     channels: int | None = flag(None, "channels of the residual network, in place of the name's", gt=0)
     bfloat16: bool | None = flag(None, "train a built-in network in bfloat16; on by default where it is native")
+    channels_last: bool = flag(True, "keep a built-in network in the channels-last memory layout")
 
 
 class GoView(Options):

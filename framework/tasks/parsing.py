@@ -22,8 +22,8 @@ from framework.options import (
 )
 from framework.recorders.folder import existing_run, has_begun, named_folder, read_options, refuse_changes
 from framework.sampling.settings import ControlOptions, EnvOptions, WorkerOptions
-from framework.tasks.go_options import GoOptions, go_view
-from framework.tasks.recipes import default_recipe, named_recipe
+from framework.tasks.go_options import SAMPLE, GoOptions, go_view
+from framework.tasks.recipes import default_recipe, go_recipe, named_recipe
 from framework.updates import RULES, find_rule, rule_name
 
 COMMON = (RunOptions, EpochOptions, OptimizerOptions)
@@ -60,7 +60,7 @@ def groups_of(rule: str) -> tuple[type, ...]:
 
 def resolve(argv: list[str], extras: tuple[type, ...], keywords: Mapping[str, Any]) -> Options:
     # Which flags exist depends on the rule, so a first look finds the rule and what else supplies values.
-    deciding = flags_of([RunOptions, EnvOptions])
+    deciding = flags_of([RunOptions, EnvOptions]) | {"datasource": flags_of([GoOptions])["datasource"]}
     early = Parser(deciding, add_help=False).split(argv)[0]
     keywords = _unalias(keywords)
     config = _read_config(early.get("config", keywords.get("config")))
@@ -72,11 +72,15 @@ def resolve(argv: list[str], extras: tuple[type, ...], keywords: Mapping[str, An
     rule = rule_name(hints.get("optim") or recipe.get("optim") or _default_rule(hints))
     if recipe.get("optim", rule) != rule:
         raise UsageError(f"--recipe {hints['recipe']} is for --optim {recipe['optim']}, not {rule}")
+    wants_help = not {"-h", "--help"}.isdisjoint(argv)
+    if rule == "supervised" and hints.get("datasource", SAMPLE) != SAMPLE and not (recipe or saved or wants_help):
+        name = go_recipe(hints.get("device", "auto"))
+        recipe = {**named_recipe(name), "recipe": name}
     tuned = [] if rule == "supervised" else [ON_ENVIRONMENTS, find_rule(rule).defaults]
     tuned.append(recipe or default_recipe(rule, hints.get("env")))
 
     flags = flags_of([*groups_of(rule), *extras])
-    if not {"-h", "--help"}.isdisjoint(argv) and "optim" not in hints:
+    if wants_help and "optim" not in hints:
         flags |= flags_of([EnvOptions])
     shown = _merge(flags, [*tuned, keywords, {"optim": rule}])
     parser = Parser(flags, shown, description="Train an agent.", usage="%(prog)s [flags]", epilog=_epilog())

@@ -17,6 +17,38 @@ RECIPES: dict[str, dict[str, Any]] = {
         "epoch_size_test": 12_800,
         "maxepoch": 4,
     },
+    "go-cpu": {
+        "optim": "supervised",
+        "model_name": "resnet-4x48-sym",
+        "feature_type": "tactical",
+        "data_augmentation": True,
+        "optimizer": "muon",
+        "alpha": 0.008,
+        "schedule": "linear",
+        "batchsize": 64,
+        "num_forward_models": 32_768,  # or a short run would see the games of one window only
+        "epoch_size": 128_000,
+        "epoch_size_test": 6400,
+        "maxepoch": 4,
+    },
+    "go-gpu": {
+        "optim": "supervised",
+        "model_name": "resnet-12x192",
+        "feature_type": "tactical",
+        "userank": True,
+        "data_augmentation": True,
+        "optimizer": "muon",
+        "alpha": 0.002,
+        "weight_decay": 0.05,
+        "schedule": "linear",
+        "batchsize": 1024,
+        "compile": True,
+        "nthread": 8,
+        "num_forward_models": 32_768,
+        "epoch_size": 2_048_000,
+        "epoch_size_test": 128_000,
+        "maxepoch": 20,
+    },
     "darkforest": {
         "optim": "supervised",
         "model_name": "model-12-parallel-384-n-output-bn",
@@ -68,6 +100,7 @@ RECIPES: dict[str, dict[str, Any]] = {
 _CARTPOLE_Q: dict[str, Any] = {"total_steps": 60_000, "epoch_size": 3000, "episodes": 48}
 _CARTPOLE_Q |= {"gamma": 0.995, "return_steps": 8, "normalize_obs": True}  # the cart drifts off only slowly
 _SHORT = {"total_steps": 12_000, "epoch_size": 1500}
+_QUICK = {"hidden_sizes": (64, 64), "alpha": 5e-3, "return_steps": 3, "tau": 0.05, "warmup": 500}
 # Changes to a rule's own defaults, for tasks that it was tuned on.
 BY_TASK: dict[tuple[str, str], dict[str, Any]] = {
     ("CartPole-v1", "ppo"): {"total_steps": 80_000},
@@ -76,7 +109,7 @@ BY_TASK: dict[tuple[str, str], dict[str, Any]] = {
     ("Pendulum-v1", "ppo"): {"gamma": 0.95},
     ("Pendulum-v1", "ddpg"): {**_SHORT, "gamma": 0.98},
     ("Pendulum-v1", "td3"): {**_SHORT, "gamma": 0.98, "tau": 0.02},
-    ("Pendulum-v1", "sac"): {**_SHORT, "gamma": 0.98, "total_steps": 9000},
+    ("Pendulum-v1", "sac"): {**_SHORT, **_QUICK, "gamma": 0.98, "total_steps": 9000},
     ("Pendulum-v1", "cacla"): {"total_steps": 60_000, "epoch_size": 5000},
 }
 
@@ -86,6 +119,13 @@ def named_recipe(name: str) -> dict[str, Any]:
         hint = suggestion(name, RECIPES) or f"; use one of {', '.join(RECIPES)}"
         raise UsageError(f"unknown --recipe {name!r}{hint}")
     return RECIPES[name]
+
+
+def go_recipe(device: str) -> str:
+    """The one for a user's own games."""
+    from framework.devices import choose_device  # it brings in torch
+
+    return "go-gpu" if choose_device(device).type == "cuda" else "go-cpu"
 
 
 def default_recipe(rule: str, env: str | None) -> dict[str, Any]:

@@ -15,4 +15,7 @@ def policy_gradient_loss(log_prob_t: Tensor, advantage_t: Tensor) -> Tensor:
 def clipped_surrogate_loss(ratio_t: Tensor, advantage_t: Tensor, clip: float) -> Tensor:
     """PPO's objective, negated (Schulman et al. 2017, equation 7)."""
     same_shape(ratio=ratio_t, advantage=advantage_t)
-    return -torch.minimum(ratio_t * advantage_t, ratio_t.clamp(1 - clip, 1 + clip) * advantage_t).mean()
+    cost_t = -advantage_t
+    with torch.no_grad():  # where the clipped term is the one that counts, it has no gradient
+        clipped_t = ratio_t.clamp(1 - clip, 1 + clip) * cost_t
+    return (ratio_t * cost_t).clamp(min=clipped_t).mean()

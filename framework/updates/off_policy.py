@@ -57,6 +57,7 @@ def least_q(rule: Rule, names: tuple[str, str], s: Any, action: Tensor) -> Tenso
 def fit_critics(rule: Rule, sample: Sample, target: Tensor, *names: str) -> dict[str, Tensor]:
     """One step of each named Q model toward `target`."""
     outputs = rule.bundle(sample["s"], *names, action=rule.agent.actor.units.encode(sample["a"]))
-    loss = torch.stack([nn.functional.mse_loss(outputs[name], target) for name in names]).sum()
+    first, *others = (nn.functional.mse_loss(outputs[name], target) for name in names)
+    loss = sum(others, first)
     rule.agent.update(loss, *names)
     return {"q": loss / len(names), "mean_q": outputs[names[0]].mean()}

@@ -1,7 +1,8 @@
 """Proximal policy optimization (Schulman et al. 2017)."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from operator import itemgetter
+from operator import methodcaller
 from typing import Any
 
 import optree
@@ -16,8 +17,6 @@ from framework.updates import on_policy
 from framework.updates.losses import clipped_surrogate_loss
 from framework.updates.returns import standardize
 from framework.updates.rule import CriticOptions, Rule, Sample
-
-METRICS = ("policy", "value", "entropy", "kl", "clipped")
 
 
 @dataclass
@@ -57,27 +56,36 @@ class PPO(Rule):
             rows["log_prob"] = policy.log_prob(rows["a"])
         rows["advantage"] = on_policy.advantages(self, sample, values)
         rows["return"] = rows["advantage"] + values
-        # Even minibatches: a last one of a few steps would be mostly noise.
-        minibatches = -(-len(values) * self.agent.group.size // self.opt.batchsize)
-        results = [
-            self._step(optree.tree_map(itemgetter(chosen), rows))
-            for _ in range(self.opt.ppo_epochs)
-            for chosen in torch.randperm(len(values), device=values.device).tensor_split(minibatches)
-        ]
-        return dict(zip(METRICS, torch.stack(results).mean(0), strict=True))
+        steps = [self._step(part) for _ in range(self.opt.ppo_epochs) for part in self._minibatches(rows)]
+        policy_losses, value_losses, log_ratios = zip(*steps, strict=True)
+        log_ratio = torch.cat(log_ratios)
+        change = log_ratio.expm1()
+        return {
+            "policy": torch.stack(policy_losses).mean(),
+            "value": torch.stack(value_losses).mean(),
+            "entropy": policy.entropy().mean(),
+            "kl": (change - log_ratio).mean(),
+            "clipped": (change.abs() > self.opt.clip).float().mean(),
+        }
 
-    def _step(self, rows: Any) -> Tensor:
+    def _minibatches(self, rows: Any) -> Iterator[Any]:
+        """Of even sizes: a last one of a few steps would be mostly noise."""
+        size, device = len(rows["a"]), rows["a"].device
+        count = -(-size * self.agent.group.size // self.opt.batchsize)
+        if count == 1:
+            return iter([rows])
+        parts = torch.randperm(size, device=device).tensor_split(count)
+        return (optree.tree_map(methodcaller("index_select", 0, chosen), rows) for chosen in parts)
+
+    def _step(self, rows: Any) -> tuple[Tensor, Tensor, Tensor]:
         opt = self.opt
         policy, values = on_policy.policy_and_values(self, rows)
         log_ratio = policy.log_prob(rows["a"]) - rows["log_prob"]
-        ratio = log_ratio.exp()
         advantages = standardize(rows["advantage"]) if opt.normalize_advantages else rows["advantage"]
-        policy_loss = clipped_surrogate_loss(ratio, advantages, opt.clip)
+        policy_loss = clipped_surrogate_loss(log_ratio.exp(), advantages, opt.clip)
         value_loss = nn.functional.mse_loss(values, rows["return"])
-        entropy = policy.entropy().mean()
         loss = policy_loss.add(value_loss, alpha=opt.value_weight)
-        self.agent.update(loss - opt.entropy_weight * entropy if opt.entropy_weight else loss, "policy", "value")
-        with torch.no_grad():
-            change = ratio - 1
-            kl, clipped = (change - log_ratio).mean(), (change.abs() > opt.clip).float().mean()
-            return torch.stack([policy_loss, value_loss, entropy, kl, clipped])
+        if opt.entropy_weight:
+            loss = loss.sub(policy.entropy().mean(), alpha=opt.entropy_weight)
+        self.agent.update(loss, "policy", "value")
+        return policy_loss.detach(), value_loss.detach(), log_ratio.detach()

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
 from bundles.control import Networks
@@ -46,9 +47,10 @@ class QLearning(Rule):
 
     def update(self, sample: Sample) -> dict[str, Tensor]:
         s_next, mask_next = sample["s_next"], sample.get("mask_next")
-        with self.bundle.inference():
+        double = self.opt.optim == "double_q_learning"
+        with self.bundle.inference("q") if double else torch.no_grad():
             frozen = self._choices("fix_q", s_next, mask_next)
-            picker = self._choices("q", s_next, mask_next) if self.opt.optim == "double_q_learning" else frozen
+            picker = self._choices("q", s_next, mask_next) if double else frozen
             target = bootstrap(sample, self.opt.gamma, frozen.score(picker.mode()))
         q = self._choices("q", sample["s"]).score(self.agent.actor.units.encode(sample["a"]))
         loss = nn.functional.smooth_l1_loss(q, target)

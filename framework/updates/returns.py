@@ -75,4 +75,4 @@ def standardize(x: Tensor) -> Tensor:
     if x.numel() < 2:
         return x
     spread, mean = torch.std_mean(x)
-    return (x - mean) / (spread + 1e-8)
+    return (x - mean) / spread.clamp(min=1e-8)

@@ -38,8 +38,9 @@ class Supervised(Rule):
 
     def note(self, sample: Sample) -> None:
         """Records declare no spaces, so the first batch tells `predict` what it takes and gives."""
-        actor, target = self.agent.actor, sample.get("policy", sample.get("a"))
+        actor = self.agent.actor
         if actor.observation_shape is None and "s" in sample:
+            target = sample.get("policy", sample.get("a"))
             actor.observation_shape = tuple(np.shape(optree.tree_leaves(sample["s"])[0])[1:])
             classifies = isinstance(self.bundle.crits.get("policy"), CLASSIFIERS)
             actor.regression = isinstance(target, Tensor) and target.is_floating_point() and not classifies

@@ -41,3 +41,17 @@ def test_accuracies():
     assert found == {"1pi@1": 50, "1pi@5": 75, "2pi@1": 0, "2pi@5": 25}
     with pytest.raises(BundleError, match=r"\[B, 2, 26\], not \[4, 2, 25\]"):
         NextMoves(2, 5, True)(logits, None)
+
+
+@pytest.mark.parametrize("turn", [lambda x: x.mT, lambda x: x.flip(-1), lambda x: x.rot90(1, (-2, -1))])
+def test_a_symmetric_network_turns_its_answer_with_the_board(turn):
+    model, _ = build_policy_model(rl.parse_options([], model_name="resnet-2x16-sym", board_size=7))
+    for layer in model.modules():
+        if isinstance(layer, nn.Conv2d):
+            nn.init.normal_(layer.weight)  # whatever an optimizer makes of them
+    s = torch.randn(2, 16, 7, 7)
+    plain, turned = (model.eval()(x)[..., :49].view(2, 7, 7) for x in (s, turn(s)))
+    torch.testing.assert_close(turned, turn(plain), atol=1e-3, rtol=1e-4)
+    assert not torch.allclose(turned, plain, atol=0.1)
+    with pytest.raises(BundleError, match="multiples of 8"):
+        build_policy_model(rl.parse_options([], model_name="resnet-2x12-sym"))

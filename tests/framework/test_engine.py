@@ -243,3 +243,21 @@ def test_a_users_metric_is_judged_by_its_name(name, best):
 def test_a_loaded_agent_does_not_go_back_to_its_starting_weights():
     tuned = run_signs(init_from=run_signs().out)
     assert rl.load_agent(tuned.out, signs_agent().bundle).opt.init_from is None
+
+
+def test_the_epoch_line_says_where_the_time_went(monkeypatch):
+    now, logs = [0.0], []
+    monkeypatch.setattr("framework.timing.perf_counter", lambda: now[0])
+
+    def spend(seconds):
+        now[0] += seconds
+
+    class Slow(Signs):
+        def forward(self, action):
+            spend(0.125)
+            return super().forward(action)
+
+    table = {"onUpdate": lambda state: spend(3), "onForward": lambda state: spend(2)}
+    run_signs(table, {"print": lambda log, state: logs.append(log)}, make=Slow)
+    # 24 samples in 3 updates, and 12 in 2 test batches.
+    assert [log.split(" | ")[-1] for log in logs] == ["data 3.0 s  update 9.0 s  test 5.5 s  2 samples/s"] * 2

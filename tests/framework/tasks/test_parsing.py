@@ -2,6 +2,7 @@ import json
 import sys
 from dataclasses import dataclass, field
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -71,3 +72,12 @@ def test_resume_keeps_the_runs_options():
     assert (opt.alpha, opt.batchsize, opt.maxepoch, opt.total_steps) == (0.25, 8, None, 99)
     with pytest.raises(rl.UsageError, match=r"keeps the run's --alpha 0\.25"):
         rl.parse_options(["--resume", "--out", "run", "--alpha", "1"])
+
+
+def test_a_users_own_games_get_the_recipe_of_the_device(monkeypatch):
+    assert rl.parse_options([]).model_name == "resnet-3x32"
+    opt = rl.parse_options(["--datasource", "mine", "--device", "cpu", "--batchsize", "8"])
+    assert (opt.recipe, opt.optimizer, opt.feature_type, opt.batchsize) == ("go-cpu", "muon", "tactical", 8)
+    assert rl.parse_options(["--recipe", "small"], datasource="mine").optimizer == "adamw"
+    monkeypatch.setattr("framework.devices.choose_device", lambda name: SimpleNamespace(type="cuda"))
+    assert rl.parse_options([], datasource="mine").recipe == "go-gpu"
