@@ -28,12 +28,12 @@ def rate(make_batch: Callable[[], object], size: int) -> float:
 def worker_rate(model: FMGo, threads: int, size: int, start: int) -> float:
     plans = (model.plan(0, first, size) for first in itertools.count(start, size))
     with closing(Workers(plans, model.read, threads, lambda: None)) as workers:
-        workers.get()
-        return rate(workers.get, size)
+        next(workers)
+        return rate(workers.__next__, size)
 
 
 def main() -> None:
-    opt = rl.parse_options(batchsize=256, userank=True, nstep=3)
+    opt = rl.parse_options(batchsize=256, recipe="small", userank=True, nstep=3)
     keep_freed_memory()  # as the engine does
     model, size = FMGo(open_games(opt, "train"), "train", opt), opt.batchsize
     planes = model.read(model.plan(0, 0, size))["s"]
