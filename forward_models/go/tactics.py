@@ -59,7 +59,8 @@ def _write_moves(on: Reader, liberties: np.ndarray, colour: int, ko: int, size: 
             cell, point = np.uint64(cell_at(row, column)), np.uint64(row * size + column)
             if board[cell] != EMPTY:
                 continue
-            left, captured = np.int64(glanced[cell]), 0
+            left: int = np.int64(glanced[cell])  # type: ignore[assignment]
+            captured = 0
             if left == JOINS:
                 board[cell] = colour
                 left = trace(on, np.int64(cell), MANY)[1]

@@ -14,7 +14,7 @@ from framework.options import Options
 
 # The rest of torch.optim needs a closure, sparse gradients or two-dimensional weights.
 _NAMES = ("SGD", "Adam", "AdamW", "RMSprop", "Adagrad", "Adadelta", "Adamax", "NAdam", "RAdam", "Adafactor")
-_KINDS = {name.lower(): getattr(torch.optim, name) for name in _NAMES} | {"muon": Muon}
+_KINDS: dict[str, Any] = {name.lower(): getattr(torch.optim, name) for name in _NAMES} | {"muon": Muon}
 
 
 class Optimizers:
@@ -65,7 +65,7 @@ class Optimizers:
             opt, weights = self.opt, self._weights_of(key)
             settings = {"weight_decay": opt.weight_decay, "momentum": opt.momentum, "eps": opt.optimizer_eps}
             settings = {name: value for name, value in settings.items() if name in self._accepted and value is not None}
-            if self._kind is Muon:
+            if opt.optimizer.lower() == "muon":
                 self._built[key] = Muon(weights, **settings)
             elif self._kind in (torch.optim.Adam, torch.optim.AdamW) and Adam.can_move(weights):
                 self._built[key] = Adam(weights, self._kind is torch.optim.AdamW, **settings)

@@ -53,7 +53,7 @@ class PPO(Rule):
         rows: Any = on_policy.rows_of(self, sample)
         with self.bundle.inference():  # the weights are still those that acted
             policy, values = on_policy.policy_and_values(self, rows)
-            rows["log_prob"] = policy.log_prob(rows["a"])
+            rows["log_prob"], entropy = policy.log_prob(rows["a"]), policy.entropy().mean()
         rows["advantage"] = on_policy.advantages(self, sample, values)
         rows["return"] = rows["advantage"] + values
         steps = [self._step(part) for _ in range(self.opt.ppo_epochs) for part in self._minibatches(rows)]
@@ -63,7 +63,7 @@ class PPO(Rule):
         return {
             "policy": torch.stack(policy_losses).mean(),
             "value": torch.stack(value_losses).mean(),
-            "entropy": policy.entropy().mean(),
+            "entropy": entropy,
             "kl": (change - log_ratio).mean(),
             "clipped": (change.abs() > self.opt.clip).float().mean(),
         }

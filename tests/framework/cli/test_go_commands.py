@@ -33,7 +33,7 @@ def test_index_train_evaluate(games_dir, capsys, monkeypatch):
     assert as_json(capsys, "train", "--skip_training", "--out", ".") == pytest.approx(expected)
     other = as_json(capsys, "evaluate", ".", "--datasource", "toy", "--dataset_dir", games_dir)
     assert other == pytest.approx(expected)
-    assert rl.load_agent(".").predict(np.zeros((25, 7, 7))) in range(50)
+    assert rl.load_agent(".").predict(np.zeros((48, 7, 7))) in range(50)
 
 
 def test_a_go_run_resumes_exactly_and_starts_another(go_flags, capsys):
