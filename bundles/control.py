@@ -80,16 +80,16 @@ class Networks:
             "hidden_sizes": list(opt.hidden_sizes),
             "activation": opt.activation,
         }
-        self._continuous = isinstance(action_space, spaces.Box)
+        self.continuous = isinstance(action_space, spaces.Box)
         choices = getattr(action_space, "nvec", getattr(action_space, "n", 0))
-        self._width = math.prod(action_space.shape or ()) if self._continuous else int(np.sum(choices))
+        self._width = math.prod(action_space.shape or ()) if self.continuous else int(np.sum(choices))
 
     def _build(self, width: int, output: Output, **more: Any) -> nn.Module:
         return build("control.network", **self._common, width=width, output=output, **more)
 
     def stochastic_policy(self, with_value: bool = False) -> nn.Module:
         """Logits or a Gaussian, at first almost the same in every state."""
-        output: Output = "gaussian" if self._continuous else "plain"
+        output: Output = "gaussian" if self.continuous else "plain"
         return _orthogonal(self._build(self._width, output, with_value=with_value), head_gain=0.01)
 
     def squashed_policy(self) -> nn.Module:
@@ -103,7 +103,7 @@ class Networks:
 
     def q(self) -> nn.Module:
         return (
-            self._build(1, "scalar", action_size=self._width) if self._continuous else self._build(self._width, "plain")
+            self._build(1, "scalar", action_size=self._width) if self.continuous else self._build(self._width, "plain")
         )
 
 

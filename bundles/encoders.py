@@ -57,8 +57,8 @@ class _Categories(nn.Module):
         self.register_buffer("offsets", torch.tensor(np.cumsum([0, *sizes[:-1]]) - starts))
 
     def forward(self, x: Tensor) -> Tensor:
-        hot = x.reshape(len(x), -1).long() + self.offsets
-        return torch.zeros(len(x), self.width, device=x.device).scatter_(1, hot, 1.0)
+        hot = x.reshape(x.shape[0], -1).long() + self.offsets
+        return torch.zeros(x.shape[0], self.width, device=x.device).scatter_(1, hot, 1.0)
 
 
 class _Image(nn.Module):
@@ -79,7 +79,7 @@ class _Image(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         x = x.movedim(-1, -3) if self.channels_last else x
-        return self.layers(x.reshape(len(x), -1, *self.sides).float() * self.scale).flatten(1)
+        return self.layers(x.reshape(x.shape[0], -1, *self.sides).float() * self.scale).flatten(1)
 
 
 _PARTS: dict[str, Any] = {"vector": _Vector, "categories": _Categories, "image": _Image}

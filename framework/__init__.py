@@ -13,10 +13,22 @@ if TYPE_CHECKING:
     from framework.options import Options
     from framework.state import State
     from framework.tasks.control import make_agent
+    from framework.tasks.jobs import train
     from framework.tasks.loading import load_agent
     from framework.tasks.parsing import parse_options
 
-__all__ = ["Agent", "Bundle", "Options", "State", "UsageError", "load_agent", "make_agent", "parse_options", "run_rl"]
+__all__ = [
+    "Agent",
+    "Bundle",
+    "Options",
+    "State",
+    "UsageError",
+    "load_agent",
+    "make_agent",
+    "parse_options",
+    "run_rl",
+    "train",
+]
 
 # Imported on first use, so that `--help` and `moyo index` start without torch.
 _HOMES = {
@@ -29,6 +41,7 @@ _HOMES = {
     "make_agent": "framework.tasks.control",
     "parse_options": "framework.tasks.parsing",
     "run_rl": "framework.engine",
+    "train": "framework.tasks.jobs",
 }
 
 

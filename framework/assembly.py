@@ -18,14 +18,15 @@ from framework.distributed.ranks import own_rank, say
 from framework.distributed.server import ParameterServer
 from framework.errors import UsageError
 from framework.interrupts import Interrupts
-from framework.options import Options
+from framework.options import TRACES, Options
 from framework.recorders.best import Best
 from framework.recorders.console import Console
 from framework.recorders.curves import Curves
 from framework.recorders.folder import LAST, named_folder, open_run, write_options
 from framework.recorders.snapshots import Snapshots
+from framework.sampling.records import TrainRecords
 from framework.sampling.stream import Stream
-from framework.schedule import Schedule
+from framework.schedule import CriticWarmup, Schedule
 from framework.state import State
 
 
@@ -46,7 +47,7 @@ class Run:
         """Each rank plays the whole test alone, so only one need show it."""
         self.state.rank = own_rank()
         if self.state.rank and "episodes" in vars(self.opt):
-            hidden = {"csv": None, "video": None, "render": False}
+            hidden = dict.fromkeys(TRACES)
             self._cleanup.callback(vars(self.opt).update, {name: getattr(self.opt, name) for name in hidden})
             vars(self.opt).update(hidden)
         self.test = self._open(self.agent.rule.test_stream, "test")
@@ -62,7 +63,7 @@ class Run:
         launchers = restarts.launchers(self._job, JOB.runs)
         self._cleanup.callback(vars(opt).update, out=opt.out, resume=opt.resume)  # the script may use them again
         restarts.resume_if_restarted(opt, launchers)
-        self.train = self._open(agent.rule.train_stream, "train")
+        self.train = self._open(TrainRecords if opt.sampling == "replay" else agent.rule.train_stream, "train")
         if not self.is_worker:
             self._prepare_loop()
         if not state.rank:
@@ -112,6 +113,9 @@ class Run:
         self.snapshots = Snapshots(state, {**parts, "stream": self.train, "tables": callbacks, "schedule": schedule})
         if "tune_lr" not in callbacks:
             callbacks.add({"onUpdate": schedule.onUpdate, "tune_lr": schedule.tune_lr})
+        if vars(self.opt).get("critic_warmup"):
+            callbacks.add(CriticWarmup(agent))
+            self._cleanup.callback(agent.optimizers.held.clear)
 
     def _open(self, kind: type[Stream], partition: str) -> Stream:
         stream: Stream

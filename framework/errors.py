@@ -4,6 +4,7 @@ import difflib
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 
 
 class UsageError(ValueError):
@@ -24,6 +25,10 @@ class RankFailed(RuntimeError):
     """Another process of the run, or a worker, has failed or gone silent."""
 
 
+class OpponentFailed(RuntimeError):
+    """The other program of a match has ended, gone silent or broken the rules."""
+
+
 class WriteFailed(OSError):
     """A full disk, or the like."""
 
@@ -39,6 +44,11 @@ def writing(what: object, comfort: str, *more_kinds: type[Exception]) -> Iterato
     except kinds as error:
         cause = os.strerror(error.errno) if isinstance(error, OSError) and error.errno else error
         raise WriteFailed(f"cannot write {what}: {cause}; {comfort}") from error
+
+
+def require_extra(extra: str, who: str, *modules: str) -> None:
+    if not all(map(find_spec, modules)):
+        raise UsageError(f"{who} needs the extra `{extra}`: pip install '.[{extra}]' in Moyo's folder")
 
 
 def suggestion(name: str, known: Iterable[str], prefix: str = "") -> str:

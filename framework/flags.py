@@ -6,13 +6,14 @@ import json
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from types import UnionType
-from typing import Annotated, Any, Literal, NoReturn, Union, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, Literal, NoReturn, TypeVar, Union, get_args, get_origin, get_type_hints
 
 import pydantic
 
 from framework.errors import UsageError, suggestion
 
 ALIASES = {"lr": "alpha"}
+Group = TypeVar("Group")
 _STRICTNESS = pydantic.ConfigDict(allow_inf_nan=False, arbitrary_types_allowed=True)
 
 
@@ -86,6 +87,9 @@ class Parser(argparse.ArgumentParser):
             names = [f"--{name}", *(f"--{alias}" for alias, target in ALIASES.items() if target == name)]
             sections[spec.group].add_argument(*names, default=argparse.SUPPRESS, help=help, **_shape(spec))
 
+    def add_checkpoint(self) -> None:
+        self.add_argument("checkpoint", help="a checkpoint, or a run folder for its best one")
+
     def error(self, message: str) -> NoReturn:
         raise UsageError(message)
 
@@ -113,6 +117,11 @@ class Parser(argparse.ArgumentParser):
         if name.startswith("no_") and name not in self.flags:
             name = f"no-{name[3:]}"
         return f"--{name}{equals}{value}"
+
+
+def settings_of(group: type[Group], given: Mapping[str, Any]) -> Group:
+    """One dataclass, from what was given for several."""
+    return group(**{name: given[name] for name in flags_of([group]) if name in given})
 
 
 def _shape(spec: Flag) -> dict[str, Any]:

@@ -14,8 +14,9 @@ from framework.flags import flag
 
 BEST = "best.safetensors"  # what --out stands for where a checkpoint is wanted
 BUDGETS = ("maxepoch", "total_steps", "max_seconds")
+TRACES = ("csv", "video", "record", "render")  # what an evaluation can leave or show
 # Never taken from a saved run: they say what one command does, and where.
-PER_COMMAND = ("out", "resume", "skip_training", "config", "progress", "device", "nGPU", "csv", "video", "render")
+PER_COMMAND = ("out", "resume", "skip_training", "config", "progress", "device", "nGPU", *TRACES)
 # Any other change would make a resumed run another experiment, or be overridden by the saved state.
 FREE_ON_RESUME = (
     *PER_COMMAND,

@@ -1,10 +1,12 @@
-"""The default `tune_lr`, and decay over the budget."""
+"""The default `tune_lr`, decay over the budget, and the critics' head start."""
 
 import math
 from typing import Any
 
 from framework.agent import Agent
+from framework.errors import UsageError
 from framework.state import State
+from framework.updates.rule import is_critic
 
 FLOOR = 1e-3  # a rate that reached zero could not be scaled back up when a resumed run gets a larger budget
 DECAYS = {"linear": lambda spent: 1 - spent, "cosine": lambda spent: (1 + math.cos(math.pi * spent)) / 2}
@@ -45,3 +47,21 @@ class Schedule:
 
     def load_state_dict(self, saved: dict[str, Any]) -> None:
         vars(self).update(saved)
+
+
+class CriticWarmup:
+    """Holds all but the critics still, so that fresh ones cannot mislead a pretrained policy."""
+
+    def __init__(self, agent: Agent) -> None:
+        self._others = {key for key in agent.bundle.trainable if not is_critic(key)}
+        if self._others == set(agent.bundle.trainable):
+            raise UsageError("--critic_warmup needs a value model of its own, but this one is shared with the policy")
+
+    def onUpdate(self, state: State) -> None:
+        held = state.agent.optimizers.held
+        if state.samples < vars(state.opt).get("warmup", 0) + state.opt.critic_warmup:
+            held.update(self._others)
+        else:
+            held.clear()
+
+    onStart = onUpdate

@@ -1,4 +1,4 @@
-"""The loss and the accuracies of next-move prediction."""
+"""The losses and the accuracies of predicting moves and results."""
 
 import torch
 from torch import Tensor, nn
@@ -20,7 +20,7 @@ class NextMoves(nn.Module):
         if not sized or (output.ndim == 3 and output.shape[1] != self.nstep and self.nstep > 1):
             shapes = " or ".join(f"[B, {self.nstep}, {width}]" for width in self.widths)
             raise BundleError(f"the policy must return logits of shape {shapes}, not {list(output.shape)}")
-        return output.reshape(len(output), self.nstep, -1)
+        return output.reshape(output.shape[0], self.nstep, -1)
 
     def next_logits(self, output: Tensor) -> Tensor:
         """The logits that choose a move."""
@@ -34,3 +34,25 @@ class NextMoves(nn.Module):
     def metrics(self, output: Tensor, target: Tensor) -> dict[str, Tensor]:
         hits = (self._logits(output).topk(5).indices == target.reshape(-1, self.nstep, 1)).float().mean(0) * 100
         return dict(zip(self.metric_names, torch.stack([hits[:, 0], hits.sum(1)], dim=1).flatten(), strict=True))
+
+
+class GameResult(nn.Module):
+    """The squared error of the value against the mover's result, times `weight`. A NaN target does not count."""
+
+    metric_names = ["value_accuracy"]
+
+    def __init__(self, weight: float) -> None:
+        super().__init__()
+        self.factor = weight
+
+    @staticmethod
+    def _error(output: Tensor, target: Tensor) -> Tensor:
+        known = ~target.isnan()
+        return ((output - target.nan_to_num()).square() * known).sum() / known.sum().clamp(min=1)
+
+    def forward(self, output: Tensor, target: Tensor) -> Tensor:
+        return self.factor * self._error(output, target)
+
+    def metrics(self, output: Tensor, target: Tensor) -> dict[str, Tensor]:
+        accuracy = 100 * (output * target > 0).sum() / (target.abs() > 0).sum().clamp(min=1)
+        return {"value": self._error(output, target), "value_accuracy": accuracy}

@@ -10,7 +10,7 @@ from torch import nn
 from bundles.blueprints import build
 from bundles.bundle import Criterion
 from bundles.errors import BundleError
-from bundles.go.criterion import NextMoves
+from bundles.go.criterion import GameResult, NextMoves
 from bundles.go.symmetric import SYMMETRIES
 
 DARKFOREST = "model-12-parallel-384-n-output-bn"
@@ -27,10 +27,14 @@ class Settings(Protocol):
     num_planes: int
     nstep: int
     with_passes: bool
+    with_value: bool
 
 
 def default_crits(opt: Settings) -> dict[str, Criterion]:
-    return {"policy": NextMoves(opt.nstep, opt.board_size, opt.with_passes)}
+    moves = NextMoves(opt.nstep, opt.board_size, opt.with_passes)
+    return (
+        {"policy": moves, "value": GameResult(getattr(opt, "value_weight", 1))} if opt.with_value else {"policy": moves}
+    )
 
 
 def build_policy_model(opt: Settings) -> tuple[nn.Module, dict[str, Criterion]]:
@@ -42,16 +46,17 @@ def build_policy_model(opt: Settings) -> tuple[nn.Module, dict[str, Criterion]]:
         made = opt.model_function(opt)
         return made if isinstance(made, tuple) else (made, default_crits(opt))
     model: Any
+    more = {"with_value": True} if opt.with_value else {}  # blueprints hold only what differs from the default
     if residual:
         blocks, channels = opt.blocks or int(residual[1] or 6), opt.channels or int(residual[2] or 64)
         if residual[3] and channels % SYMMETRIES:
             raise BundleError(f"{opt.model_name} needs --channels in multiples of {SYMMETRIES}, not {channels}")
-        more = {"symmetric": True} if residual[3] else {}
+        more |= {"symmetric": True} if residual[3] else {}
         model = build("go.resnet", planes=opt.num_planes, nstep=opt.nstep, blocks=blocks, channels=channels, **more)
     elif opt.model_name == DARKFOREST:
         if opt.with_passes:
             raise BundleError(f"--with_passes needs a logit for the pass, which {DARKFOREST} lacks: use a resnet")
-        model = build("go.darkforest", planes=opt.num_planes, nstep=opt.nstep)
+        model = build("go.darkforest", planes=opt.num_planes, nstep=opt.nstep, **more)
     else:
         raise BundleError(
             f"unknown --model_name {opt.model_name!r}: use resnet-BLOCKSxCHANNELS[-sym] (such as resnet-6x64), "

@@ -24,11 +24,14 @@ class Position:
     ply: int
 
 
+KOMI_UNIT = 7.5  # points
+
+
 class Features:
     """Makes the planes of a table of positions. `count` is the number of planes."""
 
-    def __init__(self, feature_type: str, userank: bool, size: int) -> None:
-        self._name, self._size = feature_type, size
+    def __init__(self, feature_type: str, userank: bool, size: int, with_value: bool = False) -> None:
+        self._name, self._size, self._with_value = feature_type, size, with_value
         self._tables = planes.tables(size)
         self._compact_tables = planes.tables(size, compact=True)
         self._function: Callable[[Position], Any] | None = None
@@ -41,11 +44,18 @@ class Features:
         else:
             known = ", ".join(planes.BOARD_PLANES)
             raise ForwardModelError(f"unknown --feature_type {feature_type!r}: use {known} or module:function")
-        self.count = self._board_planes + userank * planes.RANK_PLANES
-        self.palette = None if self._function else planes.palette(size)
+        self.count = self._board_planes + userank * planes.RANK_PLANES + with_value * 2
+        self.palette = None if self._function or with_value else planes.palette(size)
 
-    def write(self, stones: np.ndarray, positions: np.ndarray, out: np.ndarray) -> None:
+    def write(self, stones: np.ndarray, positions: np.ndarray, komi: np.ndarray, out: np.ndarray) -> None:
         """An `out` of bytes gets indices into `palette`."""
+        self._write_board(stones, positions, out)
+        if self._with_value:
+            movers = stones[positions[:, [planes.FIRST, planes.SETUP, planes.PLY]].sum(1), rules.COLOUR]
+            out[:, -2] = (movers == rules.BLACK)[:, None, None]
+            out[:, -1] = (komi * movers * rules.WHITE / KOMI_UNIT)[:, None, None]
+
+    def _write_board(self, stones: np.ndarray, positions: np.ndarray, out: np.ndarray) -> None:
         if self._function is None:
             flat = out.reshape(len(out), self.count, -1)
             tables = self._compact_tables if out.dtype == np.uint8 else self._tables

@@ -35,14 +35,35 @@ DETAILS = {
 
 def read_games(name: str, data: bytes, size: int, encoding: str | None = None) -> Iterator[dict[str, Any] | Unusable]:
     """A record, or the reason for having none, for each game in a file."""
-    text = data.decode(encoding or _guess(data)["encoding"] or "utf-8", "replace")
-    lines, suffix = sgf.main_lines(text), os.path.splitext(name)[1].lower()
-    first = next(lines, None) or (servers.main_line(suffix, text) if suffix in servers.SUFFIXES else None)
-    for nodes in itertools.chain([first or Unusable(UNSUPPORTED)], lines):
+    for nodes in _main_lines(name, data, encoding):
         try:
             yield nodes if isinstance(nodes, Unusable) else _record(nodes, size)
         except Unusable as reason:
             yield reason
+
+
+def read_first_game(name: str, data: bytes, encoding: str | None = None) -> dict[str, Any]:
+    """Its record, on a board of any `size`, with its `comments` by the number of moves before them."""
+    nodes = next(_main_lines(name, data, encoding))
+    if isinstance(nodes, Unusable):
+        raise nodes
+    stated = re.search(r"[1-9]\d{0,3}", next((node["SZ"][0] for node in nodes if "SZ" in node), ""))
+    size = int(stated[0]) if stated else 19
+    if not rules.MIN_SIZE <= size <= rules.MAX_SIZE:
+        raise Unusable(f"boards have {rules.MIN_SIZE} to {rules.MAX_SIZE} lines", size)
+    comments: dict[int, list[str]] = {}
+    record, ply = _record(nodes, size), 0
+    for node in nodes:
+        ply += len(node.get(sgf.RUN, ())) + len(COLOURS.keys() & node.keys())
+        comments.setdefault(ply, []).extend(map(sgf.unescaped, node.get("C", ())))
+    return record | {"size": size, "comments": {ply: "\n".join(texts) for ply, texts in comments.items() if texts}}
+
+
+def _main_lines(name: str, data: bytes, encoding: str | None) -> Iterator[list[sgf.Node] | Unusable]:
+    text = data.decode(encoding or _guess(data)["encoding"] or "utf-8", "replace")
+    lines, suffix = sgf.main_lines(text), os.path.splitext(name)[1].lower()
+    first = next(lines, None) or (servers.main_line(suffix, text) if suffix in servers.SUFFIXES else None)
+    return itertools.chain([first or Unusable(UNSUPPORTED)], lines)
 
 
 def _record(nodes: list[sgf.Node], size: int) -> dict[str, Any]:

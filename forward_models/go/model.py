@@ -4,7 +4,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from forward_models.go import rules
+from forward_models.go import results, rules
 from forward_models.go.features import Features
 from forward_models.indexed import IndexedDataset
 from forward_models.protocol import ForwardModelError
@@ -17,6 +17,7 @@ SCAN_BLOCK = 4096
 class Settings(Protocol):
     feature_type: str
     userank: bool
+    with_value: bool
     nstep: int
     with_passes: bool
     data_augmentation: bool
@@ -43,19 +44,23 @@ def _starts(arrays: list[np.ndarray]) -> np.ndarray:
 
 
 class FMGo:
-    """Positions and their next moves: `s`, `a`, `xy`, `ply` and `sgf_idx`. A pass shows each position once."""
+    """Positions and their next moves: `s`, `a`, `xy`, `ply`, `sgf_idx` and `value`. A pass shows each once."""
 
     def __init__(self, dataset: IndexedDataset, partition: str, opt: Settings) -> None:
         self.dataset, self._size = dataset, board_size(dataset)
         self._nstep, self._with_passes = opt.nstep, opt.with_passes
         self._symmetries = 8 if opt.data_augmentation and partition == "train" else 1
-        self._features = Features(opt.feature_type, opt.userank, self._size)
+        self._features = Features(opt.feature_type, opt.userank, self._size, opt.with_value)
+        self._with_value, (self._komi, self._winner) = opt.with_value, np.zeros((2, len(dataset)), np.float32)
         self._setup, self._black_dan, self._white_dan, counts = np.zeros((4, len(dataset)), np.int16)
         for start in range(0, len(dataset), SCAN_BLOCK):
             stop = start + SCAN_BLOCK
             self._setup[start:stop] = dataset.column("setup", start, stop)
             self._black_dan[start:stop] = dataset.column("black_dan", start, stop)
             self._white_dan[start:stop] = dataset.column("white_dan", start, stop)
+            if opt.with_value:
+                self._komi[start:stop] = [*map(results.komi, dataset.column("komi", start, stop))]
+                self._winner[start:stop] = [*map(results.winner, dataset.column("result", start, stop))]
             tables = dataset.column("stones", start, stop)
             self._check(np.concatenate(tables), self._setup[start:stop])
             counts[start:stop] = [len(self._plies(game, stones)) for game, stones in enumerate(tables, start)]
@@ -64,6 +69,8 @@ class FMGo:
                 f"{dataset} has no positions with {opt.nstep} next moves in its {len(dataset)} games: index more "
                 "games, or change --test_fraction"
             )
+        if partition == "train" and np.isnan(self._winner).all():
+            raise ForwardModelError(f"--with_value learns from results, but no game of {dataset} has one")
         self._shuffle = WindowShuffle(counts, opt.num_forward_models or OPEN_GAMES, self._load)
 
     def _check(self, stones: np.ndarray, setup: np.ndarray) -> None:
@@ -102,15 +109,19 @@ class FMGo:
         ends = np.cumsum([len(rows.row) for rows in plan])
         s = np.empty((ends[-1], self._features.count, size, size), dtype)
         parts = [self._read(rows, s[end - len(rows.row) : end]) for rows, end in zip(plan, ends, strict=True)]
-        a, ply, games = (np.concatenate(column, dtype=np.int64) for column in zip(*parts, strict=True))
-        return {"s": s, "a": a, "xy": np.stack([a % size, a // size], axis=-1), "ply": ply, "sgf_idx": games}
+        a, ply, games, mover = (np.concatenate(column, dtype=np.int64) for column in zip(*parts, strict=True))
+        sample = {"s": s, "a": a, "xy": np.stack([a % size, a // size], axis=-1), "ply": ply, "sgf_idx": games}
+        return sample | {"value": self._winner[games] * mover.astype(np.float32)} if self._with_value else sample
 
-    def _read(self, rows: Rows, out: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def _read(self, rows: Rows, out: np.ndarray) -> tuple[np.ndarray, ...]:
         window: _Window = rows.window
         games, first = window.games[rows.group], window.first_stone[rows.group]
         setup, ply = self._setup[games], window.plies[window.first_ply[rows.group] + rows.row]
         symmetry = rows.variant % self._symmetries
         moves = window.stones[(first + setup + ply)[:, None] + np.arange(self._nstep)]
-        rank = np.where(moves[:, 0, rules.COLOUR] == rules.BLACK, self._black_dan[games], self._white_dan[games])
-        self._features.write(window.stones, np.stack([first, setup, ply, symmetry, rank], axis=1), out)
-        return rules.symmetries(self._size)[symmetry[:, None], moves[..., rules.POINT]], ply, games
+        mover = moves[:, 0, rules.COLOUR]
+        rank = np.where(mover == rules.BLACK, self._black_dan[games], self._white_dan[games])
+        self._features.write(
+            window.stones, np.stack([first, setup, ply, symmetry, rank], axis=1), self._komi[games], out
+        )
+        return rules.symmetries(self._size)[symmetry[:, None], moves[..., rules.POINT]], ply, games, mover

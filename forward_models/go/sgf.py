@@ -114,6 +114,10 @@ def _short_name(name: str, value: str) -> str:
     return name if short in ("B", "W") and len(name) > 1 and not _POINT.fullmatch(value) else short
 
 
+def unescaped(value: str) -> str:
+    return "\n".join(_ESCAPE.sub(r"\1", value).strip().splitlines())
+
+
 def plain_text(value: str) -> str:
     """A value without SGF's escapes and line breaks."""
     return " ".join((_ESCAPE.sub(r"\1", value) if "\\" in value else value).split())

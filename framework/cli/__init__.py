@@ -9,13 +9,17 @@ import sys
 from collections.abc import Iterator, Sequence
 
 from framework.distributed.ranks import launched_by_rank_0, own_rank
-from framework.errors import Diverged, RankFailed, UsageError, WriteFailed, suggestion
+from framework.errors import Diverged, OpponentFailed, RankFailed, UsageError, WriteFailed, suggestion
 
 COMMANDS = {
     "train": "train an agent",
     "index": "turn game records into a data set",
     "evaluate": "test a checkpoint",
     "plot": "draw the learning curves of runs",
+    "export": "write a checkpoint's policy as ONNX",
+    "gtp": "play Go with a checkpoint, as a GTP engine",
+    "match": "play games of Go against an engine or another checkpoint",
+    "review": "write a page that shows a network's view of a game of Go",
 }
 USAGE = "usage: moyo COMMAND [flags]\n\n{}\n\nWith --json, a command prints one JSON object and nothing else.".format(
     "\n".join(f"  {name:10}{summary}" for name, summary in COMMANDS.items())
@@ -53,7 +57,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         if not own_rank():
             print(f"moyo: {str(error) or 'interrupted'}", file=sys.stderr)
         return 128 + getattr(error, "number", signal.SIGINT)
-    except (Diverged, WriteFailed, RankFailed, UsageError) as error:
+    except (Diverged, WriteFailed, RankFailed, OpponentFailed, UsageError) as error:
         if not (isinstance(error, RankFailed) and launched_by_rank_0()):
             print(f"moyo: error: {error}", file=sys.stderr)
         return 2 if isinstance(error, UsageError) else 1

@@ -4,22 +4,22 @@ import dataclasses
 from typing import Any
 
 from framework.flags import Parser, flags_of
-from framework.options import RecordOptions, RunOptions
+from framework.options import TRACES, RecordOptions, RunOptions
 from framework.sampling.settings import EnvOptions
-from framework.tasks.go_options import GoOptions
+from framework.tasks.go_options import GoOptions, GoRecordOptions
 
 OFFERED = (
     *("seed", "progress", "device", "nthread", "num_forward_models", "batchsize", "epoch_size_test"),
     *("datasource", "dataset_dir", "feature_type", "model_name"),
-    *("env", "env_kwargs", "nprocess", "episodes", "max_episode_steps", "info_keys", "csv", "video", "render"),
+    *("env", "env_kwargs", "nprocess", "episodes", "max_episode_steps", "info_keys", *TRACES),
 )
 
 
 def run(argv: list[str]) -> dict[str, Any]:
-    known = flags_of([RunOptions, RecordOptions, GoOptions, EnvOptions])
+    known = flags_of([RunOptions, RecordOptions, GoRecordOptions, GoOptions, EnvOptions])
     flags = {name: dataclasses.replace(known[name], default=None) for name in OFFERED}
     parser = Parser(flags, prog="moyo evaluate", description="Test a checkpoint. Flags default to its run's.")
-    parser.add_argument("checkpoint", help="a checkpoint, or a run folder for its best one")
+    parser.add_checkpoint()
     changes = parser.parse(argv)
     from framework.recorders.curves import finite  # these bring in torch, which --help must not wait for
     from framework.tasks.jobs import evaluate_checkpoint

@@ -2,11 +2,10 @@
 
 import json
 from dataclasses import dataclass
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Literal
 
-from framework.errors import UsageError, suggestion
+from framework.errors import UsageError, require_extra, suggestion
 from framework.flags import Parser, flag, flags_of
 from framework.recorders.folder import METRICS
 
@@ -53,8 +52,7 @@ def _read(folder: Path) -> list[dict[str, Any]]:
 
 
 def _draw(runs: dict[str, list[dict[str, Any]]], metrics: list[str], opt: PlotOptions) -> None:
-    if not find_spec("matplotlib"):
-        raise UsageError("moyo plot needs the extra `plot`: pip install '.[plot]' in Moyo's folder")
+    require_extra("plot", "moyo plot", "matplotlib")
     from matplotlib import rc_context
     from matplotlib.figure import Figure
     from matplotlib.lines import Line2D

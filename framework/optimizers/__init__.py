@@ -29,6 +29,7 @@ class Optimizers:
         if opt.optimizer_eps and not isinstance(getattr(self._accepted.get("eps"), "default", None), float):
             raise UsageError(f"--optimizer {opt.optimizer} ignores --optimizer_eps")
         self.rates = {key: first_rate(key) for key in bundle.trainable}
+        self.held: set[str] = set()  # models that do not move for now
         self._built: dict[str, Stepper] = {}
         self._weights: dict[str, list[nn.Parameter]] = {}
 
@@ -87,8 +88,9 @@ class Optimizers:
         if self.opt.max_grad_norm:
             _clip([p.grad for p in parameters if p.grad is not None], self.opt.max_grad_norm)
         for key in keys:
-            self._stepper(key).step(self.rates[key])
-            for parameter in self._weights[key]:  # so that a shared layer is stepped once
+            if key not in self.held:
+                self._stepper(key).step(self.rates[key])
+            for parameter in self._weights_of(key):  # so that a shared layer is stepped once
                 parameter.grad = None
 
     def reset(self, names: Iterable[str]) -> None:

@@ -54,9 +54,14 @@ class Actor:
         eps, start, span = settings.get("eps", 0), settings.get("eps_start"), settings.get("eps_fraction")
         return eps if start is None or not span else eps + (start - eps) * max(1 - self.progress / span, 0)
 
+    def next_logits(self, output: Tensor) -> Tensor:
+        """Of an output that also predicts later moves, the part that chooses this one. Its criterion knows which."""
+        crit: Any = self._bundle.crits.get(self.opt.actor)
+        return crit.next_logits(output) if hasattr(crit, "next_logits") else output
+
     def distribution(self, output: Tensor, mask: Tensor | None = None) -> Any:
         """What an output of `policy` or `q` says about the action, in the networks' units."""
-        units, settings = self.units, vars(self.opt)
+        units, settings, output = self.units, vars(self.opt), self.next_logits(output)
         head = None if units.discrete else self._head
         width = units.width and units.width * (head.outputs if head else 1)
         if output.ndim != 2 or (width and output.shape[1] != width):
@@ -73,8 +78,7 @@ class Actor:
         output = self._bundle.output(self.opt.actor, s)
         if self.regression:
             return output, output
-        crit: Any = self._bundle.crits.get(self.opt.actor)
-        choices = self.distribution(crit.next_logits(output) if hasattr(crit, "next_logits") else output, mask)
+        choices = self.distribution(output, mask)
         eps, sampling = (0, sampling) if sampling else (self.eps, self.opt.sampling)
         action = greedy = choices.mode()
         if sampling == "uniform":

@@ -13,7 +13,7 @@ from forward_models.pool import derive_seed
 from framework.devices import to_device
 from framework.sampling.playing import Playing
 from framework.sampling.stream import Batch
-from framework.sampling.traces import StepTable, Video
+from framework.sampling.traces import EpisodeBook, StepTable, Video
 
 
 class TestEpisodes(Playing):
@@ -21,6 +21,7 @@ class TestEpisodes(Playing):
 
     def open(self, make: Callable[[], Any]) -> None:
         self._video = Video(self.opt.video) if self.opt.video else None
+        self._book = EpisodeBook(self.opt) if self.opt.record else None
         super().open(make)
 
     def _count(self) -> int:
@@ -39,6 +40,8 @@ class TestEpisodes(Playing):
             ours = self.group.part(opt.episodes)
             for first in ours[::width]:
                 yield from self._round(first, min(width, ours.stop - first), table)
+        if self._book:
+            self._book.write(self.envs.observation_space, self.envs.action_space)
         for key in () if self.state.rank else set(opt.info_keys) - self.state.test_errs.keys():
             warnings.warn(f"--info_keys: no test episode gave {key!r}", stacklevel=1)
 
@@ -53,6 +56,8 @@ class TestEpisodes(Playing):
             rows = optree.tree_map(itemgetter(valid), made)
             if table:
                 table.add(rows)
+            if self._book:
+                self._book.add(rows)
             yield to_device(rows, self.agent.device), len(rows["r"])
         if table:
             table.flush()

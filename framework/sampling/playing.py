@@ -26,7 +26,9 @@ class Playing(Stream):
     def open(self, make: Callable[[], Any]) -> None:
         opt: Any = self.opt
         first = self.claim(make())
-        if isinstance(first, VectorEnv):
+        if isinstance(first, Environments):
+            self.envs = first
+        elif isinstance(first, VectorEnv):
             self.envs = Vector(first, self.role, opt)
         else:
             more = make if opt.nprocess else lambda: self.claim(make())

@@ -50,7 +50,7 @@ class _Records(Stream):
     def state_dict(self) -> dict[str, Any]:
         """The position is the state's `samples`, which only means the same in the same data."""
         rows = len(self.model) if isinstance(self.model, Sized) else None
-        return {"rows": rows, "digest": None if self._dataset is None else self._dataset.digest}
+        return {"rows": rows, "digest": getattr(self.model if self._dataset is None else self._dataset, "digest", None)}
 
     def load_state_dict(self, saved: dict[str, Any]) -> None:
         if saved != self.state_dict():

@@ -57,7 +57,7 @@ class Replay(Continuing):
     def _gather(self) -> int:
         opt, before = self.opt, self.state.samples
         self.agent.actor.progress = self.state.progress
-        made, valid = self.step("uniform" if before < opt.warmup else None)
+        made, valid = self.step("uniform" if before < opt.warmup and not opt.init_from else None)
         self.memory.add(made, valid)
         count = self.group.total(int(np.count_nonzero(valid)))
         if not self._warm and before + count >= opt.warmup:

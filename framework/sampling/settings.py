@@ -20,6 +20,7 @@ class EnvOptions:
     info_keys: tuple[str, ...] = flag((), "keys of `info` whose last values in an episode become metrics")
     csv: str | None = flag(None, "when evaluating, write every step to this file")
     video: str | None = flag(None, "when evaluating, record the episodes in this .gif or .mp4 file")
+    record: str | None = flag(None, "when evaluating, store the episodes as a Minari data set of this name")
     render: bool = flag(False, "when evaluating, show the episodes in a window")
 
 
@@ -29,9 +30,15 @@ class ControlOptions:
 
     gamma: float = flag(0.99, "the discount", ge=0, le=1)
     T: float = flag(1.0, "the temperature of --sampling random; it scales the noise of continuous actions", gt=0)
+    normalize_obs: bool = flag(False, "standardize observations, with statistics kept in the Bundle")
+
+
+@dataclass
+class NetworkOptions:
+    """The networks."""
+
     hidden_sizes: tuple[PositiveInt, ...] = flag((64, 64), "the layers of the default networks")
     activation: Literal["relu", "tanh"] = flag("relu", "of the default networks")
-    normalize_obs: bool = flag(False, "standardize observations, with statistics kept in the Bundle")
     model_name: str | None = flag(None, "module:function that makes your own models, in place of the default ones")
 
 
@@ -64,7 +71,9 @@ class ReplayOptions:
 
     batchsize: int = flag(128, "transitions in a gradient step", gt=0)
     replay_capacity: int = flag(100_000, "frames that the memory holds", gt=0)
-    warmup: int = flag(1000, "environment steps, with uniform actions, before the first update", ge=0)
+    warmup: int = flag(
+        1000, "environment steps before the first update; without --init_from, their actions are uniform", ge=0
+    )
     opt_interval: int = flag(1, "environment steps between updates", gt=0)
     updates_per_opt: int = flag(1, "updates each time", gt=0)
     return_steps: int = flag(1, "n of the n-step return", gt=0)

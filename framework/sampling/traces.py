@@ -5,34 +5,22 @@ import json
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from importlib.util import find_spec
+from dataclasses import replace
 from operator import itemgetter
 from pathlib import Path
 from typing import Any, Self
 
+import gymnasium as gym
 import numpy as np
 import optree
+from gymnasium import Space
 
-from framework.errors import UsageError
-
-
-@contextmanager
-def _writing(name: str, flag: str) -> Iterator[Path]:
-    """A file that takes the place of `name` only once it is complete."""
-    path = Path(name).expanduser()
-    partial = path.with_name(f".{path.stem}.partial{path.suffix}")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        if path.is_dir():
-            raise IsADirectoryError("it is a folder")
-        partial.touch()
-    except OSError as error:
-        raise UsageError(f"{flag} {name}: {error}") from error
-    try:
-        yield partial
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+from forward_models import minari_sets
+from forward_models.episodes import Episode
+from framework.distributed.ranks import say
+from framework.errors import UsageError, require_extra, writing
+from framework.files import replacing
+from framework.options import Options
 
 
 class StepTable:
@@ -46,7 +34,7 @@ class StepTable:
     @classmethod
     @contextmanager
     def at(cls, name: str) -> Iterator[Self]:
-        with _writing(name, "--csv") as path, path.open("w", newline="", encoding="utf-8") as file:
+        with replacing(name, "--csv") as path, path.open("w", newline="", encoding="utf-8") as file:
             yield cls(file)
 
     def add(self, made: Mapping[str, Any]) -> None:
@@ -62,10 +50,40 @@ class StepTable:
         self._episodes.clear()
 
 
+class EpisodeBook:
+    """Keeps the episodes until all are played, then stores them for Minari."""
+
+    def __init__(self, opt: Options) -> None:
+        minari_sets.check_new(opt.record)
+        self._opt = opt
+        self._steps: dict[int, list[Any]] = defaultdict(list)
+
+    def add(self, made: Mapping[str, Any]) -> None:
+        for row, episode in enumerate(made["episode"].tolist()):
+            self._steps[episode].append(optree.tree_map(itemgetter(row), made))
+
+    @staticmethod
+    def _episode(steps: list[Any]) -> Episode:
+        last = steps[-1]
+        frames = [*((step["s"], step.get("mask")) for step in steps), (last["s_next"], last.get("mask_next"))]
+        s, mask = optree.tree_map(lambda *arrays: np.array(arrays), *frames)
+        a, r = (np.array([step[key] for step in steps]) for key in ("a", "r"))
+        return Episode(s, a, r, bool(last["terminated"]), mask)
+
+    def write(self, observation_space: Space, action_space: Space) -> None:
+        opt, spec = self._opt, gym.registry.get(self._opt.env or "")
+        if spec is not None:
+            limit = opt.max_episode_steps or spec.max_episode_steps
+            spec = replace(spec, kwargs=spec.kwargs | opt.env_kwargs, max_episode_steps=limit)
+        episodes = [self._episode(self._steps[number]) for number in sorted(self._steps)]
+        with writing(opt.record, "no part of it is left"):
+            minari_sets.write(opt.record, minari_sets.Recorded(episodes, observation_space, action_space, spec))
+        say(f"Recorded {len(episodes):,} episodes as {opt.record}.")
+
+
 class Video:
     def __init__(self, name: str) -> None:
-        if not (find_spec("imageio") and find_spec("imageio_ffmpeg")):
-            raise UsageError("--video needs the extra `video`: pip install '.[video]' in Moyo's folder")
+        require_extra("video", "--video", "imageio", "imageio_ffmpeg")
         if Path(name).suffix.lower() not in (".gif", ".mp4"):
             raise UsageError(f"--video {name}: the name must end in .gif or .mp4")
         self._name = name
@@ -74,7 +92,7 @@ class Video:
     def recording(self, fps: float) -> Iterator[None]:
         import imageio.v2 as imageio
 
-        with _writing(self._name, "--video") as path:
+        with replacing(self._name, "--video") as path:
             gif = path.suffix.lower() == ".gif"
             pace: dict[str, Any] = {"duration": 1000 / fps, "loop": 0} if gif else {"fps": fps, "macro_block_size": 2}
             with imageio.get_writer(path, mode="I", **pace) as self._writer:

@@ -2,7 +2,6 @@
 
 from contextlib import closing
 from functools import partial
-from importlib.util import find_spec
 from typing import Any
 
 import torch
@@ -15,8 +14,10 @@ from forward_models.envs.make import make_env
 from forward_models.envs.single import as_env
 from forward_models.spaces import space_tree
 from forward_models.user_code import import_named
+from framework import checkpoints
 from framework.agent import Agent, Update
-from framework.errors import UsageError
+from framework.distributed.ranks import own_rank
+from framework.errors import UsageError, require_extra
 from framework.options import Options
 from framework.sampling.units import units_of
 from framework.updates import find_rule
@@ -45,14 +46,24 @@ def new_bundle(opt: Any, observation_space: Space, action_space: Space) -> Bundl
     space_tree(observation_space)  # these two refuse a space that no network could be built for
     units_of(action_space, torch.device("cpu"))
     if opt.model_name is None:
-        return Bundle(find_rule(opt.optim).models(Networks(observation_space, action_space, opt), opt))
+        return Bundle(
+            find_rule(opt.optim, "minari" in vars(opt)).models(Networks(observation_space, action_space, opt), opt)
+        )
     function = import_named(opt.model_name, "--model_name", "opt", "observation_space", "action_space")
     made = function(opt, observation_space, action_space)
     return made if isinstance(made, Bundle) else Bundle(made)
 
 
 def new_agent(opt: Options) -> Agent:
-    return make_agent(_env_name(opt), opt)
+    agent = make_agent(_env_name(opt), opt)
+    if opt.init_from and not opt.resume and not own_rank():
+        saved = checkpoints.load(opt.init_from, "options", "models")
+        cloned_for = saved["options"].get("clone_for")
+        if cloned_for and not agent.actor.units.discrete and not agent.bundle.fits("policy", saved["models"]["policy"]):
+            raise UsageError(
+                f"{opt.init_from} was cloned with --clone_for {cloned_for}, and does not fit this policy of {opt.optim}"
+            )
+    return agent
 
 
 def _env_name(opt: Options) -> str:
@@ -71,8 +82,8 @@ def callbacks(agent: Agent) -> dict[str, Any]:
     if opt.render and opt.video:
         raise UsageError("--render and --video exclude each other")
     if opt.render or opt.video:
-        if not find_spec("pygame") and ":" not in _env_name(opt):
-            raise UsageError("--render and --video need the extra `video`: pip install '.[video]' in Moyo's folder")
+        if ":" not in _env_name(opt):
+            require_extra("video", "--render" if opt.render else "--video", "pygame")
         kwargs["render_mode"] = "human" if opt.render else "rgb_array"
     return {"forward_model_generator": partial(_generate, _env_name(opt), kwargs, opt.max_episode_steps)}
 

@@ -25,7 +25,7 @@ def new_agent(opt: Any) -> Agent:
     if opt.actor != "policy":
         raise UsageError(f"Go records train a policy, so --actor {opt.actor} cannot be used with them")
     model, crits = build_policy_model(opt)
-    return Agent(Bundle({"policy": model}, crits), opt)
+    return Agent(Bundle({",".join(crits): model}, crits), opt)
 
 
 def callbacks(agent: Agent) -> dict[str, Any]:

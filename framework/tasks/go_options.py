@@ -1,4 +1,4 @@
-"""The flags of recorded Go, and the values that follow from them."""
+"""The flags of Go, and the values that follow from them."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -17,17 +17,35 @@ SAMPLE_DIR = str(Path(forward_models.__file__).parent / "go" / "sample")
 
 
 @dataclass
-class GoOptions:
+class GoRecordOptions:
     """Recorded Go."""
 
     datasource: str = flag(SAMPLE, "the name given to `moyo index`; the default is the shipped sample")
     dataset_dir: str | None = flag(None, "the folder of --datasource; ./dataset by default")
-    board_size: int | None = flag(None, "lines on the board; the data set's by default", ge=5, le=19)
+    data_augmentation: bool = flag(False, "apply one of the 8 symmetries to each training position")
+    value_weight: float = flag(0.25, "with --with_value, the weight of its squared error in the loss", ge=0)
+
+
+@dataclass
+class SelfPlayOptions:
+    """Self-play."""
+
+    self_play: bool = flag(False, "fine-tune the Go network of --init_from against its earlier selves")
+    komi: float = flag(7.5, "points added to White's area")
+    opponents: int = flag(4, "the pool: the starting network and those of the latest epochs", gt=0)
+    opening_moves: int = flag(4, "moves that the opponent draws for both sides, so that games differ", ge=0, le=12)
+
+
+@dataclass
+class GoOptions:
+    """The Go network."""
+
+    board_size: int | None = flag(None, "lines on the board; by default the data set's or checkpoint's", ge=5, le=19)
     feature_type: str = flag("extended", "the planes: tactical, extended, complete or module:function")
     userank: bool = flag(False, "add 9 planes for the mover's rank")
     nstep: int = flag(1, "next moves to predict", gt=0)
     with_passes: bool = flag(False, "train on passes too")
-    data_augmentation: bool = flag(False, "apply one of the 8 symmetries to each training position")
+    with_value: bool = flag(False, "add a value head, and 2 planes for the mover's colour and komi")
     model_name: str = flag("resnet", "resnet-BxC, resnet-BxC-sym, model-12-parallel-384-n-output-bn or module:function")
     blocks: int | None = flag(None, "residual blocks, in place of the name's", gt=0)
     channels: int | None = flag(None, "channels of the residual network, in place of the name's", gt=0)
@@ -42,20 +60,22 @@ class GoView(Options):
     def num_planes(self) -> int:
         from forward_models.go.features import Features  # numba is slow to import
 
-        return Features(self.feature_type, self.userank, self.board_size).count
+        return Features(self.feature_type, self.userank, self.board_size, self.with_value).count
 
     @property
     def model_function(self) -> Callable[[Options], Any] | None:
         return import_named(self.model_name, "--model_name", "opt") if ":" in self.model_name else None
 
+
+class _RecordsView(GoView):
     def portable(self) -> dict[str, Any]:
         # The sample moves with the installation.
         folder = None if self.dataset_dir == SAMPLE_DIR else str(Path(self.dataset_dir).expanduser().absolute())
         return {**super().portable(), "dataset_dir": folder}
 
 
-def go_view(values: dict[str, Any]) -> GoView:
-    opt = GoView(**values)
+def records_view(values: dict[str, Any]) -> GoView:
+    opt = _RecordsView(**values)
     if opt.dataset_dir is None:
         opt.dataset_dir = SAMPLE_DIR if opt.datasource == SAMPLE else "./dataset"
     elif opt.datasource == SAMPLE and not Path(opt.dataset_dir, f"{SAMPLE}_train.h5").exists():

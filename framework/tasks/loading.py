@@ -8,12 +8,14 @@ import torch
 
 from bundles import Bundle
 from bundles.blueprints import build
-from bundles.go.policy import build_policy_model, default_crits
+from bundles.go.policy import default_crits
 from forward_models import spaces
 from framework import checkpoints
 from framework.agent import EXPORTED, Agent
 from framework.errors import UsageError
 from framework.tasks import control
+from framework.tasks.go_options import GoView
+from framework.tasks.kinds import task_of
 from framework.tasks.parsing import require_named, restore_options
 
 
@@ -33,11 +35,17 @@ def load_agent(path: str | Path, bundle: Bundle | None = None, **options: Any) -
     return agent
 
 
+def load_trusted(path: str | Path, changes: Mapping[str, Any], *code_flags: str) -> Agent:
+    """For a command that is about to run the code that these flags may name."""
+    agent = load_agent(path, **changes)
+    require_named(vars(agent.opt), changes, *code_flags)
+    return agent
+
+
 def _named_bundle(saved: Mapping[str, Any], opt: Any, given: Mapping[str, Any]) -> Bundle:
-    if opt.optim == "supervised":
+    if isinstance(opt, GoView):
         require_named(saved["options"], given, "feature_type")
-        model, crits = build_policy_model(opt)
-        return Bundle({"policy": model}, crits)
+        return task_of(opt).new_agent(opt).bundle
     made = control.new_bundle(opt, *map(spaces.rebuild, saved["actor"]["spaces"]))
     return Bundle({key: model for key, model in made.models.items() if key in saved["models"]} or made.models)
 
@@ -50,6 +58,6 @@ def _rebuild(models: Mapping[str, Any], opt: Any) -> Bundle:
                 f"model {key!r} is not a built-in network: pass bundle= to load_agent, or "
                 f"--model_name {name if ':' in name else 'module:function'} to the command"
             )
-    plays_go = "policy" in models and models["policy"]["blueprint"]["network"].startswith("go.")
+    plays_go = any(key.startswith("policy") and models[key]["blueprint"]["network"].startswith("go.") for key in models)
     built = {key: build(**model["blueprint"]) for key, model in models.items()}
     return Bundle(built, default_crits(opt) if plays_go else None)

@@ -10,26 +10,16 @@ from typing import Any
 
 from framework.errors import UsageError
 from framework.flags import ALIASES, Flag, Parser, flag_name, flags_of, unknown_argument
-from framework.options import (
-    BUDGETS,
-    CODE_FLAGS,
-    PER_COMMAND,
-    EpochOptions,
-    OptimizerOptions,
-    Options,
-    RecordOptions,
-    RunOptions,
-)
+from framework.options import BUDGETS, CODE_FLAGS, PER_COMMAND, TRACES, Options, RunOptions
 from framework.recorders.folder import existing_run, has_begun, named_folder, read_options, refuse_changes
-from framework.sampling.settings import ControlOptions, EnvOptions, WorkerOptions
-from framework.tasks.go_options import SAMPLE, GoOptions, go_view
-from framework.tasks.recipes import default_recipe, go_recipe, named_recipe
+from framework.sampling.settings import EnvOptions
+from framework.tasks.go_options import SAMPLE, GoRecordOptions, GoView, SelfPlayOptions, records_view
+from framework.tasks.kinds import COMMON, CONTROL, GO, KINDS, OFFLINE, SELF_PLAY, Kind, OfflineOptions, kind_of
+from framework.tasks.recipes import go_recipe, named_recipe
 from framework.updates import RULES, find_rule, rule_name
 
-COMMON = (RunOptions, EpochOptions, OptimizerOptions)
 # Giving one flag of such a set replaces the defaults of all of it.
 ALTERNATIVES = (BUDGETS, ("tau", "target_interval"))
-ON_ENVIRONMENTS = {"sampling": "random", "nthread": 0}
 
 
 def parse_options(argv: Sequence[str] | None = None, *, extra: type | None = None, **defaults: Any) -> Options:
@@ -52,15 +42,15 @@ def parse_options(argv: Sequence[str] | None = None, *, extra: type | None = Non
     return opt
 
 
-def groups_of(rule: str) -> tuple[type, ...]:
-    if rule == "supervised":  # spelled out, so that --help need not import the rule
-        return (*COMMON, RecordOptions, GoOptions)
-    return (*COMMON, EnvOptions, ControlOptions, *find_rule(rule).settings, WorkerOptions)
+def _offered(kind: Kind, rule: str) -> dict[str, Flag]:
+    return {name: spec for name, spec in flags_of(kind.groups_of(rule)).items() if name not in kind.unused}
 
 
 def resolve(argv: list[str], extras: tuple[type, ...], keywords: Mapping[str, Any]) -> Options:
     # Which flags exist depends on the rule, so a first look finds the rule and what else supplies values.
-    deciding = flags_of([RunOptions, EnvOptions]) | {"datasource": flags_of([GoOptions])["datasource"]}
+    sources = flags_of([EnvOptions, GoRecordOptions, SelfPlayOptions, OfflineOptions])
+    sources = {name: sources[name] for name in ("env", "datasource", "self_play", "minari")}
+    deciding = flags_of([RunOptions]) | sources
     early = Parser(deciding, add_help=False).split(argv)[0]
     keywords = _unalias(keywords)
     config = _read_config(early.get("config", keywords.get("config")))
@@ -72,21 +62,28 @@ def resolve(argv: list[str], extras: tuple[type, ...], keywords: Mapping[str, An
     rule = rule_name(hints.get("optim") or recipe.get("optim") or _default_rule(hints))
     if recipe.get("optim", rule) != rule:
         raise UsageError(f"--recipe {hints['recipe']} is for --optim {recipe['optim']}, not {rule}")
+    kind = kind_of({**hints, "optim": rule})
+    if rule not in kind.rules:
+        raise UsageError(f"--{kind.switch} works with --optim {', '.join(kind.rules)}, not {rule}")
     wants_help = not {"-h", "--help"}.isdisjoint(argv)
-    if rule == "supervised" and hints.get("datasource", SAMPLE) != SAMPLE and not (recipe or saved or wants_help):
+    if kind is GO and hints.get("datasource", SAMPLE) != SAMPLE and not (recipe or saved or wants_help):
         name = go_recipe(hints.get("device", "auto"))
         recipe = {**named_recipe(name), "recipe": name}
-    tuned = [] if rule == "supervised" else [ON_ENVIRONMENTS, find_rule(rule).defaults]
-    tuned.append(recipe or default_recipe(rule, hints.get("env")))
+    every = flags_of([*kind.groups_of(rule), *extras])
+    inherited = {} if saved or wants_help else _inherited(kind, hints.get("init_from"))
+    tuned = [
+        {name: value for name, value in layer.items() if name in every}
+        for layer in (*kind.defaults(rule, hints.get("env"), recipe), inherited)
+    ]
 
-    flags = flags_of([*groups_of(rule), *extras])
-    if wants_help and "optim" not in hints:
-        flags |= flags_of([EnvOptions])
+    flags = {name: spec for name, spec in every.items() if name not in kind.unused}
+    if wants_help and kind is GO and "optim" not in hints:
+        flags |= sources
     shown = _merge(flags, [*tuned, keywords, {"optim": rule}])
     parser = Parser(flags, shown, description="Train an agent.", usage="%(prog)s [flags]", epilog=_epilog())
     given, rest = parser.split(argv)
     for word in [*rest[:1], *(f"--{name}" for name in (*keywords, *config) if name not in flags)]:
-        raise _refusal(word, rule, flags)
+        raise _refusal(word, kind, rule, flags)
     given, keywords, config = (
         {name: flags[name].convert(value) for name, value in layer.items()} for layer in (given, keywords, config)
     )
@@ -94,40 +91,53 @@ def resolve(argv: list[str], extras: tuple[type, ...], keywords: Mapping[str, An
         if layer.get("optim"):
             layer["optim"] = rule_name(layer["optim"])
     if saved:
-        saved = _retyped(saved, flags)
+        saved = _retyped(saved, every)
     if keywords.get("resume") or keywords.get("skip_training"):  # then they are meant for this call, not as defaults
         config = {**keywords, **config}
     if asked.get("resume"):
         refuse_changes({**config, **given}, saved, named_folder(asked["out"]))
     scripted = {name: value for name, value in keywords.items() if value == saved.get(name)}
     require_named(saved, {**scripted, **config, **given}, *CODE_FLAGS)
-    values = _merge(flags, [*tuned, keywords, saved, config, given, {"optim": rule}])
+    require_named(inherited, {**keywords, **config, **given}, *CODE_FLAGS)
+    values = _merge(every, [*tuned, keywords, saved, config, given, {"optim": rule}])
     for name, value in values.items():
         if value is dataclasses.MISSING:
             raise UsageError(f"--{name} is required")
-        if (
-            name in ("csv", "video", "render")
-            and value
-            and name not in flags_of(extras)
-            and not values["skip_training"]
-        ):
+        if name in TRACES and value and name not in flags_of(extras) and not values["skip_training"]:
             raise UsageError(f"--{name} is for evaluation: add --skip_training, or use `moyo evaluate`")
     return _view(values)
 
 
 def restore_options(saved: Mapping[str, Any], changes: Mapping[str, Any]) -> Options:
     """The options of a checkpoint. A flag that is newer than the checkpoint has its default."""
-    rule = rule_name(saved["optim"])
-    flags = flags_of(groups_of(rule))
-    for name in changes.keys() - flags.keys():
-        raise _refusal(f"--{name}", rule, flags)
+    kind, rule = kind_of(saved), rule_name(saved["optim"])
+    flags, offered = flags_of(kind.groups_of(rule)), _offered(kind, rule)
+    for name in changes.keys() - offered.keys():
+        raise _refusal(f"--{name}", kind, rule, offered)
     saved = {name: value for name, value in saved.items() if name not in (*PER_COMMAND, "init_from")}
     if "datasource" in changes:  # other data: its folder and board are not the training data's
         saved |= {"dataset_dir": saved["dataset_dir"] if changes["datasource"] == saved["datasource"] else None}
     return _view(_merge(flags, [_retyped(saved, flags), changes]))
 
 
+def _inherited(kind: Kind, path: str | None) -> dict[str, Any]:
+    """The options that shaped the networks of --init_from. A missing file is reported when it is loaded."""
+    if not (path and Path(path).expanduser().exists()):
+        return {}
+    from framework import checkpoints  # it brings in torch
+
+    theirs = checkpoints.load(path, "options")["options"]
+    if (kind_of(theirs) in (GO, SELF_PLAY)) != (kind in (GO, SELF_PLAY)):
+        return {}
+    values = {name: theirs[name] for name in kind.inherited if name in theirs}
+    return {name: tuple(value) if isinstance(value, list) else value for name, value in values.items()}
+
+
 def _default_rule(hints: Mapping[str, Any]) -> str:
+    if hints.get("minari"):
+        return "q_learning" if hints.get("actor") == "q" else "supervised"
+    if hints.get("self_play"):
+        return "ppo"
     if hints.get("actor") == "q" and hints.get("sampling") != "replay":
         return "q_learning"
     return "ppo" if hints.get("env") or hints.get("sampling", "replay") != "replay" else "supervised"
@@ -136,17 +146,18 @@ def _default_rule(hints: Mapping[str, Any]) -> str:
 def _view(values: dict[str, Any]) -> Options:
     if values["resume"] and values["skip_training"]:
         raise UsageError("--resume and --skip_training exclude each other")
-    if (values["sampling"] == "replay") != (values["optim"] == "supervised"):
+    kind = kind_of(values)
+    if (values["sampling"] == "replay") != (kind in (GO, OFFLINE)):
         raise UsageError(
-            f"--optim {values['optim']} cannot use --sampling {values['sampling']}: "
-            "replay is for --optim supervised on records, and the others are for environments"
+            f"--optim {values['optim']} cannot use --sampling {values['sampling']} here: "
+            "replay is for Go records and --minari, and the others are for environments"
         )
     if not values.get("asynchronous", True):
         if find_rule(values["optim"]).defaults.get("asynchronous"):
             raise UsageError(f"--optim {values['optim']} is always asynchronous; its synchronous form is actor_critic")
         if values["num_workers"]:
             raise UsageError("--num_workers needs --asynchronous; --nthread gives the threads that step environments")
-    return go_view(values) if values["optim"] == "supervised" else Options(**values)
+    return records_view(values) if kind is GO else GoView(**values) if kind is SELF_PLAY else Options(**values)
 
 
 def _merge(flags: Mapping[str, Flag], layers: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
@@ -201,11 +212,15 @@ def require_named(saved: Mapping[str, Any], given: Mapping[str, Any], *names: st
             )
 
 
-def _refusal(word: str, rule: str, flags: Mapping[str, Flag]) -> UsageError:
+def _refusal(word: str, kind: Kind, rule: str, flags: Mapping[str, Flag]) -> UsageError:
     name = flag_name(word)
-    users = [other for other in RULES if word.startswith("--") and name in flags_of(groups_of(other))]
-    if users and rule not in users:
-        return UsageError(f"--optim {rule} ignores --{name}, which is for {', '.join(users)}")
+    if word.startswith("--") and name not in flags:
+        users = [user for other in (GO, CONTROL) for user in other.rules if name in _offered(other, user)]
+        users = users or [f"--{other.switch}" for other in KINDS if name in _offered(other, other.rules[0])]
+        job = f"--{kind.switch} with " if kind.switch else ""
+        if users:
+            others = "" if rule in users else f", which is for {', '.join(users)}"
+            return UsageError(f"{job}--optim {rule} ignores --{name}{others}")
     return unknown_argument(word, flags)
 
 

@@ -96,6 +96,42 @@ RECIPES: dict[str, dict[str, Any]] = {
     },
 }
 
+ON_ENVIRONMENTS = {"sampling": "random", "nthread": 0}
+# For any rule, then by rule.
+OFFLINE: dict[str, dict[str, Any]] = {
+    "any": {
+        "sampling": "replay",
+        "batchsize": 256,
+        "hidden_sizes": (128, 128),
+        "normalize_obs": True,
+        "num_forward_models": 10,
+        "total_steps": 2_560_000,
+        "epoch_size": 256_000,
+        "warmup": 0,
+    },
+    "supervised": {"total_steps": 512_000, "epoch_size": 128_000, "schedule": "linear"},
+    "td3": {"bc_weight": 0.4},
+}
+SELF_PLAY: dict[str, dict[str, Any]] = {
+    "any": {
+        "board_size": 9,
+        "model_name": "resnet-4x48-sym",
+        "feature_type": "tactical",
+        "num_forward_models": 64,
+        "total_steps": 500_000,
+        "epoch_size": 50_000,
+        "episodes": 128,
+        "info_keys": ("wins",),
+        "gamma": 1.0,
+        "optimizer": "muon",
+        "alpha": 3e-4,
+        "normalize_obs": False,
+        "normalize_reward": False,
+    },
+    "ppo": {"rollout_length": 32, "batchsize": 512, "ppo_epochs": 1, "gae_lambda": 0.9},
+    "policy_gradient": {"batchsize": 1},
+}
+
 # Ten episodes often all reach the cap by luck, and no later checkpoint could then count as better.
 _CARTPOLE_Q: dict[str, Any] = {"total_steps": 60_000, "epoch_size": 3000, "episodes": 48}
 _CARTPOLE_Q |= {"gamma": 0.995, "return_steps": 8, "normalize_obs": True}  # the cart drifts off only slowly
@@ -126,7 +162,3 @@ def go_recipe(device: str) -> str:
     from framework.devices import choose_device  # it brings in torch
 
     return "go-gpu" if choose_device(device).type == "cuda" else "go-cpu"
-
-
-def default_recipe(rule: str, env: str | None) -> dict[str, Any]:
-    return RECIPES["small"] if rule == "supervised" else BY_TASK.get((env or "", rule), {})

@@ -38,5 +38,9 @@ def rule_name(name: str) -> str:
     return name
 
 
-def find_rule(name: str) -> "type[Rule]":
-    return pkgutil.resolve_name(f"{__name__}.{RULES[rule_name(name)]}")
+def find_rule(name: str, on_episodes: bool = False) -> "type[Rule]":
+    """`on_episodes`: the data are recorded episodes of an environment, whose spaces are known."""
+    name = rule_name(name)
+    return pkgutil.resolve_name(
+        f"{__name__}.{'cloning:Cloning' if on_episodes and name == 'supervised' else RULES[name]}"
+    )

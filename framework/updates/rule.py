@@ -27,16 +27,21 @@ class CriticOptions:
     """The critic's optimizer."""
 
     critic_alpha: float | None = flag(None, "the learning rate of the critics; --alpha by default", ge=0)
+    critic_warmup: int = flag(0, "samples, after any --warmup, in which only the critics learn", ge=0)
+
+
+def is_critic(key: str) -> bool:
+    return all(name.startswith(("q", "value")) for name in output_names(key))
 
 
 class Rule(ABC):
     settings: ClassVar[tuple[type, ...]]  # dataclasses of its flags
     defaults: ClassVar[Mapping[str, Any]] = {}  # for flags that other parts own
-    train_stream: ClassVar[type[Stream]]
-    test_stream: ClassVar[type[Stream]] = TestEpisodes
+    train_stream: ClassVar[type[Stream]]  # records take its place under --sampling replay
+    test_stream: type[Stream] = TestEpisodes
     frozen: ClassVar[tuple[str, ...]] = ()  # the models that need a frozen copy
     discrete: ClassVar[bool] = True  # whether it can choose among discrete actions
-    head: ClassVar[type[Head] | None] = None  # how its policy's output gives a continuous action
+    head: type[Head] | None = None  # how its policy's output gives a continuous action
 
     def __init__(self, agent: "Agent") -> None:
         self.agent, self.bundle, self.opt = agent, agent.bundle, agent.opt
@@ -74,8 +79,7 @@ class Rule(ABC):
 
     def first_rate(self, key: str) -> float:
         rate = vars(self.opt).get("critic_alpha")
-        is_critic = all(name.startswith(("q", "value")) for name in output_names(key))
-        return rate if is_critic and rate is not None else self.opt.alpha
+        return rate if is_critic(key) and rate is not None else self.opt.alpha
 
     @property
     def discount(self) -> float:

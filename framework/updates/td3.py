@@ -1,4 +1,4 @@
-"""Twin delayed DDPG (Fujimoto et al. 2018)."""
+"""Twin delayed DDPG (Fujimoto et al. 2018), and TD3+BC for recorded data (Fujimoto and Gu 2021)."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -22,6 +22,7 @@ class Settings:
     policy_delay: int = flag(2, "critic updates for each update of the actor and the frozen copies", gt=0)
     target_noise: float = flag(0.2, "the standard deviation of the noise that smooths the target's action", ge=0)
     target_noise_clip: float = flag(0.5, "the bound on that noise", ge=0)
+    bc_weight: float = flag(0.0, "of the actor's distance from the sample's actions; 1/α of TD3+BC", ge=0)
 
 
 class TD3(Rule):
@@ -45,8 +46,13 @@ class TD3(Rule):
             next_q = off_policy.least_q(self, ("fix_q1", "fix_q2"), s_next, (action + noise).clamp(-1, 1))
         metrics = off_policy.fit_critics(self, sample, off_policy.bootstrap(sample, opt.gamma, next_q), "q1", "q2")
         if self.agent.count("critic_updates") % opt.policy_delay == 0:
-            metrics["policy"] = -self.bundle.output("q1", s, off_policy.greedy_action(self, "policy", s)).mean()
-            self.agent.update(metrics["policy"], "policy")
+            action = off_policy.greedy_action(self, "policy", s)
+            q = self.bundle.output("q1", s, action)
+            metrics["policy"] = loss = -q.mean()
+            if opt.bc_weight:
+                metrics["bc"] = nn.functional.mse_loss(action, self.agent.actor.units.encode(sample["a"]))
+                loss = loss / q.detach().abs().mean().clamp(min=1e-6) + opt.bc_weight * metrics["bc"]
+            self.agent.update(loss, "policy")
             off_policy.follow_with_targets(self)
         return metrics
 

@@ -1,0 +1,127 @@
+"""A game under way."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from forward_models.go import ladders, planes, playouts, referee, rules
+from forward_models.go.features import Features
+from forward_models.go.rules import BLACK, COLOUR, EMPTY, POINT, WHITE
+
+MAX_ROWS = rules.NEVER - 1
+DEAD = 0.2  # the other side's ownership of a stone that is: six playouts in ten
+
+
+class Outcome(NamedTuple):
+    """Arrays by point."""
+
+    dead: np.ndarray
+    owners: np.ndarray  # once the dead stones are off
+    certainty: np.ndarray  # from -1 to 1, how far the playouts agree with `owners`; 0 on neutral points
+    margin: float  # Black's, by area
+
+
+class Board:
+    """All its state is the table of `stones` that rules.py describes. A move is a point, and size² is the pass."""
+
+    def __init__(self, size: int, komi: float = 0.0, setup: Iterable[tuple[int, int]] = ()) -> None:
+        self.size, self.komi, self.pass_move = size, komi, size * size
+        self.stones = np.array([(*stone, rules.NEVER) for stone in setup], np.int16).reshape(-1, 3)
+        self.setup = len(self.stones)
+        self._cells = planes.point_cells(size)[:-1]
+        self._reader = ladders.reader(np.empty(rules.CELLS, np.int32))
+
+    @property
+    def moves(self) -> np.ndarray:
+        return self.stones[self.setup :]
+
+    @property
+    def mover(self) -> int:
+        """Whose turn it is, if the sides alternate. After a handicap, White begins."""
+        if len(self.moves):
+            return -int(self.moves[-1, COLOUR])
+        return WHITE if self.setup and (self.stones[:, COLOUR] == BLACK).all() else BLACK
+
+    def after(self, ply: int) -> "Board":
+        """A copy, with only so many of the moves."""
+        board = Board(self.size, self.komi)
+        board.setup = self.setup
+        board._become(self.stones[: self.setup + ply].copy())
+        return board
+
+    @property
+    def passes(self) -> int:
+        """How many of the latest moves, up to two, were passes in a row."""
+        return int(np.cumprod(self.moves[:-3:-1, POINT] == self.pass_move).sum())
+
+    @property
+    def is_over(self) -> bool:
+        """Two passes end a game, and so does a length that no sensible one reaches."""
+        return self.passes == 2 or len(self.moves) >= 3 * self.size**2
+
+    def play(self, point: int, colour: int) -> None:
+        """The point must be empty. Whether the move is legal otherwise is for the caller to ask `verdicts`."""
+        self._become(np.concatenate([self.stones, np.array([[point, colour, 0]], np.int16)]))
+
+    def undo(self) -> None:
+        self._become(self.stones[:-1].copy())
+
+    def _become(self, stones: np.ndarray) -> None:
+        if len(stones) > MAX_ROWS or rules.replay(stones, self.setup, self.size) != rules.NOWHERE:
+            raise ValueError("illegal move")
+        self.stones = stones
+
+    def verdicts(self, colour: int) -> np.ndarray:
+        """For each move, one of referee.py's verdicts."""
+        return referee.judge_moves(self.stones, self.setup, colour, self.size, self._reader)
+
+    def _laid_out(self) -> np.ndarray:
+        referee.set_up(self.stones, self.size, self._reader.board)
+        return self._reader.board
+
+    def colours(self) -> np.ndarray:
+        """By point."""
+        return self._laid_out()[self._cells]
+
+    def margin(self) -> float:
+        """Black's lead by area, with every stone alive."""
+        return float(referee.areas(self._laid_out()).sum() - self.komi)
+
+    def outcome(self) -> Outcome:
+        """An estimate, the same every time, of how the game stands if it ends here."""
+        board = self._laid_out().copy()
+        expected = playouts.ownership(self._reader, self._cells, np.random.default_rng(0))
+        dead = (board != rules.EDGE) & (board * expected < -DEAD)
+        owners = referee.areas(np.where(dead, EMPTY, board))
+        certainty = owners * expected
+        return Outcome(*(part[self._cells] for part in (dead, owners, certainty)), float(owners.sum() - self.komi))
+
+
+def encode(features: Features, boards: Sequence[Board], movers: Sequence[int], rank: int) -> np.ndarray:
+    """The planes of each board, for the colour that is to move on it."""
+    size = boards[0].size
+    # As in a record, the row after a position tells whose move it is.
+    stones = np.concatenate([part for board in boards for part in (board.stones, np.zeros((1, 3), np.int16))])
+    ends = np.cumsum([len(board.stones) + 1 for board in boards])
+    stones[ends - 1, COLOUR] = movers
+    positions = [
+        (end - len(board.stones) - 1, board.setup, len(board.moves), 0, rank)
+        for board, end in zip(boards, ends, strict=True)
+    ]
+    out = np.empty((len(boards), features.count, size, size), np.float32)
+    features.write(stones, np.array(positions, np.int64), np.array([board.komi for board in boards]), out)
+    return out
+
+
+def handicap_points(size: int, count: int) -> list[int]:
+    """The fixed placement of GTP 2, section 4.1.1. Empty if the board has none for so many stones."""
+    if not 2 <= count <= (0 if size < 7 else 9 if size % 2 and size > 7 else 4):
+        return []
+    near, middle = 3 if size >= 13 else 2, size // 2
+    far = size - 1 - near
+    places = [(far, near), (near, far), (near, near), (far, far), (middle, near), (middle, far), (far, middle)]
+    places = [*places, (near, middle)][:count]
+    if count >= 5 and count % 2:
+        places[count - 1 :] = [(middle, middle)]
+    return [row * size + column for row, column in places]

@@ -1,0 +1,38 @@
+"""Komi and results, as servers and editors write them."""
+
+import math
+import re
+import unicodedata
+from functools import lru_cache
+
+from forward_models.go.rules import BLACK, WHITE
+
+MAX_KOMI = 150  # points; Fox writes hundredths, as in 750
+_NUMBER = re.compile(r"-?\d{1,5}(?:[.,]\d+)?")
+_SIDES = {"b": BLACK, "黑": BLACK, "黒": BLACK, "흑": BLACK, "w": WHITE, "白": WHITE, "백": WHITE}
+_WIN = re.compile(r"([bw])(?:lack|hite)?\s*(?:\+|wins?\b|won\b|\d)|([黑黒白흑백])[^负負패]*?[胜勝승+]")
+_LOSS = re.compile(r"([bw])(?:lack|hite)\s+(?:resign|los[et])|([黑黒白흑백]).*?[负負패]")
+_DRAW = re.compile(r"(?:0|draw|jigo|和棋?|持碁|무승부)$")
+
+
+def _plain(text: str) -> str:
+    return unicodedata.normalize("NFKC", text[:100]).strip().lower()
+
+
+@lru_cache(4096)
+def komi(text: str) -> float:
+    """In points; 0 if none can be read."""
+    number = _NUMBER.search(_plain(text))
+    value = float(number[0].replace(",", ".")) if number else 0.0
+    value = value / 100 if abs(value) > MAX_KOMI else value
+    return 2 * value if value % 0.5 == 0.25 else value  # Chinese records count stones, as in 3.75
+
+
+@lru_cache(4096)
+def winner(text: str) -> float:
+    """BLACK, WHITE, 0 for a draw, or NaN for no result."""
+    text = _plain(text)
+    for pattern, sign in ((_WIN, 1), (_LOSS, -1)):
+        if found := pattern.match(text):
+            return sign * _SIDES[found[1] or found[2]]
+    return 0 if _DRAW.match(text) else math.nan

@@ -1,0 +1,29 @@
+"""`moyo export`."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from framework.errors import UsageError
+from framework.flags import Parser, flag, flags_of
+
+
+@dataclass
+class ExportOptions:
+    """The export."""
+
+    onnx: str | None = flag(None, "the file to write (required)")
+    model_name: str | None = flag(None, "module:function, for a checkpoint of your own network")
+    feature_type: str | None = flag(None, "module:function, for such a network on your own Go planes")
+
+
+def run(argv: list[str]) -> dict[str, Any]:
+    parser = Parser(flags_of([ExportOptions]), prog="moyo export", description="Write a policy for use elsewhere.")
+    parser.add_checkpoint()
+    changes = parser.parse(argv)
+    if not changes.get("onnx"):
+        raise UsageError("--onnx FILE is required")
+    from framework.tasks.export import export_onnx  # these bring in torch, which --help must not wait for
+    from framework.tasks.loading import load_agent
+
+    checkpoint, name = changes.pop("checkpoint"), changes.pop("onnx")
+    return export_onnx(load_agent(checkpoint, device="cpu", **changes), name)

@@ -1,0 +1,25 @@
+"""`moyo gtp`."""
+
+import contextlib
+import io
+import sys
+from typing import Any
+
+from framework.flags import Parser, flags_of, settings_of
+from framework.tasks.play.settings import PlayerOptions
+
+
+def run(argv: list[str]) -> dict[str, Any]:
+    parser = Parser(flags_of([PlayerOptions]), prog="moyo gtp", description="Play Go over the Go Text Protocol.")
+    parser.add_checkpoint()
+    given = parser.parse(argv)
+    from framework.tasks.play.gtp import serve  # these bring in torch, which --help must not wait for
+    from framework.tasks.play.player import Player
+
+    for stream in (sys.stdin, out := sys.stdout):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="surrogateescape")  # a file's name need not be valid text
+    # What a user's own network prints must not get into the protocol.
+    with contextlib.redirect_stdout(sys.stderr):
+        serve(Player(given["checkpoint"], settings_of(PlayerOptions, given)), sys.stdin, out)
+    return {}

@@ -1,0 +1,19 @@
+"""`moyo review`."""
+
+from typing import Any
+
+from framework.flags import Parser, flags_of, settings_of
+from framework.tasks.play.settings import PlayerOptions, ReviewOptions
+
+
+def run(argv: list[str]) -> dict[str, Any]:
+    flags = flags_of([ReviewOptions, PlayerOptions])
+    parser = Parser(flags, prog="moyo review", description="Write a page that shows a network's view of a game of Go.")
+    parser.add_checkpoint()
+    parser.add_argument("game", help="an SGF, GIB or NGF file; of a collection, the first game")
+    given = parser.parse(argv)
+    from framework.tasks.play.player import Player  # these bring in torch, which --help must not wait for
+    from framework.tasks.play.review import write_review
+
+    player = Player(given["checkpoint"], settings_of(PlayerOptions, given))
+    return write_review(player, given["game"], settings_of(ReviewOptions, given))

@@ -1,0 +1,26 @@
+"""Output files that are whole or absent."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from framework.errors import UsageError
+
+
+@contextmanager
+def replacing(name: str, flag: str) -> Iterator[Path]:
+    """A file that takes the place of `name` only once it is complete."""
+    path = Path(name).expanduser()
+    partial = path.with_name(f".{path.stem}.partial{path.suffix}")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if path.is_dir():
+            raise IsADirectoryError("it is a folder")
+        partial.touch()
+    except OSError as error:
+        raise UsageError(f"{flag} {name}: {error}") from error
+    try:
+        yield partial
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)

@@ -1,0 +1,87 @@
+"""Writes the model that acts as ONNX."""
+
+import contextlib
+import io
+import logging
+import warnings
+from typing import Any
+
+import numpy as np
+import optree
+import torch
+from gymnasium import spaces
+from torch import Tensor, nn
+
+from forward_models.spaces import space_tree
+from framework.agent import Agent
+from framework.devices import to_device
+from framework.errors import UsageError, require_extra
+from framework.files import replacing
+
+TOLERANCE = 1e-4
+TRACED_BATCH, CHECKED_BATCHES = 3, (1, 16)  # tracing takes a batch of 1 for a constant
+
+
+class _Acting(nn.Module):
+    """Takes the arrays of an observation one by one, as ONNX does."""
+
+    def __init__(self, agent: Agent, structure: Any) -> None:
+        super().__init__()
+        self.bundle, self._actor, self._structure = agent.bundle, agent.actor, structure
+        self._names = [agent.opt.actor, *["value"] * ("value" in agent.bundle)]
+        self.outputs = [*self._names, "action"]
+
+    def forward(self, *leaves: Tensor) -> tuple[Tensor, ...]:
+        actor, outputs = self._actor, self.bundle(self._structure.unflatten(leaves), *self._names)
+        action = outputs[self._names[0]]
+        action = action.clone() if actor.regression else actor.units.decode(actor.distribution(action).mode())
+        if isinstance(box := actor.action_space, spaces.Box):
+            action = action.clamp(*to_device((box.low, box.high), action.device))
+        if "value" in outputs:
+            outputs["value"] = outputs["value"] / self.bundle.reward_scaling.factor
+        return *(outputs[name] for name in self._names), action
+
+
+def _examples(parts: list[Any], count: int) -> tuple[Tensor, ...]:
+    def draw(space: Any) -> np.ndarray:
+        space.seed(count)
+        drawn = np.array([space.sample() for _ in range(count)])
+        return drawn.clip(-10, 10).astype(np.float32) if drawn.dtype.kind == "f" else drawn  # bounds may be huge
+
+    return tuple(torch.from_numpy(draw(space)) for space in parts)
+
+
+def export_onnx(agent: Agent, name: str) -> dict[str, Any]:
+    """The file is kept only if onnxruntime agrees with torch."""
+    require_extra("onnx", "moyo export", "onnx", "onnxscript", "onnxruntime")
+    actor = agent.actor
+    if actor.observation_space is None and actor.observation_shape is None:
+        raise UsageError("the checkpoint has seen neither a space nor a batch, so its input's shape is unknown")
+    space = spaces.Box(0, 1, actor.observation_shape) if actor.observation_space is None else actor.observation_space
+    paths, parts, structure = optree.tree_flatten_with_path(space_tree(space))
+    inputs, model = [".".join(["s", *map(str, path)]) for path in paths], _Acting(agent, structure).eval()
+    with replacing(name, "--onnx") as path:
+        logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # it lists the operators of packages that we lack
+        with warnings.catch_warnings(action="ignore"), contextlib.redirect_stdout(io.StringIO()):
+            shapes = (tuple({0: "batch"} for _ in parts),)
+            traced = _examples(parts, TRACED_BATCH)
+            names: dict[str, Any] = {"input_names": inputs, "output_names": model.outputs}
+            torch.onnx.export(model, traced, path, dynamic_shapes=shapes, external_data=False, **names)
+        error = max(_disagreement(model, str(path), inputs, _examples(parts, count)) for count in CHECKED_BATCHES)
+        if not error <= TOLERANCE:
+            raise UsageError(f"onnxruntime differs from torch by {error:.2g} on this network, so nothing was written")
+    print(f"Wrote {name}: {', '.join(inputs)} → {', '.join(model.outputs)}. onnxruntime agrees to {error:.1g}.")
+    return {"onnx": name, "inputs": inputs, "outputs": model.outputs, "error": error}
+
+
+@torch.no_grad()
+def _disagreement(model: _Acting, path: str, names: list[str], leaves: tuple[Tensor, ...]) -> float:
+    """Relative for outputs above 1, where float32 has no finer steps. A tie may break either way, so not of choices."""
+    import onnxruntime
+
+    session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
+    theirs = session.run(None, {name: leaf.numpy() for name, leaf in zip(names, leaves, strict=True)})
+    pairs = [
+        (ours.numpy(), other) for ours, other in zip(model(*leaves), theirs, strict=True) if ours.is_floating_point()
+    ]
+    return float(np.max([np.abs(ours - other).max() / max(np.abs(ours).max(), 1) for ours, other in pairs]))

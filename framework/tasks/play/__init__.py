@@ -1,0 +1,1 @@
+"""Playing Go with a checkpoint: over GTP, in a match, or to review a game."""
