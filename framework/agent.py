@@ -19,7 +19,7 @@ from framework.errors import Diverged, UsageError
 from framework.optimizers import Optimizers
 from framework.options import Options
 from framework.sampling.actor import Actor
-from framework.updates import find_rule
+from framework.updates import rule_of
 
 EXPORTED = ("options", "models", "crits", "reward_scaling", "actor")  # the parts of `Agent.export`
 Statistic = Literal["inputs", "warmup", "returns"]
@@ -36,7 +36,7 @@ class Agent:
             raise UsageError("optim must be a function of (agent, sample); name a built-in rule in parse_options")
         self.bundle, self.opt, self.optim = bundle, opt, optim
         self.device = device_for(opt)
-        self.rule = find_rule(opt.optim, "minari" in vars(opt))(self)
+        self.rule = rule_of(opt)(self)
         self.rule.complete_bundle()
         bundle.to(self.device).train()
         self.actor = Actor(bundle, opt, self.device, self.rule.head, self.rule.discrete)

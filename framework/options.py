@@ -77,6 +77,12 @@ class RunOptions:
     skip_training: bool = flag(False, "only test the best checkpoint of the run in --out")
     init_from: str | None = flag(None, "a checkpoint whose matching models are the starting weights")
     progress: bool | None = flag(None, "show a progress bar; on by default in a terminal")
+
+
+@dataclass
+class DeviceOptions:
+    """Devices and threads."""
+
     device: str = flag("auto", "auto, cpu, cuda, cuda:N or mps")
     nGPU: int = flag(1, "processes to start, one a GPU; with --device cpu, on the CPU", ge=1)
     nthread: int = flag(2, "worker threads; 0 does their work in the caller", ge=0)

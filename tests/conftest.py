@@ -4,6 +4,7 @@ import pytest
 import torch
 from hypothesis import settings
 
+import framework as rl
 from forward_models.go.index import index_games
 from tests.go_reference import random_game, to_sgf
 
@@ -21,15 +22,28 @@ def pytest_runtest_setup(item):
 @pytest.fixture(autouse=True)
 def in_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path / "minari"))
 
 
 @pytest.fixture(scope="session")
 def games_dir(tmp_path_factory):
     """A folder with the data set `toy`: 30 random games on 7 lines."""
     folder = tmp_path_factory.mktemp("games")
-    (folder / "all.sgf").write_text("".join(to_sgf(7, *random_game(seed, 7, 30)) for seed in range(30)))
+    headers = [f"BR[3d]WR[7d]KM[6.5]RE[{result}]" for result in ("B+R", "W+0.5", "?")]
+    games = (to_sgf(7, *random_game(seed, 7, 30), headers[seed % 3]) for seed in range(30))
+    (folder / "all.sgf").write_text("".join(games))
     index_games([folder / "all.sgf"], "toy", folder, size=7, test_fraction=0.3)
     return folder
+
+
+@pytest.fixture(scope="session")
+def go_run(games_dir, tmp_path_factory):
+    """The folder of a barely trained network for 7 lines, with rank planes and a value head."""
+    data = {"datasource": "toy", "dataset_dir": games_dir, "userank": True, "with_value": True, "nstep": 2}
+    sizes = {"model_name": "resnet-1x8", "epoch_size": 640, "epoch_size_test": 16, "maxepoch": 1}
+    out = tmp_path_factory.mktemp("go_run")
+    rl.train(rl.parse_options([], recipe="small", device="cpu", out=out, **data, **sizes))
+    return str(out)
 
 
 @pytest.fixture

@@ -26,6 +26,7 @@ class Settings(Protocol):
     feature_type: str
     userank: bool
     with_value: bool
+    num_forward_models: int
 
 
 @dataclass
@@ -42,13 +43,14 @@ class GoSimulator(Environments):
     """Area scoring with every stone alive, and positional superko. The reward is 1 for a win and -1 for a loss.
 
     The masks also bar filling one's own eyes. `opponent` draws the first `opening_moves` moves of both sides, and its
-    own after that, unless it is `greedy`.
+    own after that, except in a test pass, where it then plays its best.
     """
 
     has_time_limit, render_fps, renders_itself = True, 0, False
 
-    def __init__(self, count: int, opponent: Opponent, greedy: bool, opt: Settings) -> None:
-        self.name, self.count, self._opponent, self._greedy, self._opt = "Go", count, opponent, greedy, opt
+    def __init__(self, opponent: Opponent, partition: str, opt: Settings, count: int | None = None) -> None:
+        self._opponent, self._greedy, self._opt = opponent, partition == "test", opt
+        self.name, self.count = "Go", count or opt.num_forward_models
         size = opt.board_size
         self._features = Features(opt.feature_type, opt.userank, size, opt.with_value)
         self.observation_space = spaces.Box(-np.inf, np.inf, (self._features.count, size, size))

@@ -4,7 +4,7 @@ import dataclasses
 from typing import Any
 
 from framework.flags import Parser, flags_of
-from framework.options import TRACES, RecordOptions, RunOptions
+from framework.options import TRACES, DeviceOptions, RecordOptions, RunOptions
 from framework.sampling.settings import EnvOptions
 from framework.tasks.go_options import GoOptions, GoRecordOptions
 
@@ -16,7 +16,7 @@ OFFERED = (
 
 
 def run(argv: list[str]) -> dict[str, Any]:
-    known = flags_of([RunOptions, RecordOptions, GoRecordOptions, GoOptions, EnvOptions])
+    known = flags_of([RunOptions, DeviceOptions, RecordOptions, GoRecordOptions, GoOptions, EnvOptions])
     flags = {name: dataclasses.replace(known[name], default=None) for name in OFFERED}
     parser = Parser(flags, prog="moyo evaluate", description="Test a checkpoint. Flags default to its run's.")
     parser.add_checkpoint()

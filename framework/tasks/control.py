@@ -20,7 +20,7 @@ from framework.distributed.ranks import own_rank
 from framework.errors import UsageError, require_extra
 from framework.options import Options
 from framework.sampling.units import units_of
-from framework.updates import find_rule
+from framework.updates import rule_of
 
 
 def make_agent(env: Any, opt: Options, *, bundle: Bundle | None = None, optim: Update | None = None) -> Agent:
@@ -46,9 +46,7 @@ def new_bundle(opt: Any, observation_space: Space, action_space: Space) -> Bundl
     space_tree(observation_space)  # these two refuse a space that no network could be built for
     units_of(action_space, torch.device("cpu"))
     if opt.model_name is None:
-        return Bundle(
-            find_rule(opt.optim, "minari" in vars(opt)).models(Networks(observation_space, action_space, opt), opt)
-        )
+        return Bundle(rule_of(opt).models(Networks(observation_space, action_space, opt), opt))
     function = import_named(opt.model_name, "--model_name", "opt", "observation_space", "action_space")
     made = function(opt, observation_space, action_space)
     return made if isinstance(made, Bundle) else Bundle(made)

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from framework.flags import flag
-from framework.options import EpochOptions, OptimizerOptions, Options, RecordOptions, RunOptions
+from framework.options import DeviceOptions, EpochOptions, OptimizerOptions, Options, RecordOptions, RunOptions
 from framework.sampling.settings import ControlOptions, EnvOptions, NetworkOptions, WorkerOptions
 from framework.tasks import recipes
 from framework.tasks.go_options import GoOptions, GoRecordOptions, SelfPlayOptions
 from framework.updates import RULES, find_rule
 
-COMMON = (RunOptions, EpochOptions, OptimizerOptions)
+COMMON = (RunOptions, DeviceOptions, EpochOptions, OptimizerOptions)
 
 
 @dataclass

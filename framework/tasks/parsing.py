@@ -3,23 +3,27 @@
 import dataclasses
 import shlex
 import sys
-import tomllib
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 from framework.errors import UsageError
-from framework.flags import ALIASES, Flag, Parser, flag_name, flags_of, unknown_argument
-from framework.options import BUDGETS, CODE_FLAGS, PER_COMMAND, TRACES, Options, RunOptions
-from framework.recorders.folder import existing_run, has_begun, named_folder, read_options, refuse_changes
+from framework.flags import Flag, Parser, flag_name, flags_of, unknown_argument
+from framework.options import CODE_FLAGS, PER_COMMAND, TRACES, DeviceOptions, Options, RunOptions
+from framework.recorders.folder import named_folder, refuse_changes
 from framework.sampling.settings import EnvOptions
+from framework.tasks import layers
 from framework.tasks.go_options import SAMPLE, GoRecordOptions, GoView, SelfPlayOptions, records_view
-from framework.tasks.kinds import COMMON, CONTROL, GO, KINDS, OFFLINE, SELF_PLAY, Kind, OfflineOptions, kind_of
+from framework.tasks.kinds import CONTROL, GO, KINDS, OFFLINE, SELF_PLAY, Kind, OfflineOptions, kind_of
 from framework.tasks.recipes import go_recipe, named_recipe
 from framework.updates import RULES, find_rule, rule_name
 
-# Giving one flag of such a set replaces the defaults of all of it.
-ALTERNATIVES = (BUDGETS, ("tau", "target_interval"))
+_DATA = flags_of([EnvOptions, GoRecordOptions, SelfPlayOptions, OfflineOptions])
+SOURCES = {name: _DATA[name] for name in ("env", "datasource", "self_play", "minari")}
+DECIDING = flags_of([RunOptions, DeviceOptions]) | SOURCES
+EPILOG = (
+    "Each job and rule has its own flags and defaults: add --help to `--optim RULE`, `--self_play` or `--minari ID`.\n"
+    f"The rules: {', '.join(RULES)}"
+)
 
 
 def parse_options(argv: Sequence[str] | None = None, *, extra: type | None = None, **defaults: Any) -> Options:
@@ -32,9 +36,8 @@ def parse_options(argv: Sequence[str] | None = None, *, extra: type | None = Non
     if extra is not None and not dataclasses.is_dataclass(extra):
         raise UsageError("extra must be a dataclass")
     from_shell = argv is None and "ipykernel" not in sys.modules
-    opt = resolve(
-        sys.argv[1:] if from_shell else [str(word) for word in argv or ()], (extra,) if extra else (), defaults
-    )
+    words = sys.argv[1:] if from_shell else [str(word) for word in argv or ()]
+    opt = _resolve(words, (extra,) if extra else (), layers.unalias(defaults))
     opt.command_line = [sys.executable, *sys.orig_argv[1:]] if from_shell and sys.argv[0] else None
     import torch  # not before, so that --help is quick
 
@@ -46,18 +49,14 @@ def _offered(kind: Kind, rule: str) -> dict[str, Flag]:
     return {name: spec for name, spec in flags_of(kind.groups_of(rule)).items() if name not in kind.unused}
 
 
-def resolve(argv: list[str], extras: tuple[type, ...], keywords: Mapping[str, Any]) -> Options:
-    # Which flags exist depends on the rule, so a first look finds the rule and what else supplies values.
-    sources = flags_of([EnvOptions, GoRecordOptions, SelfPlayOptions, OfflineOptions])
-    sources = {name: sources[name] for name in ("env", "datasource", "self_play", "minari")}
-    deciding = flags_of([RunOptions]) | sources
-    early = Parser(deciding, add_help=False).split(argv)[0]
-    keywords = _unalias(keywords)
-    config = _read_config(early.get("config", keywords.get("config")))
-    asked = {**keywords, **config, **early}
-    asked = {name: deciding[name].convert(value) for name, value in asked.items() if name in deciding}
-    saved = _saved_run(asked)
-    hints = {**asked, **saved}
+def _first_look(argv: list[str], values: Mapping[str, Any]) -> dict[str, Any]:
+    """Which flags exist depends on the job and the rule, so these are read first."""
+    early = Parser(DECIDING, add_help=False).split(argv)[0]
+    return {name: DECIDING[name].convert(value) for name, value in {**values, **early}.items() if name in DECIDING}
+
+
+def _choose_job(hints: Mapping[str, Any], by_device: bool) -> tuple[Kind, str, dict[str, Any]]:
+    """The kind of job, its rule and its recipe."""
     recipe = named_recipe(hints["recipe"]) if hints.get("recipe") else {}
     rule = rule_name(hints.get("optim") or recipe.get("optim") or _default_rule(hints))
     if recipe.get("optim", rule) != rule:
@@ -65,12 +64,25 @@ def resolve(argv: list[str], extras: tuple[type, ...], keywords: Mapping[str, An
     kind = kind_of({**hints, "optim": rule})
     if rule not in kind.rules:
         raise UsageError(f"--{kind.switch} works with --optim {', '.join(kind.rules)}, not {rule}")
-    wants_help = not {"-h", "--help"}.isdisjoint(argv)
-    if kind is GO and hints.get("datasource", SAMPLE) != SAMPLE and not (recipe or saved or wants_help):
+    if kind is GO and by_device and not recipe and hints.get("datasource", SAMPLE) != SAMPLE:
         name = go_recipe(hints.get("device", "auto"))
         recipe = {**named_recipe(name), "recipe": name}
+    return kind, rule, recipe
+
+
+def _converted(layer: Mapping[str, Any], flags: Mapping[str, Flag]) -> dict[str, Any]:
+    values = {name: flags[name].convert(value) for name, value in layer.items()}
+    return values | {"optim": rule_name(values["optim"])} if values.get("optim") else values
+
+
+def _resolve(argv: list[str], extras: tuple[type, ...], keywords: Mapping[str, Any]) -> Options:
+    config = layers.from_config(_first_look(argv, keywords).get("config"))
+    asked = _first_look(argv, {**keywords, **config})
+    saved, wants_help = layers.from_saved_run(asked), not {"-h", "--help"}.isdisjoint(argv)
+    hints, afresh = {**asked, **saved}, not (saved or wants_help)
+    kind, rule, recipe = _choose_job(hints, by_device=afresh)
     every = flags_of([*kind.groups_of(rule), *extras])
-    inherited = {} if saved or wants_help else _inherited(kind, hints.get("init_from"))
+    inherited = layers.from_checkpoint(kind, hints.get("init_from")) if afresh else {}
     tuned = [
         {name: value for name, value in layer.items() if name in every}
         for layer in (*kind.defaults(rule, hints.get("env"), recipe), inherited)
@@ -78,20 +90,15 @@ def resolve(argv: list[str], extras: tuple[type, ...], keywords: Mapping[str, An
 
     flags = {name: spec for name, spec in every.items() if name not in kind.unused}
     if wants_help and kind is GO and "optim" not in hints:
-        flags |= sources
-    shown = _merge(flags, [*tuned, keywords, {"optim": rule}])
-    parser = Parser(flags, shown, description="Train an agent.", usage="%(prog)s [flags]", epilog=_epilog())
+        flags |= SOURCES
+    shown = layers.merge(flags, [*tuned, keywords, {"optim": rule}])
+    parser = Parser(flags, shown, description="Train an agent.", usage="%(prog)s [flags]", epilog=EPILOG)
     given, rest = parser.split(argv)
     for word in [*rest[:1], *(f"--{name}" for name in (*keywords, *config) if name not in flags)]:
         raise _refusal(word, kind, rule, flags)
-    given, keywords, config = (
-        {name: flags[name].convert(value) for name, value in layer.items()} for layer in (given, keywords, config)
-    )
-    for layer in (given, keywords, config):
-        if layer.get("optim"):
-            layer["optim"] = rule_name(layer["optim"])
-    if saved:
-        saved = _retyped(saved, every)
+    given, keywords, config = (_converted(layer, flags) for layer in (given, keywords, config))
+    saved = layers.retyped(saved, every)
+
     if keywords.get("resume") or keywords.get("skip_training"):  # then they are meant for this call, not as defaults
         config = {**keywords, **config}
     if asked.get("resume"):
@@ -99,7 +106,7 @@ def resolve(argv: list[str], extras: tuple[type, ...], keywords: Mapping[str, An
     scripted = {name: value for name, value in keywords.items() if value == saved.get(name)}
     require_named(saved, {**scripted, **config, **given}, *CODE_FLAGS)
     require_named(inherited, {**keywords, **config, **given}, *CODE_FLAGS)
-    values = _merge(every, [*tuned, keywords, saved, config, given, {"optim": rule}])
+    values = layers.merge(every, [*tuned, keywords, saved, config, given, {"optim": rule}])
     for name, value in values.items():
         if value is dataclasses.MISSING:
             raise UsageError(f"--{name} is required")
@@ -117,20 +124,7 @@ def restore_options(saved: Mapping[str, Any], changes: Mapping[str, Any]) -> Opt
     saved = {name: value for name, value in saved.items() if name not in (*PER_COMMAND, "init_from")}
     if "datasource" in changes:  # other data: its folder and board are not the training data's
         saved |= {"dataset_dir": saved["dataset_dir"] if changes["datasource"] == saved["datasource"] else None}
-    return _view(_merge(flags, [_retyped(saved, flags), changes]))
-
-
-def _inherited(kind: Kind, path: str | None) -> dict[str, Any]:
-    """The options that shaped the networks of --init_from. A missing file is reported when it is loaded."""
-    if not (path and Path(path).expanduser().exists()):
-        return {}
-    from framework import checkpoints  # it brings in torch
-
-    theirs = checkpoints.load(path, "options")["options"]
-    if (kind_of(theirs) in (GO, SELF_PLAY)) != (kind in (GO, SELF_PLAY)):
-        return {}
-    values = {name: theirs[name] for name in kind.inherited if name in theirs}
-    return {name: tuple(value) if isinstance(value, list) else value for name, value in values.items()}
+    return _view(layers.merge(flags, [layers.retyped(saved, flags), changes]))
 
 
 def _default_rule(hints: Mapping[str, Any]) -> str:
@@ -160,49 +154,6 @@ def _view(values: dict[str, Any]) -> Options:
     return records_view(values) if kind is GO else GoView(**values) if kind is SELF_PLAY else Options(**values)
 
 
-def _merge(flags: Mapping[str, Flag], layers: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
-    values = {name: flag.default for name, flag in flags.items()}
-    derived: dict[str, Any] = {}
-    for layer in layers:
-        for names in ALTERNATIVES:
-            if any(layer.get(name) for name in names):
-                values |= dict.fromkeys(names)
-        for name, value in layer.items():
-            derived.pop(name, None)
-            (derived if callable(value) and name in flags_of(COMMON) else values)[name] = value
-    return values | {name: derive(values) for name, derive in derived.items()}
-
-
-def _unalias(values: Mapping[str, Any]) -> dict[str, Any]:
-    return {ALIASES.get(name, name).replace("-", "_"): value for name, value in values.items()}
-
-
-def _retyped(saved: Mapping[str, Any], flags: Mapping[str, Flag]) -> dict[str, Any]:
-    """JSON lost the tuples and paths. Anything else stays as the run had it."""
-    return {
-        name: flags[name].convert(value) if name in flags and isinstance(value, list | str) else value
-        for name, value in saved.items()
-    }
-
-
-def _read_config(path: str | Path | None) -> dict[str, Any]:
-    if path is None:
-        return {}
-    try:
-        return _unalias(tomllib.loads(Path(path).expanduser().read_text(encoding="utf-8-sig")))
-    except (OSError, ValueError) as error:
-        raise UsageError(f"--config {path}: {error}") from error
-
-
-def _saved_run(asked: Mapping[str, Any]) -> dict[str, Any]:
-    if not (asked.get("skip_training") or (asked.get("resume") and has_begun(named_folder(asked.get("out"))))):
-        return {}
-    saved = read_options(existing_run(asked.get("out")))
-    if asked.get("optim") and rule_name(asked["optim"]) != saved["optim"]:
-        raise UsageError(f"the run in {asked['out']} uses --optim {saved['optim']}, not {asked['optim']}")
-    return {name: value for name, value in saved.items() if name not in PER_COMMAND}
-
-
 def require_named(saved: Mapping[str, Any], given: Mapping[str, Any], *names: str) -> None:
     """Files from someone else must not be able to choose the code that runs here."""
     for name in names:
@@ -222,7 +173,3 @@ def _refusal(word: str, kind: Kind, rule: str, flags: Mapping[str, Flag]) -> Usa
             others = "" if rule in users else f", which is for {', '.join(users)}"
             return UsageError(f"{job}--optim {rule} ignores --{name}{others}")
     return unknown_argument(word, flags)
-
-
-def _epilog() -> str:
-    return f"`--optim RULE --help` lists the flags and defaults of a rule:\n  {', '.join(RULES)}"

@@ -11,7 +11,7 @@ from bundles import Bundle
 from bundles.blueprints import build
 from bundles.bundle import FROZEN
 from bundles.go import build_policy_model
-from forward_models.go.simulator import GoSimulator
+from forward_models.go import GoSimulator
 from framework.agent import Agent
 from framework.devices import to_device
 from framework.options import Options
@@ -43,8 +43,8 @@ class SelfPlay:
         opt: Any = self._agent.opt
         count = -(-opt.num_forward_models // self._agent.group.size)
         if partition == "test":
-            return GoSimulator(min(count, opt.episodes), self._start, True, opt)
-        return GoSimulator(count, self._any, False, opt)
+            return GoSimulator(self._start, partition, opt, min(count, opt.episodes))
+        return GoSimulator(self._any, partition, opt, count)
 
     def _logits(self, bundle: Bundle, name: str, s: np.ndarray) -> np.ndarray:
         with torch.no_grad():

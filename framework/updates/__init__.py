@@ -4,6 +4,7 @@ import pkgutil
 from typing import TYPE_CHECKING
 
 from framework.errors import UsageError, suggestion
+from framework.options import Options
 
 if TYPE_CHECKING:
     from framework.updates.rule import Rule
@@ -41,6 +42,9 @@ def rule_name(name: str) -> str:
 def find_rule(name: str, on_episodes: bool = False) -> "type[Rule]":
     """`on_episodes`: the data are recorded episodes of an environment, whose spaces are known."""
     name = rule_name(name)
-    return pkgutil.resolve_name(
-        f"{__name__}.{'cloning:Cloning' if on_episodes and name == 'supervised' else RULES[name]}"
-    )
+    place = "cloning:Cloning" if on_episodes and name == "supervised" else RULES[name]
+    return pkgutil.resolve_name(f"{__name__}.{place}")
+
+
+def rule_of(opt: Options) -> "type[Rule]":
+    return find_rule(opt.optim, "minari" in vars(opt))

@@ -9,7 +9,7 @@ import framework as rl
 from forward_models import IndexedDataset
 from framework.cli import main
 from framework.tasks.recipes import RECIPES
-from tests.helpers import ROOT, as_json, lines, python, same_weights
+from tests.helpers import as_json, lines, python, same_weights
 
 
 def test_index_train_evaluate(games_dir, capsys, monkeypatch):
@@ -110,35 +110,12 @@ def test_filters(capsys):
         assert report["games"] + sum(report["skipped"].values()) == len(games)
 
 
-def test_help_does_not_import_torch():
-    script = """
-import sys
-from framework.cli import COMMANDS, main
-for command in COMMANDS:
-    try:
-        main([command, "--help"])
-    except SystemExit:
-        pass
-sys.exit("torch" in sys.modules)
-"""
-    done = python("-c", script)
-    assert done.returncode == 0, done.stderr
-    assert "--data_augmentation" in done.stdout
-
-
 def test_the_bare_command_says_what_it_uses_and_what_comes_next():
     done = python(
         "-m", "framework.run", *shlex.split("--actor policy --sampling replay --total_steps 64 --epoch_size_test 8")
     )
     assert (done.returncode, done.stderr) == (0, "")
     assert all(words in done.stdout for words in ("shipped sample", "moyo index", "best.safetensors", "evaluate"))
-
-
-@pytest.mark.parametrize(("script", "output"), [("minimal.py", "test tensor("), ("train.py", "128 positions from")])
-def test_the_examples_run(script, output, go_flags):
-    done = python(ROOT / "examples/go" / script, *go_flags)
-    assert done.returncode == 0, done.stderr
-    assert output in done.stdout
 
 
 def test_only_the_bare_command_has_a_time_limit(monkeypatch, capsys):

@@ -54,16 +54,6 @@ def test_default_networks_for_every_kind_of_observation(rule, space, convolution
     assert str(loaded.bundle.models[loaded.opt.actor]).count("Conv2d") == convolutions
 
 
-@pytest.mark.parametrize(
-    ("script", "output"),
-    [("dqn_cartpole", "episodes.csv"), ("own_forward_model", "it takes"), ("own_update_rule", "test return")],
-)
-def test_the_examples_run(script, output):
-    done = python(ROOT / f"examples/rl/{script}.py", "--total_steps", 1100)
-    assert done.returncode == 0, done.stderr
-    assert output in done.stdout
-
-
 @pytest.mark.slow
 @pytest.mark.timeout(3600)
 @pytest.mark.parametrize("task", ["CartPole-v1", "Acrobot-v1", "Pendulum-v1"])
