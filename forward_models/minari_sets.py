@@ -1,5 +1,6 @@
 """Reads and writes the local data sets of Minari."""
 
+import json
 import re
 import shutil
 import warnings
@@ -52,6 +53,9 @@ def _read_one(name: str, with_episodes: bool) -> Recorded:
             "Get it with `minari download`, or set MINARI_DATASETS_PATH"
         )
     try:
+        metadata = json.loads(minari.storage.get_dataset_path(name).joinpath("data/metadata.json").read_bytes())
+        if not {"observation_space", "action_space"} <= metadata.keys():
+            raise ValueError("its metadata lacks the spaces, to find which Minari would run code that the data names")
         dataset = minari.load_dataset(name)
         spaces = dataset.observation_space, dataset.action_space
         stored = dataset.iterate_episodes() if with_episodes else ()

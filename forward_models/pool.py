@@ -5,18 +5,13 @@ from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from typing import Any, NamedTuple
 
-import numpy as np
 import optree
 
 from forward_models.protocol import ForwardModel, ForwardModelError
 from forward_models.records import stack
+from forward_models.seeds import derive_seed
 
 ENDINGS = ("terminated", "truncated")
-
-
-def derive_seed(*parts: int) -> int:
-    """A seed that differs for every tuple. With seed + slot, run 1's first slot would repeat run 0's second."""
-    return int(np.random.SeedSequence([len(parts), *parts]).generate_state(1)[0] >> 1)
 
 
 class _Slot:

@@ -57,7 +57,7 @@ class Agent:
         if opt.optim != self.opt.optim or device_for(opt) != self.device:
             raise UsageError("--optim and --device cannot differ from the agent's: make a new Agent of its bundle")
         names = ("optimizer", "alpha", "critic_alpha", "weight_decay", "momentum", "optimizer_eps")
-        changed = any(vars(opt).get(name) != vars(self.opt).get(name) for name in names)
+        changed = any(opt.built_in(name) != self.opt.built_in(name) for name in names)
         self.opt = self.rule.opt = self.actor.opt = self.optimizers.opt = opt
         if changed:
             self.optimizers = Optimizers(self.bundle, opt, self.rule.first_rate)
@@ -101,7 +101,9 @@ class Agent:
     def observe(self, statistic: Statistic, parts: list[Moments]) -> None:
         """Add batches, with those of the other ranks, to the scaling. A warm-up only sets one that has none."""
         scalings: list[Any] = (
-            [self.bundle.reward_scaling] if statistic == "returns" else [*self.bundle.scaling.values()]
+            [self.bundle.reward_scaling]
+            if statistic == "returns"
+            else [scaling for key, scaling in self.bundle.scaling.items() if key not in self.optimizers.held]
         )
         scalings = [scaling for scaling in scalings if not (statistic == "warmup" and scaling.fitted)]
         for part in itertools.chain(*self.group.gather(parts)):

@@ -23,7 +23,7 @@ from framework.recorders.best import Best
 from framework.recorders.console import Console
 from framework.recorders.curves import Curves
 from framework.recorders.folder import LAST, named_folder, open_run, write_options
-from framework.recorders.snapshots import Snapshots
+from framework.recorders.last import Last
 from framework.sampling.records import TrainRecords
 from framework.sampling.stream import Stream
 from framework.schedule import CriticWarmup, Schedule
@@ -39,14 +39,14 @@ class Run:
         self.state = State(agent, opt)
         self.callbacks = Callbacks(tables)
         self.interrupts = Interrupts(from_shell=bool(opt.command_line))
-        self._asynchronous = bool(vars(opt).get("asynchronous"))
+        self._asynchronous = bool(opt.built_in("asynchronous"))
         cleanup.callback(agent.bundle.train, agent.training)
         keep_freed_memory()
 
     def open_for_testing(self) -> None:
         """Each rank plays the whole test alone, so only one need show it."""
         self.state.rank = own_rank()
-        if self.state.rank and "episodes" in vars(self.opt):
+        if self.state.rank and self.opt.built_in("episodes"):
             hidden = dict.fromkeys(TRACES)
             self._cleanup.callback(vars(self.opt).update, {name: getattr(self.opt, name) for name in hidden})
             vars(self.opt).update(hidden)
@@ -78,7 +78,7 @@ class Run:
         folder, resume = self._job.broadcast((str(state.out), opt.resume))
         state.out, state.began = Path(folder), time.monotonic()
         if resume and not self.is_worker:
-            resumed = self.snapshots.resume(state.out)
+            resumed = self.last.resume(state.out)
             say(f"Resuming {state.out} after {state.step:,} updates." if resumed else f"Starting {state.out}.")
         callbacks.add({"onEndEpoch": lockstep.pool_metrics})  # for what the user's tables log last
         if not state.rank:
@@ -86,7 +86,7 @@ class Run:
             self._add_console()
             callbacks.add(Curves(state))
         if not self.is_worker:
-            callbacks.add(self.snapshots)
+            callbacks.add(self.last)
         self._cleanup.enter_context(self.interrupts)
 
     def _enter_job(self) -> None:
@@ -95,10 +95,10 @@ class Run:
         self.state.rank, self.is_worker = job.rank, self._asynchronous and job.rank > 0
         if (job.size > 1 or self._asynchronous) and any(map(nn.parameter.is_lazy, agent.bundle.parameters())):
             raise UsageError("lazy modules cannot be shared among ranks or workers: run one batch through them first")
-        if job.size > 1 and vars(opt).get("num_workers") not in (None, job.size - 1):
+        if job.size > 1 and opt.built_in("num_workers") not in (None, job.size - 1):
             raise UsageError(f"--num_workers {opt.num_workers}, but {job.size} processes make {job.size - 1} workers")
         if not self._asynchronous:
-            if vars(opt).get("batchsize", job.size) < job.size:
+            if opt.built_in("batchsize", job.size) < job.size:
                 raise UsageError(f"--batchsize {opt.batchsize} is the total, and too small for {job.size} processes")
             agent.group, agent.share, self.state.peers = job, 1 / job.size, job.size
             self._cleanup.callback(vars(agent).update, group=Group(), share=1.0)
@@ -110,10 +110,10 @@ class Run:
         schedule = Schedule()
         schedule.undo(agent)
         parts = {"state": state, "optimizers": agent.optimizers, "rule": agent.rule, "test": self.test}
-        self.snapshots = Snapshots(state, {**parts, "stream": self.train, "tables": callbacks, "schedule": schedule})
+        self.last = Last(state, {**parts, "stream": self.train, "tables": callbacks, "schedule": schedule})
         if "tune_lr" not in callbacks:
             callbacks.add({"onUpdate": schedule.onUpdate, "tune_lr": schedule.tune_lr})
-        if vars(self.opt).get("critic_warmup"):
+        if self.opt.built_in("critic_warmup"):
             callbacks.add(CriticWarmup(agent))
             self._cleanup.callback(agent.optimizers.held.clear)
 

@@ -38,12 +38,15 @@ class Callbacks:
         self._thread = threading.local()
         self.claimed: dict[int, Any] = {}  # by id, what the generator has made, for train and test
         self.contexts: dict[str, Any] = {}
-        for table in tables if isinstance(tables, list | tuple) else [tables]:
-            self.add(table)
+        self.add(tables)
         if "forward_model_generator" not in self:
             raise UsageError("the callbacks need a forward_model_generator(context, partition)")
 
     def add(self, table: Any) -> None:
+        if isinstance(table, list | tuple):
+            for each in table:
+                self.add(each)
+            return
         entries = _entries(table)
         if ("state_dict" in entries) != ("load_state_dict" in entries):
             raise UsageError("a table needs both state_dict and load_state_dict, or neither")

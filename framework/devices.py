@@ -37,7 +37,7 @@ def device_for(opt: Options) -> torch.device:
         return device
     if number < (found := torch.accelerator.device_count()):
         return torch.device(device.type, number)
-    if opt.device == "auto" and vars(opt).get("asynchronous"):
+    if opt.device == "auto" and opt.built_in("asynchronous"):
         return torch.device("cpu")
     raise UsageError(f"this machine has {found} GPUs for at least {number + 1} processes: start fewer, or --device cpu")
 

@@ -28,8 +28,8 @@ class Engine:
 
     def train(self) -> None:
         state, opt = self.state, self.opt
-        train, test, best, snapshots = self.run.train, self.run.test, self.run.best, self.run.snapshots
-        with snapshots.starting():
+        train, test, best, last = self.run.train, self.run.test, self.run.best, self.run.last
+        with last.starting():
             self.fire("onStart", state)
         self._agree()
         while state.in_epoch or not self._finished(best):
@@ -48,8 +48,8 @@ class Engine:
             self._agree()
         if state.epoch and not state.tested:  # stopped by one of the epoch's last callbacks
             self._judge(test, best)
-            snapshots.save()
-        snapshots.catch_up()
+            last.save()
+        last.catch_up()
 
     def _finished(self, best: Best) -> bool:
         state, opt = self.state, self.opt
@@ -57,12 +57,12 @@ class Engine:
         return state.stopped or (state.tested and (state.progress >= 1 or at_minlr or best.reached(state)))
 
     def _judge(self, test: Stream, best: Best) -> None:
-        with self.state.times.testing(), self.run.snapshots.testing():
+        with self.state.times.testing(), self.run.last.testing():
             self._test_pass(test)
         try:
             best.consider(self.state)
         except UsageError:  # such as a misspelt --loss, which need not cost the epoch
-            self.run.snapshots.save()
+            self.run.last.save()
             raise
 
     def _train_pass(self, stream: Stream) -> None:
@@ -120,11 +120,11 @@ class Engine:
         state, run = self.state, self.run
         if state.out is None:  # only testing
             return False
-        signal, save_due = run.interrupts.received, run.snapshots.due()
+        signal, save_due = run.interrupts.received, run.last.due()
         if self.agent.group.size > 1:
             signal, save_due, testing = lockstep.agree(state, signal, save_due, testing)
         if signal or save_due:
-            run.snapshots.save()
+            run.last.save()
         if signal:
             raise Interrupted(signal, f"interrupted and saved. To continue:\n{self.opt.how_to_resume(state.out)}")
         return testing

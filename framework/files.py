@@ -1,5 +1,7 @@
-"""Output files that are whole or absent."""
+"""Where output goes, so that none is lost."""
 
+import itertools
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -24,3 +26,8 @@ def replacing(name: str, flag: str) -> Iterator[Path]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def new_folders(parent: Path) -> Iterator[Path]:
+    stamp = time.strftime("%Y%m%d-%H%M%S")
+    return (parent / (f"{stamp}-{number}" if number > 1 else stamp) for number in itertools.count(1))

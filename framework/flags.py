@@ -87,6 +87,11 @@ class Parser(argparse.ArgumentParser):
             names = [f"--{name}", *(f"--{alias}" for alias, target in ALIASES.items() if target == name)]
             sections[spec.group].add_argument(*names, default=argparse.SUPPRESS, help=help, **_shape(spec))
 
+    def add_json(self) -> None:
+        """For the help alone: `main` has taken the flag out."""
+        help = "print the result as one JSON object, and all else on standard error"
+        self.add_argument("--json", action="store_true", default=argparse.SUPPRESS, help=help)
+
     def add_checkpoint(self) -> None:
         self.add_argument("checkpoint", help="a checkpoint, or a run folder for its best one")
 

@@ -1,5 +1,6 @@
 """Running means that stay on the device until they are read."""
 
+import math
 from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
@@ -55,3 +56,8 @@ class Meter:
 
 def format_metrics(metrics: Mapping[str, float]) -> str:
     return "  ".join(f"{name} {value:.4g}" for name, value in metrics.items())
+
+
+def finite(metrics: dict[str, float]) -> dict[str, float | None]:
+    """JSON has no NaN."""
+    return {name: value if math.isfinite(value) else None for name, value in metrics.items()}

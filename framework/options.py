@@ -30,10 +30,18 @@ CODE_FLAGS = ("model_name", "feature_type", "env")  # those that may name a modu
 class Options(SimpleNamespace):
     """Every setting in use, as an attribute. A callback may change one while the run goes on."""
 
-    __slots__ = ("command_line",)  # that gave these settings, or None; it is not itself a setting
+    # Not settings themselves: the command that gave these, and the names of the script's own flags.
+    __slots__ = ("command_line", "extra_flags")
+
+    def __reduce__(self) -> Any:
+        return type(self), (), (vars(self), {"extra_flags": self.extra_flags})
+
+    def built_in(self, name: str, default: Any = None) -> Any:
+        """A flag that only some jobs have. In the others, a script may have its own of that name."""
+        return default if name in (self.extra_flags or ()) else vars(self).get(name, default)
 
     def __getattr__(self, name: str) -> Any:
-        if name == "command_line":
+        if name in Options.__slots__:
             return None
         raise AttributeError(f"this run has no option {name!r}{suggestion(name, vars(self))}")
 
@@ -112,7 +120,9 @@ class EpochOptions:
 class OptimizerOptions:
     """The optimizer."""
 
-    optimizer: str = flag("adam", "muon, or a class of torch.optim in any case: sgd, adam, adamw, rmsprop, ...")
+    optimizer: str = flag(
+        "adam", "sgd, adam, adamw, muon, rmsprop, adagrad, adadelta, adamax, nadam, radam or adafactor"
+    )
     alpha: float = flag(1e-3, "the learning rate", ge=0)
     schedule: Literal["constant", "linear", "cosine", "plateau"] = flag("constant", "how the learning rate falls")
     minlr: float = flag(0.0, "stop when the learning rate has fallen to this", ge=0)
@@ -120,11 +130,3 @@ class OptimizerOptions:
     momentum: float = flag(0.0, "for sgd, rmsprop and muon, which takes 0 as 0.9", ge=0, lt=1)
     optimizer_eps: float | None = flag(None, "the ε in the denominator of adam and its kin; torch's by default", gt=0)
     max_grad_norm: float = flag(0.0, "clip the gradient of an update to this norm; 0 does not clip", ge=0)
-
-
-@dataclass
-class RecordOptions:
-    """Recorded data."""
-
-    batchsize: int = flag(64, "samples in a gradient step", gt=0)
-    epoch_size_test: int = flag(12_800, "samples in a test pass, at most", gt=0)

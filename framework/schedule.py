@@ -59,7 +59,7 @@ class CriticWarmup:
 
     def onUpdate(self, state: State) -> None:
         held = state.agent.optimizers.held
-        if state.samples < vars(state.opt).get("warmup", 0) + state.opt.critic_warmup:
+        if state.samples < state.opt.built_in("warmup", 0) + state.opt.critic_warmup:
             held.update(self._others)
         else:
             held.clear()

@@ -50,7 +50,7 @@ class Statistics:
 def main() -> None:
     opt = rl.parse_options(recipe="darkforest")
     model, crits = build_policy_model(opt)
-    agent = rl.Agent(bundle=rl.Bundle(models={"policy": model}, crits=crits), opt=opt)
+    agent = rl.Agent(bundle=rl.Bundle(models={",".join(crits): model}, crits=crits), opt=opt)  # "policy[,value]"
     callbacks = {
         "forward_model_init": lambda partition: IndexedDataset([f"{opt.datasource}_{partition}"], opt.dataset_dir),
         "forward_model_generator": lambda dataset, partition: FMGo(dataset, partition, opt),

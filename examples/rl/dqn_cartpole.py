@@ -6,7 +6,7 @@ import framework as rl
 
 opt = rl.parse_options(env="CartPole-v1", optim="dqn", stop_at=475)
 agent = rl.make_agent(opt.env, opt)
-callbacks = {"forward_model_generator": lambda context, partition: gym.make(opt.env)}
+callbacks = {"forward_model_generator": lambda context, partition: gym.make(opt.env, **opt.env_kwargs)}
 out = rl.run_rl(agent, callbacks, opt).out
 
 replay = rl.parse_options([], skip_training=True, out=out, episodes=5, csv=out / "episodes.csv")

@@ -31,4 +31,4 @@ def soft_q(agent: rl.Agent, sample: dict[str, Any]) -> dict[str, Any]:
 # --optim still chooses the batches (here a replay memory), the default models and the exploration.
 opt = rl.parse_options(env="CartPole-v1", optim="q_learning", tau=0.01, stop_at=475, extra=Flags)
 agent = rl.make_agent(opt.env, opt, optim=soft_q)
-rl.run_rl(agent, {"forward_model_generator": lambda context, partition: gym.make(opt.env)}, opt)
+rl.run_rl(agent, {"forward_model_generator": lambda context, partition: gym.make(opt.env, **opt.env_kwargs)}, opt)

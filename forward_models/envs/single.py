@@ -9,8 +9,8 @@ import numpy as np
 from forward_models.envs.base import Settings
 from forward_models.envs.checks import Checks, Fault, allows, legal_mask
 from forward_models.envs.trail import Trail
-from forward_models.pool import derive_seed
 from forward_models.protocol import ForwardModel, ForwardModelError
+from forward_models.seeds import derive_seed
 from forward_models.spaces import category_sizes
 
 # Keys of a plain model's step that are not its own additions to the sample.

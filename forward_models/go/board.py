@@ -17,8 +17,7 @@ class Outcome(NamedTuple):
     """Arrays by point."""
 
     dead: np.ndarray
-    owners: np.ndarray  # once the dead stones are off
-    certainty: np.ndarray  # from -1 to 1, how far the playouts agree with `owners`; 0 on neutral points
+    certainty: np.ndarray  # from -1 to 1, how far the playouts agree with the scoring; 0 on neutral points
     margin: float  # Black's, by area
 
 
@@ -29,6 +28,7 @@ class Board:
         self.size, self.komi, self.pass_move = size, komi, size * size
         self.stones = np.array([(*stone, rules.NEVER) for stone in setup], np.int16).reshape(-1, 3)
         self.setup = len(self.stones)
+        self.first: int | None = None  # the colour that begins, where a record names it
         self._cells = planes.point_cells(size)[:-1]
         self._reader = ladders.reader(np.empty(rules.CELLS, np.int32))
 
@@ -41,12 +41,12 @@ class Board:
         """Whose turn it is, if the sides alternate. After a handicap, White begins."""
         if len(self.moves):
             return -int(self.moves[-1, COLOUR])
-        return WHITE if self.setup and (self.stones[:, COLOUR] == BLACK).all() else BLACK
+        return self.first or (WHITE if self.setup and (self.stones[:, COLOUR] == BLACK).all() else BLACK)
 
     def after(self, ply: int) -> "Board":
         """A copy, with only so many of the moves."""
         board = Board(self.size, self.komi)
-        board.setup = self.setup
+        board.setup, board.first = self.setup, self.first
         board._become(self.stones[: self.setup + ply].copy())
         return board
 
@@ -95,7 +95,7 @@ class Board:
         dead = (board != rules.EDGE) & (board * expected < -DEAD)
         owners = referee.areas(np.where(dead, EMPTY, board))
         certainty = owners * expected
-        return Outcome(*(part[self._cells] for part in (dead, owners, certainty)), float(owners.sum() - self.komi))
+        return Outcome(dead[self._cells], certainty[self._cells], float(owners.sum() - self.komi))
 
 
 def encode(features: Features, boards: Sequence[Board], movers: Sequence[int], rank: int) -> np.ndarray:

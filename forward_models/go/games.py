@@ -43,7 +43,10 @@ def read_games(name: str, data: bytes, size: int, encoding: str | None = None) -
 
 
 def read_first_game(name: str, data: bytes, encoding: str | None = None) -> dict[str, Any]:
-    """Its record, on a board of any `size`, with its `comments` by the number of moves before them."""
+    """Its record, on a board of any `size`, with its `comments` by the number of moves before them.
+
+    `first` is the colour that it says is to begin, if it says.
+    """
     nodes = next(_main_lines(name, data, encoding))
     if isinstance(nodes, Unusable):
         raise nodes
@@ -56,7 +59,12 @@ def read_first_game(name: str, data: bytes, encoding: str | None = None) -> dict
     for node in nodes:
         ply += len(node.get(sgf.RUN, ())) + len(COLOURS.keys() & node.keys())
         comments.setdefault(ply, []).extend(map(sgf.unescaped, node.get("C", ())))
-    return record | {"size": size, "comments": {ply: "\n".join(texts) for ply, texts in comments.items() if texts}}
+    turn = next((COLOURS.get(node["PL"][0].strip().upper()) for node in nodes if "PL" in node), None)
+    return record | {
+        "size": size,
+        "first": turn,
+        "comments": {ply: "\n".join(texts) for ply, texts in comments.items() if texts},
+    }
 
 
 def _main_lines(name: str, data: bytes, encoding: str | None) -> Iterator[list[sgf.Node] | Unusable]:

@@ -67,10 +67,10 @@ def open_game(name: str, encoding: str | None = None) -> tuple[Board, dict[str, 
         if len(data) > MAX_FILE_BYTES:
             raise Unusable("too large")
         record = read_first_game(name, data, encoding)
-    except (OSError, LookupError) as error:
+    except (OSError, LookupError, RuntimeError) as error:
         raise ForwardModelError(f"cannot read {name}: {error}") from error
     except Unusable as reason:
         raise ForwardModelError(f"cannot use {name}: {': '.join(map(str, reason.args))}") from None
     board = Board(record["size"], results.komi(record["komi"]))
-    board.stones, board.setup = record["stones"], int(record["setup"])
+    board.stones, board.setup, board.first = record["stones"], int(record["setup"]), record["first"]
     return board, record

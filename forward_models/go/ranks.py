@@ -4,6 +4,8 @@ import re
 import unicodedata
 from functools import lru_cache
 
+from forward_models.protocol import ForwardModelError
+
 STRONGEST_AMATEUR = 9
 _NUMERALS = str.maketrans("初一二三四五六七八九초", "11234567891")
 _PROFESSIONAL = re.compile(
@@ -35,9 +37,17 @@ def strength(rank: str) -> int | None:
     return None
 
 
-def dan(rank: str) -> int:
-    """1 to 9. Kyu and unknown ranks count as 1, and professionals as 9."""
-    return min(max(strength(rank) or 1, 1), STRONGEST_AMATEUR)
+def from_flag(flag: str, text: str) -> int:
+    """Its strength; a bare number is a dan."""
+    found = strength(f"{text}d" if text.isdecimal() else text)
+    if found is None:
+        raise ForwardModelError(f"{flag} {text!r} is not a rank such as 3k, 5d or 1p")
+    return found
+
+
+def dan(rank: str | int) -> int:
+    """1 to 9, from text or a strength. Kyu and unknown ranks count as 1, and professionals as 9."""
+    return min(max((rank if isinstance(rank, int) else strength(rank)) or 1, 1), STRONGEST_AMATEUR)
 
 
 def garbled(rank: str) -> bool:

@@ -13,7 +13,7 @@ from forward_models.go.board import Board, encode
 from forward_models.go.features import Features
 from forward_models.go.ranks import STRONGEST_AMATEUR
 from forward_models.go.rules import BLACK, WHITE
-from forward_models.pool import derive_seed
+from forward_models.seeds import derive_seed
 
 # From planes, and for each game a number by which to pick who plays it, to logits [games, size² + 1].
 Opponent = Callable[[np.ndarray, np.ndarray], np.ndarray]
@@ -102,7 +102,9 @@ class GoSimulator(Environments):
         self.obs, self.mask = s_next, mask_next
         if active is None and over.any():
             self._restart(np.flatnonzero(over))
-        infos = [{"wins": 50 * (reward + 1)} if ended else {} for reward, ended in zip(r, over, strict=True)]
+        infos = [
+            {"win_percent": 50 * (reward + 1)} if ended else {} for reward, ended in zip(r.tolist(), over, strict=True)
+        ]
         return Step(valid, r, over, np.zeros_like(over), s_next, mask_next, infos, {})
 
     def _restart(self, rows: np.ndarray) -> None:

@@ -50,6 +50,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         if name not in COMMANDS:
             raise UsageError(f"unknown command {name!r}{suggestion(name, COMMANDS)}\n{USAGE}")
+        if as_json and name == "gtp":
+            raise UsageError("gtp has no --json: its standard output is the protocol")
         command = importlib.import_module(f"{__name__}.{name}")
         with _output_to_stderr() if as_json else contextlib.nullcontext():
             result = command.run([word for word in words if word != "--json"])

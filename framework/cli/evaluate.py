@@ -4,8 +4,8 @@ import dataclasses
 from typing import Any
 
 from framework.flags import Parser, flags_of
-from framework.options import TRACES, DeviceOptions, RecordOptions, RunOptions
-from framework.sampling.settings import EnvOptions
+from framework.options import TRACES, DeviceOptions, RunOptions
+from framework.sampling.settings import EnvOptions, RecordOptions
 from framework.tasks.go_options import GoOptions, GoRecordOptions
 
 OFFERED = (
@@ -20,8 +20,9 @@ def run(argv: list[str]) -> dict[str, Any]:
     flags = {name: dataclasses.replace(known[name], default=None) for name in OFFERED}
     parser = Parser(flags, prog="moyo evaluate", description="Test a checkpoint. Flags default to its run's.")
     parser.add_checkpoint()
+    parser.add_json()
     changes = parser.parse(argv)
-    from framework.recorders.curves import finite  # these bring in torch, which --help must not wait for
+    from framework.metrics import finite  # these bring in torch, which --help must not wait for
     from framework.tasks.jobs import evaluate_checkpoint
 
     return finite(evaluate_checkpoint(changes.pop("checkpoint"), changes).test_errs)

@@ -19,6 +19,7 @@ class ExportOptions:
 def run(argv: list[str]) -> dict[str, Any]:
     parser = Parser(flags_of([ExportOptions]), prog="moyo export", description="Write a policy for use elsewhere.")
     parser.add_checkpoint()
+    parser.add_json()
     changes = parser.parse(argv)
     if not changes.get("onnx"):
         raise UsageError("--onnx FILE is required")

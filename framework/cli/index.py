@@ -32,6 +32,7 @@ def run(argv: list[str]) -> dict[str, Any]:
     parser.add_argument(
         "sources", nargs="+", metavar="SOURCE", help="SGF, GIB or NGF files, folders, archives, or torchnet .idx files"
     )
+    parser.add_json()
     given = parser.parse(argv)
     sources, opt = given.pop("sources"), IndexOptions(**given)
     if not opt.datasource or Path(opt.datasource).name != opt.datasource:
@@ -77,12 +78,8 @@ def run(argv: list[str]) -> dict[str, Any]:
 
 
 def _filters(opt: IndexOptions) -> Any:
-    from forward_models.go.ranks import strength
+    from forward_models.go.ranks import from_flag
     from forward_models.go.selection import Filters
 
-    least = None
-    if opt.min_rank is not None:
-        least = strength(f"{opt.min_rank}d" if opt.min_rank.isdecimal() else opt.min_rank)
-        if least is None:
-            raise UsageError(f"--min_rank {opt.min_rank!r} is not a rank such as 3k, 5d or 1p")
+    least = None if opt.min_rank is None else from_flag("--min_rank", opt.min_rank)
     return Filters(least, opt.min_moves, opt.max_handicap)

@@ -10,6 +10,7 @@ def run(argv: list[str]) -> dict[str, Any]:
     flags = flags_of([MatchOptions, PlayerOptions])
     parser = Parser(flags, prog="moyo match", description="Play games of Go against an opponent.")
     parser.add_checkpoint()
+    parser.add_json()
     given = parser.parse(argv)
     from framework.tasks.play.match import play_match  # it brings in torch, which --help must not wait for
 

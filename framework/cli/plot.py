@@ -24,6 +24,7 @@ class PlotOptions:
 def run(argv: list[str]) -> dict[str, Any]:
     parser = Parser(flags_of([PlotOptions]), prog="moyo plot", description="Draw the curves of runs side by side.")
     parser.add_argument("runs", nargs="+", metavar="RUN", help="run folders")
+    parser.add_json()
     given = parser.parse(argv)
     runs, opt = {name: _read(Path(name)) for name in given.pop("runs")}, PlotOptions(**given)
     lines = [line for run in runs.values() for line in run]

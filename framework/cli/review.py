@@ -11,6 +11,7 @@ def run(argv: list[str]) -> dict[str, Any]:
     parser = Parser(flags, prog="moyo review", description="Write a page that shows a network's view of a game of Go.")
     parser.add_checkpoint()
     parser.add_argument("game", help="an SGF, GIB or NGF file; of a collection, the first game")
+    parser.add_json()
     given = parser.parse(argv)
     from framework.tasks.play.player import Player  # these bring in torch, which --help must not wait for
     from framework.tasks.play.review import write_review

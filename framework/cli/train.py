@@ -25,7 +25,7 @@ def run(argv: list[str]) -> dict[str, Any]:
     given = {flag_name(word) for word in argv if word.startswith("--")}
     bare = opt.optim == "supervised" and given <= DEMO_FLAGS and not opt.skip_training
     from framework.distributed.meeting import JOB  # these bring in torch, which --help must not wait for
-    from framework.recorders.curves import finite
+    from framework.metrics import finite
     from framework.tasks import jobs
 
     try:
@@ -37,7 +37,7 @@ def run(argv: list[str]) -> dict[str, Any]:
     if opt.max_seconds and state.seconds >= opt.max_seconds:
         say(f"Stopped at the time limit of {opt.max_seconds:g} s.")
     if state.saved_filename:
-        code = [f"--{name}={value}" for name in CODE_FLAGS if ":" in (value := vars(opt).get(name) or "")]
+        code = [f"--{name}={value}" for name in CODE_FLAGS if ":" in (value := opt.built_in(name) or "")]
         say(f"Best checkpoint: {state.saved_filename}")
         say(f"Next, try: {shlex.join([*_moyo(), 'evaluate', state.saved_filename, *code])}")
     summary = {"epoch": state.epoch, "step": state.step, "samples": state.samples, "test": finite(state.test_errs)}

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
-from forward_models.pool import derive_seed
+from forward_models.seeds import derive_seed
 from framework.distributed.group import Group
 from framework.errors import UsageError
 from framework.metrics import Meter

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from bundles import Bundle
 from bundles.scaling import Moments
-from forward_models.pool import derive_seed
+from forward_models.seeds import derive_seed
 from framework.agent import Agent, Statistic
 from framework.callbacks import Callbacks
 from framework.distributed.links import Ask

@@ -14,8 +14,8 @@ from framework.sampling.stream import Stream
 from framework.state import State
 
 # For the user's own metrics, where --maximize is not given.
-SCORE = re.compile(r"acc|@|top_?\d|return|reward|success|score|win|f1|auc|precision|recall", re.IGNORECASE)
-ERROR = re.compile("loss|err|mse|mae", re.IGNORECASE)
+SCORE = re.compile("(acc|accuracy|top|return|reward|success|score|win|f1|auc|precision|recall)s?\\d*|@")
+ERROR = re.compile("loss|err|error|mse|mae")
 
 
 class Best:
@@ -32,7 +32,8 @@ class Best:
     @property
     def _sign(self) -> int:
         name = self._name or ""
-        guess = self._known.get(name, bool(SCORE.search(name)) and not ERROR.search(name))
+        words = [word.lower() for word in re.findall(r"[A-Z]?[a-z]+\d*|[A-Z]+\d*|@", name)]
+        guess = self._known.get(name, any(map(SCORE.fullmatch, words)) and not any(map(ERROR.fullmatch, words)))
         return 1 if (guess if self._maximize is None else self._maximize) else -1
 
     def _check(self, names: Collection[str]) -> None:

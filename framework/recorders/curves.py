@@ -1,7 +1,6 @@
 """metrics.jsonl and TensorBoard events, an entry an epoch."""
 
 import json
-import math
 import time
 from typing import Any
 
@@ -10,13 +9,9 @@ from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.summary.writer.record_writer import RecordWriter
 
 from framework.errors import writing
+from framework.metrics import finite
 from framework.recorders.folder import METRICS, RESUMABLE, replace_text, write_text
 from framework.state import State
-
-
-def finite(metrics: dict[str, float]) -> dict[str, float | None]:
-    """JSON has no NaN."""
-    return {name: value if math.isfinite(value) else None for name, value in metrics.items()}
 
 
 class Curves:

@@ -1,11 +1,9 @@
 """The run folder, its lock and its options.json."""
 
 import importlib.metadata
-import itertools
 import json
 import os
 import platform
-import time
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -14,6 +12,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from framework.errors import UsageError, writing
+from framework.files import new_folders
 from framework.options import BEST, FREE_ON_RESUME, Options
 
 OPTIONS, METRICS, LOCK = "options.json", "metrics.jsonl", ".lock"
@@ -69,7 +68,7 @@ def refuse_changes(given: Mapping[str, Any], saved: Mapping[str, Any], folder: P
 def open_run(opt: Options) -> Iterator[Path]:
     """Make the run's folder, or find it for `--resume`, and keep other runs out of it."""
     with ExitStack() as stack:
-        for folder in [named_folder(opt.out)] if opt.out or opt.resume else _new_names():
+        for folder in [named_folder(opt.out)] if opt.out or opt.resume else new_folders(RUNS):
             locked = _lock(folder, stack)
             if locked and (opt.resume or not has_begun(folder)):
                 break
@@ -85,11 +84,6 @@ def open_run(opt: Options) -> Iterator[Path]:
         finally:
             if not _has_results(folder):  # there is nothing to resume, so the name may be used again
                 (folder / OPTIONS).unlink(missing_ok=True)
-
-
-def _new_names() -> Iterator[Path]:
-    stamp = time.strftime("%Y%m%d-%H%M%S")
-    return (RUNS / (f"{stamp}-{number}" if number > 1 else stamp) for number in itertools.count(1))
 
 
 def _lock(folder: Path, stack: ExitStack) -> bool:

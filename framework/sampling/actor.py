@@ -50,8 +50,8 @@ class Actor:
 
     @property
     def eps(self) -> float:
-        settings = vars(self.opt)
-        eps, start, span = settings.get("eps", 0), settings.get("eps_start"), settings.get("eps_fraction")
+        setting = self.opt.built_in
+        eps, start, span = setting("eps", 0), setting("eps_start"), setting("eps_fraction")
         return eps if start is None or not span else eps + (start - eps) * max(1 - self.progress / span, 0)
 
     def next_logits(self, output: Tensor) -> Tensor:
@@ -61,7 +61,7 @@ class Actor:
 
     def distribution(self, output: Tensor, mask: Tensor | None = None) -> Any:
         """What an output of `policy` or `q` says about the action, in the networks' units."""
-        units, settings, output = self.units, vars(self.opt), self.next_logits(output)
+        units, setting, output = self.units, self.opt.built_in, self.next_logits(output)
         head = None if units.discrete else self._head
         width = units.width and units.width * (head.outputs if head else 1)
         if output.ndim != 2 or (width and output.shape[1] != width):
@@ -70,8 +70,8 @@ class Actor:
                 f"{self.opt.actor!r} returned shape {list(output.shape)}, not [B, {width or 'actions'}]{layout}"
             )
         if head is None:
-            return Categorical(output, mask, settings.get("T", 1), units.sizes)
-        return head(output, settings.get("T", 1) * settings.get("action_noise", 1))
+            return Categorical(output, mask, setting("T", 1), units.sizes)
+        return head(output, setting("T", 1) * setting("action_noise", 1))
 
     def choose(self, s: Any, mask: Tensor | None, sampling: str | None = None) -> tuple[Tensor, Tensor]:
         """Actions in the environment's units, not yet clipped, and the greedy ones. `sampling` beats the options."""
@@ -84,7 +84,7 @@ class Actor:
         if sampling == "uniform":
             action = self._uniform(choices, greedy)
         elif sampling != "max":
-            action = _mix(choices.sample, greedy, vars(self.opt).get("explore_rate", 1))
+            action = _mix(choices.sample, greedy, self.opt.built_in("explore_rate", 1))
         if eps:
             action = _mix(lambda: self._uniform(choices, greedy), action, eps)
         decoded = self.units.decode(action)

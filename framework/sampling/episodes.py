@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import optree
 
-from forward_models.pool import derive_seed
+from forward_models.seeds import derive_seed
 from framework.devices import to_device
 from framework.sampling.playing import Playing
 from framework.sampling.stream import Batch
@@ -17,7 +17,7 @@ from framework.sampling.traces import EpisodeBook, StepTable, Video
 
 
 class TestEpisodes(Playing):
-    role = "test"
+    partition = "test"
 
     def open(self, make: Callable[[], Any]) -> None:
         self._video = Video(self.opt.video) if self.opt.video else None

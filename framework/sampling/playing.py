@@ -10,7 +10,7 @@ from gymnasium.vector import VectorEnv
 from forward_models.envs.base import Environments
 from forward_models.envs.pool import Pool
 from forward_models.envs.vector import Vector
-from forward_models.pool import derive_seed
+from forward_models.seeds import derive_seed
 from framework.devices import to_device
 from framework.distributed.ranks import say
 from framework.errors import Diverged
@@ -29,10 +29,10 @@ class Playing(Stream):
         if isinstance(first, Environments):
             self.envs = first
         elif isinstance(first, VectorEnv):
-            self.envs = Vector(first, self.role, opt)
+            self.envs = Vector(first, self.partition, opt)
         else:
             more = make if opt.nprocess else lambda: self.claim(make())
-            self.envs = Pool(first, more, self._count(), self.role, opt, self.callbacks.init_thread)
+            self.envs = Pool(first, more, self._count(), self.partition, opt, self.callbacks.init_thread)
         self.cleanup.callback(self.envs.close)
         self.agent.actor.bind(self.envs.observation_space, self.envs.action_space)
         self.started = False

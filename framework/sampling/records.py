@@ -40,7 +40,7 @@ class _Records(Stream):
                 f"forward_model_generator returned a {type(first).__name__}; a forward model has reset, "
                 "get_curr_state_rep and forward, or plan and read"
             )
-        sources = [first, getattr(first, "dataset", None), self.callbacks.contexts[self.role]]
+        sources = [first, getattr(first, "dataset", None), self.callbacks.contexts[self.partition]]
         self._dataset = next((source for source in sources if isinstance(source, IndexedDataset)), None)
         if hasattr(self.model, "close"):
             self.cleanup.callback(self.model.close)
@@ -54,7 +54,7 @@ class _Records(Stream):
 
     def load_state_dict(self, saved: dict[str, Any]) -> None:
         if saved != self.state_dict():
-            name = f"the {self.role} data" if self._dataset is None else f"the data set {self._dataset}"
+            name = f"the {self.partition} data" if self._dataset is None else f"the data set {self._dataset}"
             raise UsageError(
                 f"{name} has changed since the run began; to go on with it, start a new run with --init_from"
             )
@@ -111,7 +111,7 @@ class TrainRecords(_Records):
 class TestRecords(_Records):
     """The same samples at every pass, none of them twice."""
 
-    role, measures_with_rule = "test", True
+    partition, measures_with_rule = "test", True
 
     def open(self, make: Callable[[], Any]) -> None:
         super().open(make)

@@ -29,11 +29,11 @@ class Observing(Stream):
             return super().learn(sample)
         seen = [moments(flatten_time(sample["s"]))]
         # Except the first: an untrained policy hardly looks at its input, and should never learn from a raw one.
-        first = not any(scaling.fitted for scaling in self.agent.bundle.scaling.values())
-        if first:
-            self.agent.observe("inputs", seen)
+        fitted = [scaling.fitted for scaling in self.agent.bundle.scaling.values()]
+        if not all(fitted):
+            self.agent.observe("warmup" if any(fitted) else "inputs", seen)
         super().learn(sample)
-        if not first:
+        if any(fitted):
             self.agent.observe("inputs", seen)
 
 

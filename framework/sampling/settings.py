@@ -1,4 +1,4 @@
-"""The flags of the streams that play in environments. This module stays free of torch, for `--help`."""
+"""The flags of the streams. This module stays free of torch, for `--help`."""
 
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -6,6 +6,14 @@ from typing import Any, Literal
 from pydantic import PositiveInt
 
 from framework.flags import flag
+
+
+@dataclass
+class RecordOptions:
+    """Recorded data."""
+
+    batchsize: int = flag(64, "samples in a gradient step", gt=0)
+    epoch_size_test: int = flag(12_800, "samples in a test pass, at most", gt=0)
 
 
 @dataclass

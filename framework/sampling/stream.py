@@ -15,7 +15,7 @@ Batch = tuple[dict[str, Any] | None, int]
 
 
 class Stream(ABC):
-    role = "train"
+    partition = "train"
     length: int | None = None  # batches in a test pass, where that is known
     measures_with_rule = False
     turn: AbstractContextManager[Any] = nullcontext()  # workers in threads take turns at the user's tables
@@ -57,7 +57,7 @@ class Stream(ABC):
 
     def epoch_goes_on(self) -> bool:
         state, opt = self.state, self.opt
-        done = state.samples - state.epoch_first_sample
+        done = state.epoch_samples
         if state.stopped or done >= opt.epoch_size:
             return False
         may_be_spent = opt.total_steps or opt.max_seconds or (opt.maxepoch and state.epoch > opt.maxepoch)

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from framework.flags import flag
-from framework.options import DeviceOptions, EpochOptions, OptimizerOptions, Options, RecordOptions, RunOptions
-from framework.sampling.settings import ControlOptions, EnvOptions, NetworkOptions, WorkerOptions
+from framework.options import DeviceOptions, EpochOptions, OptimizerOptions, Options, RunOptions
+from framework.sampling.settings import ControlOptions, EnvOptions, NetworkOptions, RecordOptions, WorkerOptions
 from framework.tasks import recipes
 from framework.tasks.go_options import GoOptions, GoRecordOptions, SelfPlayOptions
 from framework.updates import RULES, find_rule

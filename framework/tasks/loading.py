@@ -53,7 +53,7 @@ def _named_bundle(saved: Mapping[str, Any], opt: Any, given: Mapping[str, Any]) 
 def _rebuild(models: Mapping[str, Any], opt: Any) -> Bundle:
     for key, model in models.items():
         if model["blueprint"] is None:
-            name = vars(opt).get("model_name") or ""
+            name = opt.built_in("model_name") or ""
             raise UsageError(
                 f"model {key!r} is not a built-in network: pass bundle= to load_agent, or "
                 f"--model_name {name if ':' in name else 'module:function'} to the command"

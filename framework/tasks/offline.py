@@ -33,7 +33,7 @@ class Offline:
             if len(episodes) < 2:
                 raise UsageError("one episode cannot serve both training and testing: record more, or give --env")
             episodes = [each for n, each in enumerate(episodes) if (n % HELD_OUT == 0) == (partition == "test")]
-        model = FMEpisodes(episodes, vars(opt).get("return_steps", 1), opt.gamma)
+        model = FMEpisodes(episodes, opt.built_in("return_steps", 1), opt.gamma)
         if partition == "train" and opt.normalize_obs:
             s = to_device(model.read(model.plan(0, 0, min(len(model), SCALING_ROWS)))["s"], self._agent.device)
             for scaling in bundle.scaling.values():

@@ -35,6 +35,8 @@ def parse_options(argv: Sequence[str] | None = None, *, extra: type | None = Non
         raise UsageError("parse_options takes a list of flags, not one string: use shlex.split")
     if extra is not None and not dataclasses.is_dataclass(extra):
         raise UsageError("extra must be a dataclass")
+    for name in flags_of([extra] if extra else []).keys() & {kind.switch for kind in KINDS}:
+        raise UsageError(f"--{name} is already a flag: set its default with a keyword")
     from_shell = argv is None and "ipykernel" not in sys.modules
     words = sys.argv[1:] if from_shell else [str(word) for word in argv or ()]
     opt = _resolve(words, (extra,) if extra else (), layers.unalias(defaults))
@@ -93,6 +95,8 @@ def _resolve(argv: list[str], extras: tuple[type, ...], keywords: Mapping[str, A
         flags |= SOURCES
     shown = layers.merge(flags, [*tuned, keywords, {"optim": rule}])
     parser = Parser(flags, shown, description="Train an agent.", usage="%(prog)s [flags]", epilog=EPILOG)
+    if wants_help and not (keywords or extras):  # a script has no --json
+        parser.add_json()
     given, rest = parser.split(argv)
     for word in [*rest[:1], *(f"--{name}" for name in (*keywords, *config) if name not in flags)]:
         raise _refusal(word, kind, rule, flags)
@@ -146,12 +150,14 @@ def _view(values: dict[str, Any]) -> Options:
             f"--optim {values['optim']} cannot use --sampling {values['sampling']} here: "
             "replay is for Go records and --minari, and the others are for environments"
         )
-    if not values.get("asynchronous", True):
+    if kind is CONTROL and not values["asynchronous"]:
         if find_rule(values["optim"]).defaults.get("asynchronous"):
             raise UsageError(f"--optim {values['optim']} is always asynchronous; its synchronous form is actor_critic")
         if values["num_workers"]:
             raise UsageError("--num_workers needs --asynchronous; --nthread gives the threads that step environments")
-    return records_view(values) if kind is GO else GoView(**values) if kind is SELF_PLAY else Options(**values)
+    opt = records_view(values) if kind is GO else GoView(**values) if kind is SELF_PLAY else Options(**values)
+    opt.extra_flags = values.keys() - flags_of(kind.groups_of(values["optim"]))
+    return opt
 
 
 def require_named(saved: Mapping[str, Any], given: Mapping[str, Any], *names: str) -> None:

@@ -121,15 +121,16 @@ SELF_PLAY: dict[str, dict[str, Any]] = {
         "total_steps": 500_000,
         "epoch_size": 50_000,
         "episodes": 128,
-        "info_keys": ("wins",),
+        "info_keys": ("win_percent",),
         "gamma": 1.0,
         "optimizer": "muon",
         "alpha": 3e-4,
         "normalize_obs": False,
         "normalize_reward": False,
+        "bfloat16": False,  # it acts in float32, and must learn about the policy that acted
     },
     "ppo": {"rollout_length": 32, "batchsize": 512, "ppo_epochs": 1, "gae_lambda": 0.9},
-    "policy_gradient": {"batchsize": 1},
+    "policy_gradient": {"batchsize": 512},
 }
 
 # Ten episodes often all reach the cap by luck, and no later checkpoint could then count as better.

@@ -14,6 +14,7 @@ from bundles.go import build_policy_model
 from forward_models.go import GoSimulator
 from framework.agent import Agent
 from framework.devices import to_device
+from framework.errors import UsageError
 from framework.options import Options
 from framework.state import State
 
@@ -24,6 +25,10 @@ FRESH_CRITIC = {"layers": 3, "channels": 24}
 def new_agent(opt: Any) -> Agent:
     model, crits = build_policy_model(opt)
     bundle = Bundle({",".join(crits): model}, crits)
+    with bundle.inference():
+        output = bundle.output("policy", torch.zeros(1, opt.num_planes, opt.board_size, opt.board_size))
+    if output.numel() == opt.nstep * opt.board_size**2:
+        raise UsageError(f"--self_play needs a logit for the pass, which {opt.model_name} lacks")
     bundle.add_frozen_copy("policy")
     if "value" not in bundle and opt.optim != "policy_gradient":
         bundle.add("value", build("go.critic", planes=opt.num_planes, **FRESH_CRITIC))
@@ -75,7 +80,7 @@ class SelfPlay:
 
     def onEndEpoch(self, state: State) -> None:
         self._pool.append(self._copy())
-        del self._pool[: max(len(self._pool) + 1 - state.opt.opponents, 0)]
+        del self._pool[: max(len(self._pool) + 1 - state.opt.pool_size, 0)]
 
     def state_dict(self) -> list[Any]:
         return [bundle.state_dict() for bundle in self._pool]

@@ -47,4 +47,4 @@ def find_rule(name: str, on_episodes: bool = False) -> "type[Rule]":
 
 
 def rule_of(opt: Options) -> "type[Rule]":
-    return find_rule(opt.optim, "minari" in vars(opt))
+    return find_rule(opt.optim, bool(opt.built_in("minari")))

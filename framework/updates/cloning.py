@@ -6,10 +6,12 @@ from typing import TYPE_CHECKING, Any, Literal
 from torch import Tensor, nn
 
 from bundles.control import Networks
+from framework.errors import UsageError
 from framework.flags import flag
-from framework.options import RecordOptions
+from framework.options import TRACES
 from framework.sampling.heads import Deterministic, Gaussian, SquashedGaussian
 from framework.sampling.records import TestRecords, TrainRecords
+from framework.sampling.settings import RecordOptions
 from framework.updates.rule import Rule, Sample
 
 if TYPE_CHECKING:
@@ -38,6 +40,8 @@ class Cloning(Rule):
         self.head = POLICIES[self.opt.clone_for][1]
         if not self.opt.env:
             self.test_stream = TestRecords
+            for name in filter(self.opt.built_in, TRACES):
+                raise UsageError(f"--{name} shows episodes, but the data set names no environment: give --env")
 
     @staticmethod
     def models(networks: Networks, opt: Any) -> dict[str, nn.Module]:
@@ -45,6 +49,8 @@ class Cloning(Rule):
 
     def check(self) -> None:
         self.require("policy")
+        if not self.agent.actor.units.bounded and self.opt.clone_for != "ppo":
+            raise UsageError(f"--clone_for {self.opt.clone_for} needs actions with finite bounds: use --clone_for ppo")
 
     def metrics(self) -> dict[str, bool]:
         return {"policy": False} | ({"accuracy": True} if self.agent.actor.units.discrete else {})

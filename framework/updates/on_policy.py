@@ -58,7 +58,7 @@ def check_on_policy(rule: Rule, *names: str) -> None:
     opt, bundle = rule.opt, rule.bundle
     if opt.sampling != "random":
         raise UsageError(f"--optim {opt.optim} learns from its policy's own draws, so it needs --sampling random")
-    if vars(opt).get("critic_alpha") is not None and bundle.key_of("policy") == bundle.key_of("value"):
+    if opt.built_in("critic_alpha") is not None and bundle.key_of("policy") == bundle.key_of("value"):
         raise UsageError("--critic_alpha needs a value model of its own, but this one is shared with the policy")
 
 

@@ -1,5 +1,6 @@
 """What the agent and the engine ask of an update rule."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -31,7 +32,7 @@ class CriticOptions:
 
 
 def is_critic(key: str) -> bool:
-    return all(name.startswith(("q", "value")) for name in output_names(key))
+    return all(re.fullmatch(r"(q|value)\d*", name) for name in output_names(key))
 
 
 class Rule(ABC):
@@ -78,7 +79,7 @@ class Rule(ABC):
             )
 
     def first_rate(self, key: str) -> float:
-        rate = vars(self.opt).get("critic_alpha")
+        rate = self.opt.built_in("critic_alpha")
         return rate if is_critic(key) and rate is not None else self.opt.alpha
 
     @property

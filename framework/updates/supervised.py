@@ -8,7 +8,6 @@ from torch import Tensor, nn
 
 from bundles import BundleError
 from framework.errors import UsageError
-from framework.options import RecordOptions
 from framework.sampling.records import TestRecords, TrainRecords
 from framework.updates.rule import Rule, Sample
 
@@ -18,7 +17,6 @@ CLASSIFIERS = (nn.CrossEntropyLoss, nn.NLLLoss)
 class Supervised(Rule):
     """The target of a criterion is the sample's entry of the same name, or else `a`."""
 
-    settings = (RecordOptions,)
     train_stream, test_stream = TrainRecords, TestRecords
 
     def check(self) -> None:

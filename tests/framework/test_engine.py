@@ -261,3 +261,10 @@ def test_the_epoch_line_says_where_the_time_went(monkeypatch):
     run_signs(table, {"print": lambda log, state: logs.append(log)}, make=Slow)
     # 24 samples in 3 updates, and 12 in 2 test batches.
     assert [log.split(" | ")[-1] for log in logs] == ["data 3.0 s  update 9.0 s  test 5.5 s  2 samples/s"] * 2
+
+
+@pytest.mark.parametrize(
+    ("name", "best"), [("valAcc", 2), ("top1", 2), ("win_rate", 2), ("window", 1), ("score_loss", 1)]
+)
+def test_the_direction_of_a_metric_follows_the_words_of_its_name(name, best):
+    assert run_signs([{"onForward": lambda state: state.log(name, state.epoch)}], loss=name).best == best

@@ -20,7 +20,7 @@ from forward_models.envs import trail
 from forward_models.go import FMGo
 from framework import checkpoints
 from framework.cli import main
-from framework.recorders import snapshots
+from framework.recorders import last
 from framework.updates import RULES
 from tests import killable
 from tests.helpers import lines, run_signs, same_weights
@@ -232,9 +232,9 @@ def test_saves_of_a_large_replay_memory_are_rationed_but_the_last_is_made(monkey
         real(path, parts)
 
     monkeypatch.setattr(checkpoints, "save", watch)
-    monkeypatch.setattr(snapshots, "SAVING_SHARE", 1e-9)
+    monkeypatch.setattr(last, "SAVING_SHARE", 1e-9)
     run(partial(Match, "box"), "sac", epoch_size=24)
-    monkeypatch.setattr(snapshots, "LARGE_MEMORY", 100)
+    monkeypatch.setattr(last, "LARGE_MEMORY", 100)
     run(partial(Match, "box"), "sac", epoch_size=24)
     assert saved == [1, 2, 3, 4, 1, 4]
 

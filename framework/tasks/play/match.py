@@ -3,10 +3,9 @@
 import dataclasses
 import itertools
 import math
-import time
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +17,7 @@ from forward_models.go.games import fingerprint
 from forward_models.go.rules import BLACK, WHITE
 from framework import checkpoints
 from framework.errors import OpponentFailed, UsageError, writing
+from framework.files import new_folders
 from framework.tasks.play.opponents import RESIGN, Network, Program
 from framework.tasks.play.player import Player
 from framework.tasks.play.settings import MatchOptions, PlayerOptions
@@ -32,6 +32,10 @@ def wilson(rate: float, games: int) -> list[float]:
     return [min(max((middle + side * reach) / (1 + Z**2 / games), 0.0), 1.0) for side in (-1, 1)]
 
 
+def _mark(board: Board) -> bytes:
+    return fingerprint({"stones": board.stones, "setup": 0}, board.size)
+
+
 def openings(player: Player, size: int, opt: MatchOptions) -> Iterator[Board]:
     """Each twice, and no two that are the same under a symmetry."""
     random, seen = np.random.default_rng(opt.seed), set()
@@ -41,7 +45,7 @@ def openings(player: Player, size: int, opt: MatchOptions) -> Iterator[Board]:
             for _ in range(opt.opening_moves):
                 noise = random.gumbel(scale=1 + attempt / 10, size=size * size + 1)
                 board.play(player.place(board, board.mover, noise), board.mover)
-            if (mark := fingerprint({"stones": board.stones, "setup": 0}, size)) not in seen:
+            if (mark := _mark(board)) not in seen:
                 break
         seen.add(mark)
         yield from (board.after(opt.opening_moves), board)
@@ -56,17 +60,22 @@ def _opponent(opt: MatchOptions, settings: PlayerOptions) -> Network | Program:
         return Program(opt.opponent, opt.timeout)
     # What names code holds for it only if it was trained with the same.
     saved = checkpoints.load(path, "options")["options"]
-    own = {name: None for name in ("model_name", "feature_type") if vars(settings)[name] != saved.get(name)}
+    own: dict[str, Any] = {
+        name: None for name in ("model_name", "feature_type") if vars(settings)[name] != saved.get(name)
+    }
     return Network(Player(opt.opponent, dataclasses.replace(settings, rank=None, **own)))
 
 
 def _folder(out: str | None) -> Path:
-    folder = Path(out or f"matches/{time.strftime('%Y%m%d-%H%M%S')}").expanduser()
-    if any(folder.glob("game-*.sgf")):
-        raise UsageError(f"{folder} holds the games of another match: give another --out")
-    with writing(folder, "no game was played"):
-        folder.mkdir(parents=True, exist_ok=True)
-    return folder
+    """Its first game's file claims it."""
+    for folder in [Path(out).expanduser()] if out else new_folders(Path("matches")):
+        with writing(folder, "no game was played"):
+            folder.mkdir(parents=True, exist_ok=True)
+            with suppress(FileExistsError):
+                if not any(folder.glob("game-*.sgf")):
+                    (folder / "game-0001.sgf").touch(exist_ok=False)
+                    return folder
+    raise UsageError(f"{out} holds the games of another match: give another --out")
 
 
 def _play(board: Board, sides: dict[int, Network | Program], judge: Network | Program) -> tuple[str, str]:
@@ -88,12 +97,14 @@ def play_match(checkpoint: str, settings: PlayerOptions, opt: MatchOptions) -> d
     player.require_size(size)
     outcomes: Counter[float] = Counter()
     endings: Counter[str] = Counter()
+    begun = set()
     with closing(_opponent(opt, settings)) as theirs:
         theirs.begin(Board(size, opt.komi))
         folder = _folder(opt.out)
         for number, board in enumerate(itertools.islice(openings(player, size, opt), opt.games), 1):
             colour, result = BLACK if number % 2 else WHITE, "Void"
             sides = {colour: ours, -colour: theirs}
+            begun.add(_mark(board))
             try:
                 theirs.begin(board)
                 result, how = _play(board, sides, theirs)
@@ -109,5 +120,13 @@ def play_match(checkpoint: str, settings: PlayerOptions, opt: MatchOptions) -> d
     low, high = interval = wilson(rate, opt.games)
     print(f"Won {outcomes[1]} of {opt.games} against {theirs.name}: {rate:.1%} (95% interval {low:.1%} to {high:.1%}).")
     print(f"{', '.join(f'{count} {how}' for how, count in endings.items())}. The games are in {folder}.")
-    counts = {"games": opt.games, "wins": outcomes[1], "losses": outcomes[-1], "draws": outcomes[0]}
+    if 2 * len(begun) < opt.games:
+        print(f"Only {len(begun)} openings differed, so the interval may be too narrow: raise --opening_moves.")
+    counts = {
+        "games": opt.games,
+        "openings": len(begun),
+        "wins": outcomes[1],
+        "losses": outcomes[-1],
+        "draws": outcomes[0],
+    }
     return {**counts, "win_rate": rate, "interval": interval, "endings": dict(endings), "out": str(folder)}

@@ -33,16 +33,14 @@ class Player:
         planes = self._agent.actor.observation_shape
         if not isinstance(opt, GoView) or planes not in (None, (opt.num_planes, opt.board_size, opt.board_size)):
             raise UsageError(f"{checkpoint} is not a network for Go")
-        if settings.rank and ranks.strength(settings.rank) is None:
-            raise UsageError(f"--rank {settings.rank!r} is not a rank such as 3k, 5d or 1p")
         if settings.rank and not opt.userank:
             raise UsageError(f"--rank needs a network that was trained with --userank, and {checkpoint} was not")
-        self.rank = ranks.dan(settings.rank or "9d")
+        self.rank = ranks.dan(ranks.from_flag("--rank", settings.rank or "9d"))
         self.board_size: int = opt.board_size
         # The built-in networks are convolutions throughout.
         any_size = blueprint(bundle.models[bundle.key_of("policy")])
         self.sizes = range(rules.MIN_SIZE, rules.MAX_SIZE + 1) if any_size else [self.board_size]
-        self._has_learned_to_pass = opt.with_passes or "self_play" in vars(opt)
+        self._has_learned_to_pass = opt.with_passes or opt.built_in("self_play")
 
     def require_size(self, size: int) -> None:
         if size not in self.sizes:

@@ -1,3 +1,6 @@
+import copy
+import dataclasses
+
 import numpy as np
 import pytest
 import torch
@@ -58,3 +61,12 @@ def test_a_policy_of_the_wrong_width_is_refused():
     agent = rl.make_agent(Match("box"), tiny("ppo"), bundle=rl.Bundle({"policy": nn.Identity()}))
     with pytest.raises(BundleError, match=r"not \[B, 4\]: the means, then"):
         agent.predict([0, 0])
+
+
+def test_a_flag_of_the_script_does_not_steer_the_core():
+    extra = dataclasses.make_dataclass("Own", [("eps", float, 1.0), ("explore_rate", float, 0.0)])
+    opt = rl.parse_options([], extra=extra, optim="ppo", device="cpu")
+    rl.make_agent("CartPole-v1", opt).save("agent.safetensors")
+    for agent in (rl.make_agent("CartPole-v1", copy.deepcopy(opt)), rl.load_agent("agent.safetensors", device="cpu")):
+        assert (agent.opt.eps, agent.actor.eps) == (1, 0)
+        assert 0.3 < agent.sample(torch.zeros(200, 4)).float().mean() < 0.7

@@ -1,4 +1,4 @@
-from copy import deepcopy
+from pathlib import Path
 
 import gymnasium as gym
 import minari
@@ -87,14 +87,14 @@ def test_a_clone_plays_like_its_teacher_and_goes_online(kind, rule, capsys):
     data = record(kind, skilled=True)
     clone = train(**data, clone_for=rule)
     assert clone.test_errs["return"] > 1.8
-    policies = {}
-    note = {"onUpdate": lambda state: policies.update({state.samples: deepcopy(state.agent.bundle.models["policy"])})}
+    policies, s = {}, torch.ones(1, 2)
+    note = {"onUpdate": lambda state: policies.update({state.samples: state.agent.bundle.output("policy", s)})}
     sizes = {"rollout_length": 8} if rule == "ppo" else {"warmup": 0, "batchsize": 8, "opt_interval": 8}
     online = {"env": data["env"], "env_kwargs": data["env_kwargs"], "num_forward_models": 2, "total_steps": 96, **sizes}
     rl.train(rl.parse_options([], optim=rule, init_from=clone.out, critic_warmup=48, device="cpu", **online), note)
     assert f"copied from {clone.out}: policy; fresh: " in capsys.readouterr().out
-    start = clone.agent.bundle.models["policy"]
-    assert (same_weights(policies[48], start), same_weights(policies[96], start)) == (True, False)
+    start = clone.agent.bundle.output("policy", s)
+    assert (torch.equal(policies[48], start), torch.equal(policies[96], start)) == (True, False)
 
 
 @pytest.mark.parametrize(("kind", "rule"), [("discrete", "double_dqn"), ("box", "td3"), ("box", "sac")])
@@ -122,7 +122,16 @@ def test_mistakes_are_named(capsys):
     env = gym.make("CartPole-v1")
     broken = Episode(np.full((2, 4), np.nan, np.float32), np.array([0]), np.array([1.0]), True)
     minari_sets.write("nan-v0", minari_sets.Recorded([broken], env.observation_space, env.action_space, env.spec))
+    wide = broken._replace(s=np.zeros((2, 4)), a=np.float32([[20]]))
+    for name in ("wide-v0", "bare-v0"):
+        minari_sets.write(
+            name, minari_sets.Recorded([wide] * 2, env.observation_space, gym.spaces.Box(-np.inf, np.inf), None)
+        )
+    metadata = Path("minari/bare-v0/data/metadata.json")
+    metadata.write_text(metadata.read_text().replace('"action_space"', '"other"'))
     for flags, cause in [
+        ("--minari wide-v0", "needs actions with finite bounds"),
+        ("--minari bare-v0", "lacks the spaces"),
         ("--minari toy/typo-v0", "found: "),
         ("--minari nan-v0", "observations of episode 0 are not all finite"),
         ("--minari toy/data-v0 nan-v0", "differ in their spaces"),

@@ -45,7 +45,7 @@ def test_the_command_speaks_the_protocol_and_nothing_else(go_run):
 
 def test_bad_commands_get_a_question_mark_and_change_nothing(talk):
     bad = "7|fly|_set_handicap a b|boardsize 25|boardsize x|komi nan|komi 1e999|play b|play red A1|play b I1|play b A8"
-    bad += "|play w D4|genmove|genmove x|fixed_handicap 2|set_free_handicap A1 A2|loadsgf none.sgf|final_status_list x"
+    bad += "|play w D4|genmove|genmove x|fixed_handicap 2|set_free_handicap A1 A2|loadsgf ~none/x|final_status_list x"
     _, before, *answers, after = talk("play b d4", "showboard", *bad.split("|"), "showboard")
     assert [answer[0] for answer in answers] == ["?"] * len(bad.split("|"))
     assert before == after
@@ -62,9 +62,8 @@ def test_suicide_and_ko_are_refused_and_undo_brings_stones_back(talk):
 
 @needs_gnugo
 def test_fixed_handicaps_are_those_of_gnu_go(talk):
-    lines = [
-        line for size in range(5, 20) for n in range(1, 11) for line in (f"boardsize {size}", f"fixed_handicap {n}")
-    ]
+    sizes = sorted({*range(5, 20)} - {12})  # on 12 lines it takes the fourth line, and the protocol the third
+    lines = [line for size in sizes for n in range(1, 11) for line in (f"boardsize {size}", f"fixed_handicap {n}")]
     theirs = subprocess.check_output([GNUGO, "--mode", "gtp"], input="\n".join([*lines, "quit\n"]), text=True)
     for size, ours, other in zip(lines[::2], talk(*lines)[1::2], theirs.split("\n\n")[1::2], strict=False):
         assert ours[0] == other[0] == "?" or set(ours.split()) == set(other.split()), size
@@ -81,6 +80,11 @@ def test_loadsgf_stops_before_a_move(talk):
     answers = talk("loadsgf my game.sgf 2", "showboard", "undo", "undo", "final_score", "loadsgf my game.sgf")
     assert answers[1].splitlines()[2:6] == [" 5 X . . . . 5", " 4 . X . . . 4", " 3 . . O . . 3", " 2 . . . . . 2"]
     assert [answers[0], *answers[2:]] == ["= black", "=", "? cannot undo", "= B+21.5", "= black"]
+
+
+def test_loadsgf_knows_whose_turn_a_problem_is(talk):
+    Path("g.sgf").write_text("(;SZ[5]AB[aa]AW[bb]PL[W])")
+    assert talk("loadsgf g.sgf") == ["= white"]
 
 
 def test_it_passes_when_the_game_is_settled_and_not_before(talk):
@@ -132,7 +136,7 @@ def engine(on_genmove):
 def test_an_engine_that_gives_up(answer, ending, go_run, capsys):
     flags = ["--games", 2, "--opening_moves", 0, "--board_size", 5]
     result = as_json(capsys, "match", go_run, "--opponent", engine(f"print('= {answer}\\n')"), *flags)
-    assert (result["wins"], result["endings"]) == (2, {ending: 2})
+    assert (result["wins"], result["endings"], result["openings"]) == (2, {ending: 2}, 1)
     assert saved_games(result["out"])[0].get_player_name("w") == "x] x]"
 
 

@@ -5,6 +5,7 @@ import torch
 
 import framework as rl
 from bundles.go.criterion import GameResult
+from bundles.go.policy import DARKFOREST
 from framework.cli import main
 from tests.helpers import as_json, lines, same_weights
 
@@ -33,7 +34,7 @@ def test_self_play_moves_the_policy_and_keeps_its_start(rule, go_run, capsys):
     start, models = rl.load_agent(go_run, device="cpu").bundle.models["policy,value"], state.agent.bundle.models
     assert same_weights(start, models["fix_policy,fix_value"])
     assert not same_weights(start, models["policy,value"])
-    assert state.test_errs["wins"] == pytest.approx(50 * (state.test_errs["return"] + 1))
+    assert state.test_errs["win_percent"] == pytest.approx(50 * (state.test_errs["return"] + 1))
     assert as_json(capsys, "evaluate", state.out / "last.safetensors") == state.test_errs
 
 
@@ -54,10 +55,17 @@ def test_self_play_resumes_exactly_with_its_pool_and_a_fresh_critic(go_flags, ca
 def test_self_play_learns_to_beat_a_random_start():
     sizes = {**SMALL, "num_forward_models": 32, "epoch_size": 12_000, "episodes": 64, "maxepoch": 1, "batchsize": 128}
     opt = rl.parse_options([], self_play=True, model_name="resnet-1x16", alpha=0.003, komi=0.5, **sizes)
-    assert rl.train(opt).test_errs["wins"] > 75
+    assert rl.train(opt).test_errs["win_percent"] > 75
 
 
-@pytest.mark.parametrize(("flags", "cause"), [("--optim sac", "works with --optim ppo"), ("--env X", "ignores --env")])
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        ("--optim sac", "works with --optim ppo"),
+        ("--env X", "ignores --env"),
+        (f"--model_name {DARKFOREST}", "logit for the pass"),
+    ],
+)
 def test_mistakes_are_named(flags, cause, capsys):
     assert main(["train", "--self_play", *flags.split()]) == 2
     assert cause in capsys.readouterr().err

@@ -79,7 +79,7 @@ def _for_rank(saved: dict[str, Any], rank: int, size: int) -> dict[str, Any]:
     return saved | {"ranks": [each if each is theirs else short for each, short in zip(ranks, brief, strict=True)]}
 
 
-class Snapshots:
+class Last:
     """`parts` are the things of a run that have `state_dict` and `load_state_dict`."""
 
     def __init__(self, state: State, parts: Mapping[str, Any]) -> None:
