@@ -23,6 +23,7 @@ class Settings(Protocol):
     board_size: int
     komi: float
     opening_moves: int
+    T: float
     feature_type: str
     userank: bool
     with_value: bool
@@ -43,7 +44,7 @@ class GoSimulator(Environments):
     """Area scoring with every stone alive, and positional superko. The reward is 1 for a win and -1 for a loss.
 
     The masks also bar filling one's own eyes. `opponent` draws the first `opening_moves` moves of both sides, and its
-    own after that, except in a test pass, where it then plays its best.
+    own after that at temperature `T`, or in a test pass greedily.
     """
 
     has_time_limit, render_fps, renders_itself = True, 0, False
@@ -69,10 +70,11 @@ class GoSimulator(Environments):
             games, self._opponent(s, np.array([game.seed // 2 for game in games])), masks, strict=True
         ):
             ply = len(game.board.moves)
+            temperature = 0 if self._greedy else self._opt.T
             if ply < self._opt.opening_moves:
-                mask[-1] = not mask[:-1].any()
-            if ply < self._opt.opening_moves or not self._greedy:
-                logits = logits + np.random.default_rng([game.seed, ply]).gumbel(size=len(logits))
+                mask[-1], temperature = not mask[:-1].any(), 1
+            if temperature:
+                logits = logits + np.random.default_rng([game.seed, ply]).gumbel(0, temperature, len(logits))
             game.board.play(int(np.where(mask, logits, -np.inf).argmax()), game.board.mover)
 
     def _begin(self, seeds: Sequence[int]) -> list[_Game]:

@@ -119,17 +119,18 @@ SELF_PLAY: dict[str, dict[str, Any]] = {
         "feature_type": "tactical",
         "num_forward_models": 64,
         "total_steps": 500_000,
-        "epoch_size": 50_000,
-        "episodes": 128,
+        "epoch_size": 100_000,
+        "episodes": 256,
         "info_keys": ("win_percent",),
         "gamma": 1.0,
         "optimizer": "muon",
-        "alpha": 3e-4,
+        "alpha": 1.5e-3,
+        "T": 0.6,  # at 1, a policy gains mostly by growing sharper, which does nothing for its best move
         "normalize_obs": False,
         "normalize_reward": False,
         "bfloat16": False,  # it acts in float32, and must learn about the policy that acted
     },
-    "ppo": {"rollout_length": 32, "batchsize": 512, "ppo_epochs": 1, "gae_lambda": 0.9},
+    "ppo": {"rollout_length": 64, "batchsize": 512, "ppo_epochs": 1, "gae_lambda": 0.97},
     "policy_gradient": {"batchsize": 512},
 }
 

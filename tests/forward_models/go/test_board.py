@@ -104,7 +104,7 @@ def test_komi_as_people_write_it():
 
 def test_the_simulator_pays_the_winner_by_area_and_bars_what_the_rules_do():
     opt = SimpleNamespace(board_size=5, komi=0.5, opening_moves=2, feature_type="extended", userank=False)
-    opt.with_value = True
+    opt.with_value, opt.T = True, 1
     games, chance = GoSimulator(lambda s, numbers: np.zeros((len(s), 26)), "train", opt, 8), np.random.default_rng(0)
     games.reset(range(8))
     assert games.obs[:, -2, 0, 0].tolist() == [1, 0] * 4  # the learner is Black on even seeds
