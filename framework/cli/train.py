@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from framework.distributed.ranks import say
 from framework.flags import flag_name
 from framework.options import CODE_FLAGS
-from framework.tasks.parsing import parse_options
+from framework.tasks.parsing import resolve
 
 if TYPE_CHECKING:
     from framework.state import State
@@ -20,7 +20,7 @@ DEMO_SECONDS = 160.0
 
 
 def run(argv: list[str]) -> dict[str, Any]:
-    opt = parse_options(argv)
+    opt = resolve(argv, (), {}, "moyo train")
     opt.command_line = [*_moyo(), "train", *argv]
     given = {flag_name(word) for word in argv if word.startswith("--")}
     bare = opt.optim == "supervised" and given <= DEMO_FLAGS and not opt.skip_training

@@ -3,6 +3,7 @@
 import dataclasses
 import shlex
 import sys
+import textwrap
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -14,15 +15,15 @@ from framework.sampling.settings import EnvOptions
 from framework.tasks import layers
 from framework.tasks.go_options import SAMPLE, GoRecordOptions, GoView, SelfPlayOptions, records_view
 from framework.tasks.kinds import CONTROL, GO, KINDS, OFFLINE, SELF_PLAY, Kind, OfflineOptions, kind_of
-from framework.tasks.recipes import go_recipe, named_recipe
+from framework.tasks.recipes import RECIPES, go_recipe, named_recipe
 from framework.updates import RULES, find_rule, rule_name
 
 _DATA = flags_of([EnvOptions, GoRecordOptions, SelfPlayOptions, OfflineOptions])
 SOURCES = {name: _DATA[name] for name in ("env", "datasource", "self_play", "minari")}
 DECIDING = flags_of([RunOptions, DeviceOptions]) | SOURCES
-EPILOG = (
-    "Each job and rule has its own flags and defaults: add --help to `--optim RULE`, `--self_play` or `--minari ID`.\n"
-    f"The rules: {', '.join(RULES)}"
+EPILOG = textwrap.fill(
+    "Each job and rule has its own flags and defaults: add --help to `--optim RULE`, `--self_play` or `--minari ID`. "
+    f"The rules are {', '.join(RULES)}. The recipes are {', '.join(RECIPES)}."
 )
 
 
@@ -39,11 +40,8 @@ def parse_options(argv: Sequence[str] | None = None, *, extra: type | None = Non
         raise UsageError(f"--{name} is already a flag: set its default with a keyword")
     from_shell = argv is None and "ipykernel" not in sys.modules
     words = sys.argv[1:] if from_shell else [str(word) for word in argv or ()]
-    opt = _resolve(words, (extra,) if extra else (), layers.unalias(defaults))
+    opt = resolve(words, (extra,) if extra else (), layers.unalias(defaults))
     opt.command_line = [sys.executable, *sys.orig_argv[1:]] if from_shell and sys.argv[0] else None
-    import torch  # not before, so that --help is quick
-
-    torch.manual_seed(opt.seed)
     return opt
 
 
@@ -77,7 +75,8 @@ def _converted(layer: Mapping[str, Any], flags: Mapping[str, Flag]) -> dict[str,
     return values | {"optim": rule_name(values["optim"])} if values.get("optim") else values
 
 
-def _resolve(argv: list[str], extras: tuple[type, ...], keywords: Mapping[str, Any]) -> Options:
+def resolve(argv: list[str], extras: tuple[type, ...], keywords: Mapping[str, Any], prog: str | None = None) -> Options:
+    """`prog` names the command, if it is ours and not a script."""
     config = layers.from_config(_first_look(argv, keywords).get("config"))
     asked = _first_look(argv, {**keywords, **config})
     saved, wants_help = layers.from_saved_run(asked), not {"-h", "--help"}.isdisjoint(argv)
@@ -94,8 +93,8 @@ def _resolve(argv: list[str], extras: tuple[type, ...], keywords: Mapping[str, A
     if wants_help and kind is GO and "optim" not in hints:
         flags |= SOURCES
     shown = layers.merge(flags, [*tuned, keywords, {"optim": rule}])
-    parser = Parser(flags, shown, description="Train an agent.", usage="%(prog)s [flags]", epilog=EPILOG)
-    if wants_help and not (keywords or extras):  # a script has no --json
+    parser = Parser(flags, shown, prog=prog, description="Train an agent.", usage="%(prog)s [flags]", epilog=EPILOG)
+    if prog:
         parser.add_json()
     given, rest = parser.split(argv)
     for word in [*rest[:1], *(f"--{name}" for name in (*keywords, *config) if name not in flags)]:
@@ -116,6 +115,9 @@ def _resolve(argv: list[str], extras: tuple[type, ...], keywords: Mapping[str, A
             raise UsageError(f"--{name} is required")
         if name in TRACES and value and name not in flags_of(extras) and not values["skip_training"]:
             raise UsageError(f"--{name} is for evaluation: add --skip_training, or use `moyo evaluate`")
+    import torch  # not before, so that --help is quick
+
+    torch.manual_seed(values["seed"])
     return _view(values)
 
 
