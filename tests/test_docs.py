@@ -38,7 +38,7 @@ def test_the_code_of_a_page_runs_from_top_to_bottom(page, monkeypatch, capsys):
 @pytest.mark.parametrize("page", with_blocks("sh"))
 def test_the_commands_of_a_page_have_only_flags_that_exist(page, capsys):
     for line in "".join(blocks(page, "sh")).replace("\\\n", " ").replace("-m framework.run", "moyo train").splitlines():
-        for command in re.findall(r"\bmoyo (\w[^&#]*)", line):
+        for command in re.findall(r"\bmoyo (\w[^&]*)", line.split("#")[0]):
             words = shlex.split(command)
             with pytest.raises(SystemExit, match="0"):
                 main([*words, "--help"])
@@ -48,7 +48,8 @@ def test_the_commands_of_a_page_have_only_flags_that_exist(page, capsys):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+    prose = re.sub(r"(`+).*?\1", "", page.read_text(encoding="utf-8"), flags=re.S)
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
         target = page.parent / path if path else page
         assert target.exists(), path
         if anchor:

@@ -14,13 +14,14 @@ from forward_models.go.index import index_games
 from tests.go_reference import Board, random_game, to_sgf
 
 DEFAULTS = {"feature_type": "extended", "userank": True, "nstep": 1, "with_passes": True, "data_augmentation": False}
+DEFAULTS |= {"with_value": False, "num_forward_models": None}
 
 
 def model_of(text, size, partition="train", **options):
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "g.sgf").write_text(text)
         index_games([Path(folder, "g.sgf")], "g", folder, size=size, test_fraction=0)
-        opt = SimpleNamespace(**{**DEFAULTS, "num_forward_models": None, **options})
+        opt = SimpleNamespace(**DEFAULTS | options)
         return FMGo(IndexedDataset(["g_train"], folder), partition, opt)
 
 

@@ -239,7 +239,8 @@ def test_a_policy_that_learned_from_raw_inputs_keeps_them(first, second):
 def test_equal_shapes_alone_are_no_match():
     out = run(partial(Match, "box"), "sac", activation="tanh").out
     with pytest.raises(rl.UsageError, match="no model of"):
-        run(partial(Match, "box"), "sac", init_from=out)
+        run(partial(Match, "box"), "sac", init_from=out, activation="relu")
+    assert run(partial(Match, "box"), "sac", init_from=out).agent.opt.activation == "tanh"  # unless it is asked for
 
 
 def test_a_rollout_is_learned_under_the_scaling_that_acted():
