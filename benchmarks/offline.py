@@ -29,7 +29,7 @@ def score(checkpoint: Any, **changes: Any) -> float:
 
 
 def steps_to(goal: float, seed: int, **options: Any) -> float:
-    state = train(seed, stop_at=goal, episodes=20, **options)
+    state = train(seed, stop_at=goal, episodes=50, **options)
     return state.samples if state.best >= goal else math.inf
 
 
@@ -48,13 +48,14 @@ def trial(seed: int) -> dict[str, float]:
     found["Pendulum: clone of them"] = score(train(seed, minari=list(stages)).out)
     found["Pendulum: TD3+BC on them"] = score(train(seed, minari=list(stages), optim="td3").out)
 
-    # Too few episodes for the clone to be at the goal already.
+    # So few episodes that a clone of them is seldom at the goal already.
     score(teacher, episodes=3, seed=600, record="few-v0")
-    clone = train(seed, minari=["few-v0"], total_steps=64_000).out
-    found["Pendulum: clone of 3 good episodes"] = score(clone)
-    online = {"env": "Pendulum-v1", "optim": "td3", "epoch_size": 500}
-    found["Pendulum: TD3's steps to -200 from it"] = steps_to(-200, seed, init_from=clone, critic_warmup=500, **online)
-    found["Pendulum: TD3's steps to -200 from scratch"] = steps_to(-200, seed, **online)
+    for rule, steps in {"ppo": 2048, "td3": 500}.items():
+        clone = train(seed, minari=["few-v0"], clone_for=rule).out
+        online = {"env": "Pendulum-v1", "optim": rule, "epoch_size": steps}
+        found[f"Pendulum: clone of 3 good episodes, for `{rule}`"] = score(clone)
+        found[f"`{rule}` from it: steps to −200"] = steps_to(-200, seed, init_from=clone, critic_warmup=steps, **online)
+        found[f"`{rule}` from scratch"] = steps_to(-200, seed, **online)
     return found
 
 

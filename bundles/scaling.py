@@ -36,17 +36,16 @@ class Scaling(nn.Module):
         """What an input of one tensor is multiplied by."""
         return self.get_buffer("scale0") if self.fitted else 1.0
 
-    def keep_identity(self) -> None:
-        """A model that has learned from raw inputs must go on getting them. A negative count says so."""
-        if not self.fitted:
-            self.count.fill_(-1)
+    def freeze(self) -> None:
+        """Keep the statistics, or the identity, whatever is observed. A negative count says so."""
+        self.count.fill_(-1)
 
     def observe(self, batch: Any) -> None:
         self.merge(moments(batch))
 
     def merge(self, batch: Moments) -> None:
         """Add a batch to the mean and variance (Chan, Golub and LeVeque's pairwise update)."""
-        if not self.fitted and self.count < 0:
+        if self.count < 0:
             return
         rows, leaves = batch
         self.count += rows

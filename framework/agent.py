@@ -210,8 +210,8 @@ class Agent:
                 f"no model of {path} ({', '.join(saved)}) matches {', '.join(keys or bundle.models)} in name and shape"
             )
         bundle.restore({key: saved[key] for key in keys})
-        for key in set(keys) & set(bundle.trainable):
-            cast(Scaling, bundle.scaling[key]).keep_identity()
+        for key in set(keys) & set(bundle.trainable):  # new statistics would undo what a model has learned
+            cast(Scaling, bundle.scaling[key]).freeze()
         if "value" in bundle and bundle.key_of("value") in keys:  # a value is in the units of the scaled rewards
             bundle.reward_scaling.load_state_dict(parts["reward_scaling"])
         return keys

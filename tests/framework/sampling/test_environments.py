@@ -228,8 +228,8 @@ def test_one_model_is_saved_and_loaded_alone_with_its_scaling():
     assert (fresh.value(obs), fresh.predict(obs).tolist()) == (agent.value(obs), action)
 
 
-@pytest.mark.parametrize(("first", "second"), [("policy_gradient", "ppo"), ("ddpg", "cacla")])
-def test_a_policy_that_learned_from_raw_inputs_keeps_them(first, second):
+@pytest.mark.parametrize(("first", "second"), [("policy_gradient", "ppo"), ("ddpg", "cacla"), ("ppo", "ppo")])
+def test_a_loaded_policy_keeps_the_inputs_that_it_learned_from(first, second):
     make, obs = partial(Match, "box"), [1, 7]
     source = run(make, first)
     tuned = run(make, second, init_from=source.out / "last.safetensors", alpha=0)
