@@ -232,7 +232,9 @@ def test_one_model_is_saved_and_loaded_alone_with_its_scaling():
 def test_a_loaded_policy_keeps_the_inputs_that_it_learned_from(first, second):
     make, obs = partial(Match, "box"), [1, 7]
     source = run(make, first)
-    tuned = run(make, second, init_from=source.out / "last.safetensors", alpha=0)
+    tuned = run(make, second, init_from=source.out / "last.safetensors", alpha=0, seed=1)
+    s = torch.tensor([[0.3, 7.5]])
+    assert torch.equal(*(state.agent.bundle.scaling["policy"](s) for state in (source, tuned)))
     assert tuned.agent.predict(obs).tolist() == source.agent.predict(obs).tolist()
 
 
