@@ -120,7 +120,10 @@ class Actor:
         shape = self.observation_shape
         if self.observation_space is not None:
             tree = spaces.space_tree(self.observation_space)
-            obs, shape = spaces.map_parts(_as_array, tree, obs), optree.tree_leaves(tree)[0].shape
+            try:
+                obs, shape = spaces.map_parts(_as_array, tree, obs), optree.tree_leaves(tree)[0].shape
+            except (LookupError, TypeError, ValueError) as error:
+                raise UsageError(f"this is no observation of {self.observation_space}: {error!r}") from error
         elif isinstance(obs, list | np.generic | int | float):
             obs = np.asarray(obs)
         s = to_device(obs, self._device)

@@ -4,6 +4,7 @@ import dataclasses
 import numpy as np
 import pytest
 import torch
+from gymnasium import spaces
 from torch import distributions, nn
 
 import framework as rl
@@ -70,3 +71,11 @@ def test_a_flag_of_the_script_does_not_steer_the_core():
     for agent in (rl.make_agent("CartPole-v1", copy.deepcopy(opt)), rl.load_agent("agent.safetensors", device="cpu")):
         assert (agent.opt.eps, agent.actor.eps) == (1, 0)
         assert 0.3 < agent.sample(torch.zeros(200, 4)).float().mean() < 0.7
+
+
+@pytest.mark.parametrize("obs", [{"x": [0.0]}, [0.0, 1], {"x": ["far"], "door": 1}])
+def test_an_observation_of_another_structure_is_refused_by_name(obs):
+    env = Match("box")
+    env.observation_space = spaces.Dict(x=spaces.Box(-1, 1, (1,)), door=spaces.Discrete(2))
+    with pytest.raises(rl.UsageError, match=r"no observation of Dict\(.*door"):
+        rl.make_agent(env, rl.parse_options([], optim="ppo")).predict(obs)
