@@ -105,12 +105,12 @@ class _StrictHeader(tarfile.TarInfo):
     """tarfile takes a cut or garbled header for the end of the archive."""
 
     @classmethod
-    def frombuf(cls, buf: Any, encoding: str, errors: str) -> Any:
+    def fromtarfile(cls, tar: tarfile.TarFile) -> Any:
         try:
-            return super().frombuf(buf, encoding, errors)
+            return super().fromtarfile(tar)
+        except tarfile.EOFHeaderError:  # type: ignore[attr-defined]  # a block of zeros: the true end
+            raise
         except tarfile.HeaderError as error:
-            if buf == bytes(tarfile.BLOCKSIZE):
-                raise
             raise tarfile.ReadError(f"the rest of the archive is lost: {error}") from None
 
 

@@ -18,4 +18,6 @@ def clipped_surrogate_loss(ratio_t: Tensor, advantage_t: Tensor, clip: float) ->
     cost_t = -advantage_t
     with torch.no_grad():  # where the clipped term is the one that counts, it has no gradient
         clipped_t = ratio_t.clamp(1 - clip, 1 + clip) * cost_t
-    return (ratio_t * cost_t).clamp(min=clipped_t).mean()
+    plain_t = ratio_t * cost_t
+    # The two are equal within the clip range, where maximum (and from torch 2.14 clamp) would halve the gradient.
+    return plain_t.where(plain_t >= clipped_t, clipped_t).mean()

@@ -4,6 +4,7 @@ import signal
 import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from importlib.metadata import version
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -44,7 +45,7 @@ def test_it_learns_and_fills_the_run_folder():
     assert state.saved_filename == "run/e2.st"
     names = {"best.safetensors", "last.safetensors", "epoch-0002.safetensors", "e1.st", "e2.st"}
     assert names < set(os.listdir("run"))
-    assert json.loads(Path("run/options.json").read_text())["versions"]["torch"] == torch.__version__
+    assert json.loads(Path("run/options.json").read_text())["versions"]["torch"] == version("torch")
     assert [event.step for event in EventAccumulator("run").Reload().Scalars("test/accuracy")] == [400, 800]
 
 

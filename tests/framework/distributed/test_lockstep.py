@@ -135,7 +135,9 @@ def test_a_rank_that_is_killed_ends_the_command(go_flags):
         "    return made\n"
     )
     done = python("-m", "framework.run", *go_flags, "--model_name", "doomed:model", "--nGPU", 2)
-    assert (done.returncode, done.stderr) == (1, "moyo: error: rank 1 was killed by SIGKILL\n")
+    # Before it, Python 3.14 warns of the semaphores that the killed process held.
+    assert (done.returncode, done.stderr.splitlines()[-1]) == (1, "moyo: error: rank 1 was killed by SIGKILL")
+    assert "Traceback" not in done.stderr
     assert done.stdout.count("Training") == 1
 
 
