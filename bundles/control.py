@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from bundles.blueprints import build
 from bundles.encoders import Encoder, layout
+from bundles.linear import linear
 
 ACTIVATIONS: dict[str, Any] = {"relu": partial(nn.ReLU, inplace=True), "tanh": nn.Tanh}
 # plain: as they are. scalar: [B]. bounded: through tanh. gaussian: followed by learned, state-free log deviations.
@@ -34,7 +35,7 @@ class Network(nn.Module):
         self.encoder, self.hidden, self.output = Encoder(inputs), nn.Sequential(), output
         features = self.encoder.width + action_size
         for size in hidden_sizes:
-            self.hidden.extend([nn.Linear(features, size), ACTIVATIONS[activation]()])
+            self.hidden.extend([linear(features, size), ACTIVATIONS[activation]()])
             features = size
         self.head = nn.Linear(features, width)
         self.value = nn.Linear(features, 1) if with_value else None
