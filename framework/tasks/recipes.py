@@ -138,7 +138,7 @@ SELF_PLAY: dict[str, dict[str, Any]] = {
 _CARTPOLE_Q: dict[str, Any] = {"total_steps": 60_000, "epoch_size": 3000, "episodes": 48}
 _CARTPOLE_Q |= {"gamma": 0.995, "return_steps": 8, "normalize_obs": True}  # the cart drifts off only slowly
 _SHORT = {"total_steps": 12_000, "epoch_size": 1500}
-_QUICK = {"hidden_sizes": (64, 64), "alpha": 5e-3, "return_steps": 3, "tau": 0.05, "warmup": 500}
+_QUICK = {"alpha": 5e-3, "return_steps": 3, "tau": 0.05, "warmup": 500}
 # Changes to a rule's own defaults, for tasks that it was tuned on.
 BY_TASK: dict[tuple[str, str], dict[str, Any]] = {
     ("CartPole-v1", "ppo"): {"total_steps": 80_000},
