@@ -38,7 +38,7 @@ def trial(seed: int) -> dict[str, float]:
     score(train(seed, env="CartPole-v1", optim="ppo").out, episodes=20, seed=500, record="expert-v0")
     found["CartPole: clone of 20 expert episodes"] = score(train(seed, minari=["expert-v0"]).out)
 
-    teacher = train(seed, env="Pendulum-v1", optim="sac", epoch_size=500, keep_every=1).out
+    teacher = train(seed, env="Pendulum-v1", optim="sac", hidden_sizes=(64, 64), epoch_size=500, keep_every=1).out
     stages = {"poor-v0": "epoch-0001", "fair-v0": "epoch-0004", "good-v0": "best"}
     returns = [
         score(teacher / f"{stage}.safetensors", episodes=30, seed=500 + number, record=name)
