@@ -14,7 +14,7 @@ from concurrent.futures import ProcessPoolExecutor
 import torch
 
 import framework as rl
-from framework.distributed.meeting import JOB
+from framework.comm.rendezvous import JOB
 from framework.tasks import jobs
 
 EPISODES, FRESH_SEEDS = 50, 1000

@@ -11,9 +11,9 @@ from contextlib import closing
 
 import framework as rl
 from forward_models.go import FMGo
-from framework.devices import keep_freed_memory
-from framework.sampling.workers import Workers
-from framework.tasks.go import open_games
+from framework.io.tensors import keep_freed_memory
+from framework.streams.prefetch import Prefetcher
+from framework.tasks.go.records import open_games
 
 ROUNDS, POSITIONS = 15, 150_000
 
@@ -27,7 +27,7 @@ def rate(make_batch: Callable[[], object], size: int) -> float:
 
 def worker_rate(model: FMGo, threads: int, size: int, start: int) -> float:
     plans = (model.plan(0, first, size) for first in itertools.count(start, size))
-    with closing(Workers(plans, model.read, threads, lambda: None)) as workers:
+    with closing(Prefetcher(plans, model.read, threads, lambda: None)) as workers:
         next(workers)
         return rate(workers.__next__, size)
 

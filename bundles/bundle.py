@@ -13,7 +13,7 @@ from bundles.blueprints import blueprint
 from bundles.errors import BundleError
 from bundles.scaling import Scaling
 
-FROZEN = "fix_"  # `fix_q` is a frozen copy of `q`
+TARGET = "fix_"  # `fix_q` is a frozen copy of `q`
 Criterion = Callable[[Tensor, Any], Tensor]
 
 
@@ -24,13 +24,13 @@ def output_names(key: str) -> tuple[str, ...]:
 
 @cache
 def _is_value(name: str) -> bool:
-    return name.removeprefix(FROZEN).rstrip("0123456789") == "value"
+    return name.removeprefix(TARGET).rstrip("0123456789") == "value"
 
 
 def _by_name(key: str, result: Any) -> dict[str, Tensor]:
     names = output_names(key)
     if isinstance(result, Mapping):
-        result = [result.get(name.removeprefix(FROZEN)) for name in names]
+        result = [result.get(name.removeprefix(TARGET)) for name in names]
     elif not isinstance(result, tuple | list):
         result = [result]
     if len(result) != len(names) or not all(isinstance(output, Tensor) for output in result):
@@ -83,7 +83,7 @@ class Bundle(nn.Module):
             if name in self._keys:
                 raise BundleError(f"two models give {name!r}: {self._keys[name]!r} and {key!r}")
             self._keys[name] = key
-        if key.startswith(FROZEN):
+        if key.startswith(TARGET):
             if any(model is other for other in self.models.values()):
                 raise BundleError(f"{key!r} must be a copy, not the same module: use copy.deepcopy")
             model.requires_grad_(False).eval()
@@ -91,11 +91,11 @@ class Bundle(nn.Module):
             self.scaling[key] = Scaling()
         self.models[key] = model
 
-    def add_frozen_copy(self, name: str) -> None:
+    def add_target_network(self, name: str) -> None:
         """Add `fix_NAME` if there is a `NAME` without one."""
-        if name in self and FROZEN + name not in self:
+        if name in self and TARGET + name not in self:
             key = self.key_of(name)
-            self.add(",".join(FROZEN + name for name in output_names(key)), deepcopy(self.models[key]))
+            self.add(",".join(TARGET + name for name in output_names(key)), deepcopy(self.models[key]))
 
     def __contains__(self, name: str) -> bool:
         return name in self._keys or name in self.models
@@ -110,7 +110,7 @@ class Bundle(nn.Module):
 
     def source_of(self, key: str) -> str:
         """The key of the model that a frozen one copies; any other key is its own source."""
-        return self.key_of(output_names(key)[0].removeprefix(FROZEN)) if key.startswith(FROZEN) else key
+        return self.key_of(output_names(key)[0].removeprefix(TARGET)) if key.startswith(TARGET) else key
 
     @property
     def trainable(self) -> list[str]:
@@ -146,7 +146,7 @@ class Bundle(nn.Module):
     def train(self, mode: bool = True) -> Self:
         super().train(mode)
         for key, model in self.models.items():
-            if key.startswith(FROZEN):
+            if key.startswith(TARGET):
                 model.eval()
         return self
 
@@ -180,7 +180,7 @@ class Bundle(nn.Module):
         """Move each frozen model's parameters `tau` of the way to its source's, and copy the buffers."""
         weights: dict[int, tuple[Tensor, Any]] = {}  # by id, so that a shared one moves once
         for key, target in self.models.items():
-            if key.startswith(FROZEN):
+            if key.startswith(TARGET):
                 for ours, theirs in zip(_tree(target), _tree(self.models[self.source_of(key)]), strict=True):
                     for name, weight in ours._parameters.items():
                         if weight is not None:

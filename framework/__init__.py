@@ -3,15 +3,15 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from framework.distributed import ranks as _ranks  # noqa: F401  # it notes the working folder, which a script may leave
+from framework.comm import ranks as _ranks  # noqa: F401  # it notes the working folder, which a script may leave
 
 if TYPE_CHECKING:
     from bundles import Bundle
     from framework.agent import Agent
-    from framework.engine import run_rl
+    from framework.callbacks.state import State
+    from framework.config.options import Options
+    from framework.engine.loop import run_rl
     from framework.errors import UsageError
-    from framework.options import Options
-    from framework.state import State
     from framework.tasks.control import make_agent
     from framework.tasks.jobs import train
     from framework.tasks.loading import load_agent
@@ -34,13 +34,13 @@ __all__ = [
 _HOMES = {
     "Agent": "framework.agent",
     "Bundle": "bundles",
-    "Options": "framework.options",
-    "State": "framework.state",
+    "Options": "framework.config.options",
+    "State": "framework.callbacks.state",
     "UsageError": "framework.errors",
     "load_agent": "framework.tasks.loading",
     "make_agent": "framework.tasks.control",
     "parse_options": "framework.tasks.parsing",
-    "run_rl": "framework.engine",
+    "run_rl": "framework.engine.loop",
     "train": "framework.tasks.jobs",
 }
 

@@ -11,14 +11,14 @@ from torch import Tensor, nn
 
 from bundles import Bundle
 from bundles.scaling import Moments, Scaling
-from framework import checkpoints
-from framework.devices import device_for, to_device
-from framework.distributed import gradients
-from framework.distributed.group import Group
+from framework.acting.actor import Actor
+from framework.comm.group import Group
+from framework.config.options import Options
 from framework.errors import Diverged, UsageError
-from framework.optimizers import Optimizers
-from framework.options import Options
-from framework.sampling.actor import Actor
+from framework.io import checkpoints
+from framework.io.tensors import device_for, to_device
+from framework.learning import all_reduce
+from framework.learning.optimizers import Optimizers
 from framework.updates import rule_of
 
 EXPORTED = ("options", "models", "crits", "reward_scaling", "actor")  # the parts of `Agent.export`
@@ -90,7 +90,7 @@ class Agent:
             keys = self.optimizers.keys(model_names)
             parameters = self.optimizers.backward(loss, keys)
             if self.group.size > 1:
-                gradients.average(self.group, self.share, parameters, self.optimizers.buffers(self.bundle.trainable))
+                all_reduce.average(self.group, self.share, parameters, self.optimizers.buffers(self.bundle.trainable))
             self.step(keys, parameters, loss)
 
     def step(self, keys: list[str], parameters: list[nn.Parameter], loss: Tensor) -> None:

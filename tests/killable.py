@@ -16,13 +16,13 @@ import numpy as np
 import safetensors.torch
 import torch
 
-from framework import checkpoints
 from framework.cli import main
+from framework.io import checkpoints
 from framework.tasks import jobs
 from tests.helpers import lines
 
 CONTEXT = multiprocessing.get_context("forkserver")
-CONTEXT.set_forkserver_preload(["tests.killable", "framework.tasks.go", "torch._dynamo", "pytest"])
+CONTEXT.set_forkserver_preload(["tests.killable", "framework.tasks.go.records", "torch._dynamo", "pytest"])
 
 
 class Meddler:

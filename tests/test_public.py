@@ -10,10 +10,10 @@ import pytest
 
 import framework as rl
 from forward_models import IndexedDataset
-from framework.callbacks import HOOKS
+from framework.callbacks.table import HOOKS
 from framework.cli import COMMANDS, main
-from framework.tasks.kinds import KINDS
 from framework.tasks.recipes import RECIPES
+from framework.tasks.registry import KINDS
 from framework.updates import OTHER_NAMES
 from tests.helpers import ROOT, python
 

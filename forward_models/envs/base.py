@@ -51,11 +51,11 @@ class Environments(ABC):
         """Step all, restarting those that end; or step the `active` ones, and leave restarts to `reset`."""
 
     @abstractmethod
-    def trails(self) -> Any:
-        """What `retrace` needs in order to get here again."""
+    def state_dict(self) -> Any:
+        """What `restore` needs in order to get here again."""
 
     @abstractmethod
-    def retrace(self, trails: Any) -> bool:
+    def restore(self, saved: Any) -> bool:
         """Repeat the episodes so far. Whether they had the same rewards; if not, `reset` must follow."""
 
     @abstractmethod

@@ -9,7 +9,7 @@ import numpy as np
 import optree
 
 from forward_models.envs.base import Environments, Settings, Step
-from forward_models.envs.crews import Calls, InCaller, InProcesses, InThreads, WorkerDied
+from forward_models.envs.executors import Calls, InCaller, InProcesses, InThreads, WorkerDied
 from forward_models.envs.single import Result, Slot, as_env, name_of
 from forward_models.protocol import ForwardModelError
 
@@ -43,17 +43,17 @@ class Pool(Environments):
         def slot(number: int, model: Any = None) -> Slot:
             return Slot(as_env(make() if model is None else model), f"environment {number} of {name}", needed)
 
-        self._crew: InCaller | InThreads | InProcesses
+        self._executor: InCaller | InThreads | InProcesses
         if opt.nprocess:
             env.close()
-            self._crew = InProcesses(slot, count, min(opt.nprocess, count))
+            self._executor = InProcesses(slot, count, min(opt.nprocess, count))
         else:
             local = InCaller({number: slot(number, None if number else env) for number in range(count)}, prepare)
-            self._crew = InThreads(local, min(opt.nthread, count)) if opt.nthread else local
+            self._executor = InThreads(local, min(opt.nthread, count)) if opt.nthread else local
 
     def _call(self, method: str, calls: Calls) -> dict[int, Any]:
         try:
-            return self._crew.call(method, calls)
+            return self._executor.call(method, calls)
         except WorkerDied as death:
             numbers = ", ".join(map(str, death.args[0]))
             hint = "" if self._steps else '; a script that uses --nprocess needs `if __name__ == "__main__":`'
@@ -64,14 +64,14 @@ class Pool(Environments):
         self._latest: list[Result] = self._each("reset", [(seed,) for seed in seeds])
         self._look()
 
-    def trails(self) -> Any:
-        return self._each("trail", [()] * self.count)
+    def state_dict(self) -> Any:
+        return self._each("action_log", [()] * self.count)
 
-    def retrace(self, trails: Any) -> bool:
-        self._latest = self._each("retrace", [(trail,) for trail in trails])
-        if retraced := all(result is not None for result in self._latest):
+    def restore(self, saved: Any) -> bool:
+        self._latest = self._each("restore", [(action_log,) for action_log in saved])
+        if restored := all(result is not None for result in self._latest):
             self._look()
-        return retraced
+        return restored
 
     def _each(self, method: str, arguments: Sequence[tuple[Any, ...]]) -> list[Any]:
         results = self._call(method, dict(enumerate(arguments)))
@@ -101,4 +101,4 @@ class Pool(Environments):
         return self._call("render", {0: ()})[0]
 
     def close(self) -> None:
-        self._crew.close()
+        self._executor.close()

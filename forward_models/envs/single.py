@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 import numpy as np
 
+from forward_models.envs.action_log import ActionLog
 from forward_models.envs.base import Settings
 from forward_models.envs.checks import Checks, Fault, allows, legal_mask
-from forward_models.envs.trail import Trail
 from forward_models.protocol import ForwardModel, ForwardModelError
 from forward_models.seeds import derive_seed
 from forward_models.spaces import category_sizes
@@ -87,10 +87,10 @@ class Slot:
         self._seed, self._episode = seed, episode
         return self._guard(self._idle)
 
-    def trail(self) -> dict[str, Any]:
-        return {**self._trail.state_dict(), "seed": self._seed, "episode": self._episode, "steps": self._steps}
+    def action_log(self) -> dict[str, Any]:
+        return {**self._log.state_dict(), "seed": self._seed, "episode": self._episode, "steps": self._steps}
 
-    def retrace(self, saved: Mapping[str, Any]) -> Result | None:
+    def restore(self, saved: Mapping[str, Any]) -> Result | None:
         """The latest result again, or None if the environment has taken another course."""
         if saved["actions"] is None:
             return None
@@ -102,7 +102,7 @@ class Slot:
             if result.terminated or result.truncated:
                 return None
         self._steps = saved["steps"]
-        return result if self._trail.same_rewards(saved) else None
+        return result if self._log.same_rewards(saved) else None
 
     def step(self, action: Any, restart: bool) -> Result:
         return self._guard(self._step, action, restart)
@@ -129,8 +129,8 @@ class Slot:
 
     def _start(self) -> tuple[Any, np.ndarray | None]:
         # A seed an episode, so that any one can be played again without those before it.
-        self._trail = Trail(derive_seed(self._seed, self._episode) if self._episode else self._seed)
-        obs, info = self.env.reset(seed=self._trail.seed)
+        self._log = ActionLog(derive_seed(self._seed, self._episode) if self._episode else self._seed)
+        obs, info = self.env.reset(seed=self._log.seed)
         self._episode_steps = 0
         return self._checks.observation(obs), self._mask(info, False, False)
 
@@ -143,7 +143,7 @@ class Slot:
     def _step(self, action: Any, restart: bool) -> Result:
         self._steps += 1
         self._episode_steps += 1
-        self._trail.add(action)
+        self._log.add(action)
         obs, reward, terminated, truncated, info = self.env.step(action)
         terminated = bool(terminated)
         truncated = not terminated and bool(truncated or self._episode_steps == self._limit)
@@ -151,7 +151,7 @@ class Slot:
         last = checks.observation(obs), self._mask(info, terminated, truncated)
         r, chosen = checks.reward(reward), checks.info(info)
         extras = self.env.extras if type(self.env) is PlainEnv else {}
-        self._trail.reward += r
+        self._log.reward += r
         following = last
         if restart and (terminated or truncated):
             self._episode += 1

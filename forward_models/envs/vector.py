@@ -10,10 +10,10 @@ import numpy as np
 import optree
 from gymnasium.vector import AutoresetMode, VectorEnv
 
+from forward_models.envs.action_log import ActionLog
 from forward_models.envs.base import Environments, Settings, Step
 from forward_models.envs.checks import Checks, Fault, allows
 from forward_models.envs.single import name_of
-from forward_models.envs.trail import Trail
 from forward_models.protocol import ForwardModelError
 
 
@@ -73,7 +73,7 @@ class Vector(Environments):
         return self._each(lambda row: self._checks.mask(_row(info, row, self._keys).get("action_mask")), rows)
 
     def reset(self, seeds: Sequence[int]) -> None:
-        self._trail = Trail(seeds[0])
+        self._log = ActionLog(seeds[0])
         with self._located():
             obs, info = self._env.reset(seed=seeds[0])  # it gives each its own stream
             self.obs = self._observe(obs)
@@ -81,23 +81,23 @@ class Vector(Environments):
         self.mask = np.array(masks) if self._checks.masked else None
         self._restarting = np.zeros(self.count, bool)
 
-    def trails(self) -> Any:
+    def state_dict(self) -> Any:
         """One for all, from the start of the run: a vector's own restarts take no seed."""
-        return self._trail.state_dict()
+        return self._log.state_dict()
 
-    def retrace(self, trails: Any) -> bool:
-        if trails["actions"] is None:
+    def restore(self, saved: Any) -> bool:
+        if saved["actions"] is None:
             return False
-        self.reset([trails["seed"]])
-        for actions in trails["actions"]:
+        self.reset([saved["seed"]])
+        for actions in saved["actions"]:
             if self.mask is not None and not all(map(partial(allows, self.action_space), self.mask, actions)):
                 return False
             self.step(actions)
-        return self._trail.same_rewards(trails)
+        return self._log.same_rewards(saved)
 
     def step(self, actions: np.ndarray, active: np.ndarray | None = None) -> Step:
         self._steps += 1
-        self._trail.add(actions)
+        self._log.add(actions)
         with self._located():
             obs, r, terminated, truncated, info = self._env.step(actions.copy())
             self.obs = s_next = self._observe(obs)
@@ -105,7 +105,7 @@ class Vector(Environments):
         truncated = np.array(truncated, bool) & ~terminated
         ended = np.flatnonzero(terminated | truncated)
         self._each(lambda row: self._checks.reward(r[row]), np.flatnonzero(~np.isfinite(r)))
-        self._trail.reward += float(r.sum())
+        self._log.reward += float(r.sum())
         infos = [_row(info, row, self._keys) for row in range(self.count)]
         if self._mode == AutoresetMode.SAME_STEP and len(ended):
             s_next = self._last_observations(info, ended)

@@ -12,16 +12,16 @@ from typing import Any
 from filelock import FileLock, Timeout
 from tqdm import tqdm
 
+from forward_models.data.indexed import IndexedDataset
+from forward_models.data.sources import Entry, list_files, read_file
+from forward_models.data.writer import DatasetWriter
 from forward_models.go import torchnet
 from forward_models.go.games import fingerprint
 from forward_models.go.model import board_size
 from forward_models.go.ranks import garbled
 from forward_models.go.reading import Game, Reader, Skipped
 from forward_models.go.selection import Filters
-from forward_models.indexed import IndexedDataset
 from forward_models.protocol import ForwardModelError
-from forward_models.sources import Entry, list_files, read_file
-from forward_models.writer import DatasetWriter
 
 SIZE, TEST_FRACTION = 19, 0.1
 BLOCK = 4096  # games read at a time from the old data set

@@ -4,11 +4,11 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from forward_models.data.indexed import IndexedDataset
+from forward_models.data.shuffle import Rows, WindowShuffle
 from forward_models.go import results, rules
 from forward_models.go.features import Features
-from forward_models.indexed import IndexedDataset
 from forward_models.protocol import ForwardModelError
-from forward_models.shuffle import Rows, WindowShuffle
 
 OPEN_GAMES = 4096
 SCAN_BLOCK = 4096

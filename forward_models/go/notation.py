@@ -6,13 +6,13 @@ from pathlib import Path
 from string import ascii_lowercase
 from typing import Any
 
+from forward_models.data.sources import MAX_FILE_BYTES
 from forward_models.go import results
 from forward_models.go.board import Board
 from forward_models.go.games import read_first_game
 from forward_models.go.rules import BLACK, EMPTY, WHITE
 from forward_models.go.sgf import Unusable
 from forward_models.protocol import ForwardModelError
-from forward_models.sources import MAX_FILE_BYTES
 
 COLUMNS = "ABCDEFGHJKLMNOPQRST"  # without I
 LETTERS = {BLACK: "B", WHITE: "W"}

@@ -8,12 +8,12 @@ from concurrent.futures.process import BrokenProcessPool
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from forward_models.data.sources import Entry
 from forward_models.go.games import fingerprint, read_games
 from forward_models.go.selection import Filters
 from forward_models.go.sgf import Unusable
 from forward_models.processes import process_pool, stop_pool
 from forward_models.protocol import ForwardModelError
-from forward_models.sources import Entry
 
 JOB_BYTES, JOB_FILES = 256_000, 256
 FEW_JOBS = 8  # are done before a process could have started

@@ -117,12 +117,12 @@ class GoSimulator(Environments):
         self.obs, self.mask = self.obs.copy(), self.mask.copy()
         self.obs[rows], self.mask[rows] = self._see(games)
 
-    def trails(self) -> Any:
+    def state_dict(self) -> Any:
         return [(game.seed, game.board.stones) for game in self._games]
 
-    def retrace(self, trails: Any) -> bool:
-        self._games = [_Game(seed, Board(self._opt.board_size, self._opt.komi)) for seed, _ in trails]
-        for game, (_, stones) in zip(self._games, trails, strict=True):
+    def restore(self, saved: Any) -> bool:
+        self._games = [_Game(seed, Board(self._opt.board_size, self._opt.komi)) for seed, _ in saved]
+        for game, (_, stones) in zip(self._games, saved, strict=True):
             game.board.stones = stones
         self.obs, self.mask = self._see(self._games)
         return True

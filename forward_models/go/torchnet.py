@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from forward_models.sources import DAMAGED, MAX_FILE_BYTES, TOO_LARGE, Entry
+from forward_models.data.sources import DAMAGED, MAX_FILE_BYTES, TOO_LARGE, Entry
 
 MAGIC, VERSION, TABLES = 0x584449544E54, 1, 8
 HEADER = 6  # int64s

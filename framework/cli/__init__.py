@@ -8,7 +8,7 @@ import signal
 import sys
 from collections.abc import Iterator, Sequence
 
-from framework.distributed.ranks import launched_by_rank_0, own_rank
+from framework.comm.ranks import launched_by_rank_0, own_rank
 from framework.errors import Diverged, OpponentFailed, RankFailed, UsageError, WriteFailed, suggestion
 
 COMMANDS = {

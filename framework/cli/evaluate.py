@@ -3,10 +3,10 @@
 import dataclasses
 from typing import Any
 
-from framework.flags import Parser, flags_of
-from framework.options import TRACES, DeviceOptions, RunOptions
-from framework.sampling.settings import EnvOptions, RecordOptions
-from framework.tasks.go_options import GoOptions, GoRecordOptions
+from framework.config.experience import EnvOptions, RecordOptions
+from framework.config.flags import Parser, flags_of
+from framework.config.options import TRACES, DeviceOptions, RunOptions
+from framework.tasks.go.options import GoOptions, GoRecordOptions
 
 OFFERED = (
     *("seed", "progress", "device", "nthread", "num_forward_models", "batchsize", "epoch_size_test"),
@@ -22,7 +22,7 @@ def run(argv: list[str]) -> dict[str, Any]:
     parser.add_checkpoint()
     parser.add_json()
     changes = parser.parse(argv)
-    from framework.metrics import finite  # these bring in torch, which --help must not wait for
+    from framework.learning.metrics import finite  # these bring in torch, which --help must not wait for
     from framework.tasks.jobs import evaluate_checkpoint
 
     return finite(evaluate_checkpoint(changes.pop("checkpoint"), changes).test_errs)

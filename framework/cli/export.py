@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
+from framework.config.flags import Parser, flag, flags_of
 from framework.errors import UsageError
-from framework.flags import Parser, flag, flags_of
 
 
 @dataclass

@@ -5,16 +5,16 @@ import io
 import sys
 from typing import Any
 
-from framework.flags import Parser, flags_of, settings_of
-from framework.tasks.play.settings import PlayerOptions
+from framework.config.flags import Parser, flags_of, settings_of
+from framework.tasks.go.play_options import PlayerOptions
 
 
 def run(argv: list[str]) -> dict[str, Any]:
     parser = Parser(flags_of([PlayerOptions]), prog="moyo gtp", description="Play Go over the Go Text Protocol.")
     parser.add_checkpoint()
     given = parser.parse(argv)
-    from framework.tasks.play.gtp import serve  # these bring in torch, which --help must not wait for
-    from framework.tasks.play.player import Player
+    from framework.tasks.go.gtp import serve  # these bring in torch, which --help must not wait for
+    from framework.tasks.go.player import Player
 
     for stream in (sys.stdin, out := sys.stdout):
         if isinstance(stream, io.TextIOWrapper):

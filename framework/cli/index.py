@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from forward_models.processes import usable_cores
+from framework.config.flags import Parser, flag, flags_of
 from framework.errors import UsageError, writing
-from framework.flags import Parser, flag, flags_of
 
 
 @dataclasses.dataclass

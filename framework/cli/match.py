@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from framework.flags import Parser, flags_of, settings_of
-from framework.tasks.play.settings import MatchOptions, PlayerOptions
+from framework.config.flags import Parser, flags_of, settings_of
+from framework.tasks.go.play_options import MatchOptions, PlayerOptions
 
 
 def run(argv: list[str]) -> dict[str, Any]:
@@ -12,6 +12,6 @@ def run(argv: list[str]) -> dict[str, Any]:
     parser.add_checkpoint()
     parser.add_json()
     given = parser.parse(argv)
-    from framework.tasks.play.match import play_match  # it brings in torch, which --help must not wait for
+    from framework.tasks.go.match import play_match  # it brings in torch, which --help must not wait for
 
     return play_match(given["checkpoint"], settings_of(PlayerOptions, given), settings_of(MatchOptions, given))

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+from framework.config.flags import Parser, flag, flags_of
 from framework.errors import UsageError, require_extra, suggestion
-from framework.flags import Parser, flag, flags_of
-from framework.recorders.folder import METRICS
+from framework.io.run_folder import METRICS
 
 COLUMNS = 3
 

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from framework.flags import Parser, flags_of, settings_of
-from framework.tasks.play.settings import PlayerOptions, ReviewOptions
+from framework.config.flags import Parser, flags_of, settings_of
+from framework.tasks.go.play_options import PlayerOptions, ReviewOptions
 
 
 def run(argv: list[str]) -> dict[str, Any]:
@@ -13,8 +13,8 @@ def run(argv: list[str]) -> dict[str, Any]:
     parser.add_argument("game", help="an SGF, GIB or NGF file; of a collection, the first game")
     parser.add_json()
     given = parser.parse(argv)
-    from framework.tasks.play.player import Player  # these bring in torch, which --help must not wait for
-    from framework.tasks.play.review import write_review
+    from framework.tasks.go.player import Player  # these bring in torch, which --help must not wait for
+    from framework.tasks.go.review import write_review
 
     player = Player(given["checkpoint"], settings_of(PlayerOptions, given))
     return write_review(player, given["game"], settings_of(ReviewOptions, given))

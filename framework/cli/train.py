@@ -6,13 +6,13 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from framework.distributed.ranks import say
-from framework.flags import flag_name
-from framework.options import CODE_FLAGS
+from framework.comm.ranks import say
+from framework.config.flags import flag_name
+from framework.config.options import CODE_FLAGS
 from framework.tasks.parsing import resolve
 
 if TYPE_CHECKING:
-    from framework.state import State
+    from framework.callbacks.state import State
 
 # The bare command is a first look, and should be over soon even on a slow machine.
 DEMO_FLAGS = {"actor", "sampling", "optim", "out", "seed", "progress", "nthread", "device"}
@@ -24,8 +24,8 @@ def run(argv: list[str]) -> dict[str, Any]:
     opt.command_line = [*_moyo(), "train", *argv]
     given = {flag_name(word) for word in argv if word.startswith("--")}
     bare = opt.optim == "supervised" and given <= DEMO_FLAGS and not opt.skip_training
-    from framework.distributed.meeting import JOB  # these bring in torch, which --help must not wait for
-    from framework.metrics import finite
+    from framework.comm.rendezvous import JOB  # these bring in torch, which --help must not wait for
+    from framework.learning.metrics import finite
     from framework.tasks import jobs
 
     try:

@@ -14,12 +14,12 @@ from forward_models.envs.make import make_env
 from forward_models.envs.single import as_env
 from forward_models.spaces import space_tree
 from forward_models.user_code import import_named
-from framework import checkpoints
+from framework.acting.action_codec import codec_for
 from framework.agent import Agent, Update
-from framework.distributed.ranks import own_rank
+from framework.comm.ranks import own_rank
+from framework.config.options import Options
 from framework.errors import UsageError, require_extra
-from framework.options import Options
-from framework.sampling.units import units_of
+from framework.io import checkpoints
 from framework.updates import rule_of
 
 
@@ -44,7 +44,7 @@ def as_simulator(env: Any) -> Any:
 
 def new_bundle(opt: Any, observation_space: Space, action_space: Space) -> Bundle:
     space_tree(observation_space)  # these two refuse a space that no network could be built for
-    units_of(action_space, torch.device("cpu"))
+    codec_for(action_space, torch.device("cpu"))
     if opt.model_name is None:
         return Bundle(rule_of(opt).models(Networks(observation_space, action_space, opt), opt))
     function = import_named(opt.model_name, "--model_name", "opt", "observation_space", "action_space")

@@ -14,9 +14,9 @@ from torch import Tensor, nn
 
 from forward_models.spaces import space_tree
 from framework.agent import Agent
-from framework.devices import to_device
 from framework.errors import UsageError, require_extra
-from framework.files import replacing
+from framework.io.files import replacing
+from framework.io.tensors import to_device
 
 TOLERANCE = 1e-4
 TRACED_BATCH, CHECKED_BATCHES = 3, (1, 16)  # tracing takes a batch of 1 for a constant

@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from framework.distributed.ranks import say
-from framework.engine import evaluate, run_rl
-from framework.options import Options
-from framework.state import State
-from framework.tasks.kinds import task_of
+from framework.callbacks.state import State
+from framework.comm.ranks import say
+from framework.config.options import Options
+from framework.engine.loop import evaluate, run_rl
 from framework.tasks.loading import load_trusted
+from framework.tasks.registry import task_of
 
 
 def train(opt: Options, *tables: Any) -> State:

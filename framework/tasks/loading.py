@@ -10,13 +10,13 @@ from bundles import Bundle
 from bundles.blueprints import build
 from bundles.go.policy import default_crits
 from forward_models import spaces
-from framework import checkpoints
 from framework.agent import EXPORTED, Agent
 from framework.errors import UsageError
+from framework.io import checkpoints
 from framework.tasks import control
-from framework.tasks.go_options import GoView
-from framework.tasks.kinds import task_of
+from framework.tasks.go.options import GoView
 from framework.tasks.parsing import require_named, restore_options
+from framework.tasks.registry import task_of
 
 
 def load_agent(path: str | Path, bundle: Bundle | None = None, **options: Any) -> Agent:

@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from forward_models import minari_sets
-from forward_models.episodes import FMEpisodes
+from forward_models.data import minari_sets
+from forward_models.data.episodes import FMEpisodes
 from framework.agent import Agent
-from framework.devices import to_device
-from framework.distributed.ranks import say
+from framework.comm.ranks import say
+from framework.config.options import Options
 from framework.errors import UsageError
-from framework.options import Options
+from framework.io.tensors import to_device
 from framework.tasks import control
 
 HELD_OUT = 10  # with no environment to play, every tenth episode is for the test pass

@@ -7,15 +7,15 @@ import textwrap
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from framework.config.experience import EnvOptions
+from framework.config.flags import Flag, Parser, flag_name, flags_of, unknown_argument
+from framework.config.options import CODE_FLAGS, PER_COMMAND, TRACES, DeviceOptions, Options, RunOptions
 from framework.errors import UsageError
-from framework.flags import Flag, Parser, flag_name, flags_of, unknown_argument
-from framework.options import CODE_FLAGS, PER_COMMAND, TRACES, DeviceOptions, Options, RunOptions
-from framework.recorders.folder import named_folder, refuse_changes
-from framework.sampling.settings import EnvOptions
-from framework.tasks import layers
-from framework.tasks.go_options import SAMPLE, GoRecordOptions, GoView, SelfPlayOptions, records_view
-from framework.tasks.kinds import CONTROL, GO, KINDS, OFFLINE, SELF_PLAY, Kind, OfflineOptions, kind_of
+from framework.io.run_folder import named_folder, refuse_changes
+from framework.tasks import option_sources
+from framework.tasks.go.options import SAMPLE, GoRecordOptions, GoView, SelfPlayOptions, records_view
 from framework.tasks.recipes import RECIPES, go_recipe, named_recipe
+from framework.tasks.registry import CONTROL, GO, KINDS, OFFLINE, SELF_PLAY, Kind, OfflineOptions, kind_of
 from framework.updates import RULES, find_rule, rule_name
 
 _DATA = flags_of([EnvOptions, GoRecordOptions, SelfPlayOptions, OfflineOptions])
@@ -40,7 +40,7 @@ def parse_options(argv: Sequence[str] | None = None, *, extra: type | None = Non
         raise UsageError(f"--{name} is already a flag: set its default with a keyword")
     from_shell = argv is None and "ipykernel" not in sys.modules
     words = sys.argv[1:] if from_shell else [str(word) for word in argv or ()]
-    opt = resolve(words, (extra,) if extra else (), layers.unalias(defaults))
+    opt = resolve(words, (extra,) if extra else (), option_sources.unalias(defaults))
     opt.command_line = [sys.executable, *sys.orig_argv[1:]] if from_shell and sys.argv[0] else None
     return opt
 
@@ -77,13 +77,13 @@ def _converted(layer: Mapping[str, Any], flags: Mapping[str, Flag]) -> dict[str,
 
 def resolve(argv: list[str], extras: tuple[type, ...], keywords: Mapping[str, Any], prog: str | None = None) -> Options:
     """`prog` names the command, if it is ours and not a script."""
-    config = layers.from_config(_first_look(argv, keywords).get("config"))
+    config = option_sources.from_config(_first_look(argv, keywords).get("config"))
     asked = _first_look(argv, {**keywords, **config})
-    saved, wants_help = layers.from_saved_run(asked), not {"-h", "--help"}.isdisjoint(argv)
+    saved, wants_help = option_sources.from_saved_run(asked), not {"-h", "--help"}.isdisjoint(argv)
     hints, afresh = {**asked, **saved}, not (saved or wants_help)
     kind, rule, recipe = _choose_job(hints, by_device=afresh)
     every = flags_of([*kind.groups_of(rule), *extras])
-    inherited = layers.from_checkpoint(kind, hints.get("init_from")) if afresh else {}
+    inherited = option_sources.from_checkpoint(kind, hints.get("init_from")) if afresh else {}
     tuned = [
         {name: value for name, value in layer.items() if name in every}
         for layer in (*kind.defaults(rule, hints.get("env"), recipe), inherited)
@@ -92,7 +92,7 @@ def resolve(argv: list[str], extras: tuple[type, ...], keywords: Mapping[str, An
     flags = {name: spec for name, spec in every.items() if name not in kind.unused}
     if wants_help and kind is GO and "optim" not in hints:
         flags |= SOURCES
-    shown = layers.merge(flags, [*tuned, keywords, {"optim": rule}])
+    shown = option_sources.merge(flags, [*tuned, keywords, {"optim": rule}])
     parser = Parser(flags, shown, prog=prog, description="Train an agent.", usage="%(prog)s [flags]", epilog=EPILOG)
     if prog:
         parser.add_json()
@@ -100,7 +100,7 @@ def resolve(argv: list[str], extras: tuple[type, ...], keywords: Mapping[str, An
     for word in [*rest[:1], *(f"--{name}" for name in (*keywords, *config) if name not in flags)]:
         raise _refusal(word, kind, rule, flags)
     given, keywords, config = (_converted(layer, flags) for layer in (given, keywords, config))
-    saved = layers.retyped(saved, every)
+    saved = option_sources.retyped(saved, every)
 
     if keywords.get("resume") or keywords.get("skip_training"):  # then they are meant for this call, not as defaults
         config = {**keywords, **config}
@@ -109,7 +109,7 @@ def resolve(argv: list[str], extras: tuple[type, ...], keywords: Mapping[str, An
     scripted = {name: value for name, value in keywords.items() if value == saved.get(name)}
     require_named(saved, {**scripted, **config, **given}, *CODE_FLAGS)
     require_named(inherited, {**keywords, **config, **given}, *CODE_FLAGS)
-    values = layers.merge(every, [*tuned, keywords, saved, config, given, {"optim": rule}])
+    values = option_sources.merge(every, [*tuned, keywords, saved, config, given, {"optim": rule}])
     for name, value in values.items():
         if value is dataclasses.MISSING:
             raise UsageError(f"--{name} is required")
@@ -130,7 +130,7 @@ def restore_options(saved: Mapping[str, Any], changes: Mapping[str, Any]) -> Opt
     saved = {name: value for name, value in saved.items() if name not in (*PER_COMMAND, "init_from")}
     if "datasource" in changes:  # other data: its folder and board are not the training data's
         saved |= {"dataset_dir": saved["dataset_dir"] if changes["datasource"] == saved["datasource"] else None}
-    return _view(layers.merge(flags, [layers.retyped(saved, flags), changes]))
+    return _view(option_sources.merge(flags, [option_sources.retyped(saved, flags), changes]))
 
 
 def _default_rule(hints: Mapping[str, Any]) -> str:

@@ -161,6 +161,6 @@ def named_recipe(name: str) -> dict[str, Any]:
 
 def go_recipe(device: str) -> str:
     """The one for a user's own games."""
-    from framework.devices import choose_device  # it brings in torch
+    from framework.io.tensors import choose_device  # it brings in torch
 
     return "go-gpu" if choose_device(device).type == "cuda" else "go-cpu"

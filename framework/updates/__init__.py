@@ -3,8 +3,8 @@
 import pkgutil
 from typing import TYPE_CHECKING
 
+from framework.config.options import Options
 from framework.errors import UsageError, suggestion
-from framework.options import Options
 
 if TYPE_CHECKING:
     from framework.updates.rule import Rule

@@ -2,9 +2,9 @@
 
 from torch import Tensor, nn
 
-from framework.sampling.heads import Gaussian
-from framework.sampling.rollouts import Rollouts
-from framework.sampling.settings import RolloutOptions
+from framework.acting.distributions import Gaussian
+from framework.config.experience import RolloutOptions
+from framework.streams.rollouts import Rollouts
 from framework.updates import on_policy
 from framework.updates.losses import policy_gradient_loss
 from framework.updates.rule import CriticOptions, Rule, Sample

@@ -8,14 +8,14 @@ import optree
 import torch
 from torch import Tensor, nn
 
-from bundles.bundle import FROZEN
+from bundles.bundle import TARGET
 from bundles.control import Networks
+from framework.acting.distributions import Deterministic
+from framework.config.experience import ReplayOptions
+from framework.config.flags import flag
 from framework.errors import UsageError
-from framework.flags import flag
-from framework.metrics import Latest
-from framework.sampling.heads import Deterministic
-from framework.sampling.replay import Replay
-from framework.sampling.settings import ReplayOptions
+from framework.learning.metrics import Latest
+from framework.streams.replay import Replay
 from framework.updates import off_policy
 from framework.updates.rule import CriticOptions, Rule, Sample
 
@@ -60,7 +60,7 @@ class Cacla(Rule):
 
     def complete_bundle(self) -> None:
         for name in critic_names(self.opt) if self.opt.tau or self.opt.target_interval else ():
-            self.bundle.add_frozen_copy(name)
+            self.bundle.add_target_network(name)
 
     def check(self) -> None:
         self.require("policy", *critic_names(self.opt))
@@ -86,7 +86,7 @@ class Cacla(Rule):
         else:
             r = (1 - self.opt.gamma) * batch["r"]
         with torch.no_grad():
-            next_value = self.bundle.output(FROZEN + name if FROZEN + name in self.bundle else name, batch["s_next"])
+            next_value = self.bundle.output(TARGET + name if TARGET + name in self.bundle else name, batch["s_next"])
         return off_policy.bootstrap({**batch, "r": r}, self.discount, next_value)
 
     def update(self, sample: Any) -> dict[str, Any]:
@@ -103,7 +103,7 @@ class Cacla(Rule):
         if self.agent.training:
             metrics = self._teach_actor(sample)
             self.saved["average_reward"] = average + self.opt.avg_reward_step * (mean_reward - average)
-        off_policy.follow_with_targets(self)
+        off_policy.update_targets(self)
         if self.opt.reward_mode == "average":
             metrics["average_reward"] = self.saved["average_reward"]
         return {"value": loss / len(names), **metrics}

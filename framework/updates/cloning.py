@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any, Literal
 from torch import Tensor, nn
 
 from bundles.control import Networks
+from framework.acting.distributions import Deterministic, Gaussian, SquashedGaussian
+from framework.config.experience import RecordOptions
+from framework.config.flags import flag
+from framework.config.options import TRACES
 from framework.errors import UsageError
-from framework.flags import flag
-from framework.options import TRACES
-from framework.sampling.heads import Deterministic, Gaussian, SquashedGaussian
-from framework.sampling.records import TestRecords, TrainRecords
-from framework.sampling.settings import RecordOptions
+from framework.streams.records import TestRecords, TrainRecords
 from framework.updates.rule import Rule, Sample
 
 if TYPE_CHECKING:

@@ -6,9 +6,9 @@ import torch
 from torch import Tensor, nn
 
 from bundles.control import Networks
-from framework.sampling.heads import Deterministic
-from framework.sampling.replay import Replay
-from framework.sampling.settings import ReplayOptions
+from framework.acting.distributions import Deterministic
+from framework.config.experience import ReplayOptions
+from framework.streams.replay import Replay
 from framework.updates import off_policy
 from framework.updates.rule import CriticOptions, Rule, Sample
 
@@ -33,7 +33,7 @@ class DDPG(Rule):
         metrics = off_policy.fit_critics(self, sample, off_policy.bootstrap(sample, self.opt.gamma, next_q), "q")
         policy_loss = -self.value(s, None).mean()
         self.agent.update(policy_loss, "policy")
-        off_policy.follow_with_targets(self)
+        off_policy.update_targets(self)
         return {**metrics, "policy": policy_loss}
 
     def value(self, s: Any, mask: Tensor | None) -> Tensor:

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 from torch import Tensor, nn
 
-from framework.distributed.actors import ActorRollouts
-from framework.flags import flag
-from framework.sampling.heads import Gaussian
-from framework.sampling.rollouts import flatten_time
-from framework.sampling.settings import RolloutOptions
+from framework.acting.distributions import Gaussian
+from framework.asynchronous.actors import ActorRollouts
+from framework.config.experience import RolloutOptions
+from framework.config.flags import flag
+from framework.streams.rollouts import flatten_time
 from framework.updates import on_policy
 from framework.updates.losses import policy_gradient_loss
 from framework.updates.returns import vtrace

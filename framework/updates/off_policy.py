@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from framework.flags import flag
+from framework.config.flags import flag
 from framework.updates.returns import td_target
 from framework.updates.rule import Rule, Sample
 
@@ -34,7 +34,7 @@ class NoiseOptions:
     action_noise: float = flag(0.1, "its standard deviation, where the bounds of an action are -1 and 1", ge=0)
 
 
-def follow_with_targets(rule: Rule) -> None:
+def update_targets(rule: Rule) -> None:
     """Call this once an update."""
     if rule.agent.count("updates") % (rule.opt.target_interval or 1) == 0 and rule.agent.training:
         rule.agent.sync_target(rule.opt.tau or 1.0)
@@ -49,7 +49,7 @@ def greedy_action(rule: Rule, name: str, s: Any) -> Tensor:
     return rule.agent.actor.distribution(rule.bundle.output(name, s)).mode()
 
 
-def least_q(rule: Rule, names: tuple[str, str], s: Any, action: Tensor) -> Tensor:
+def min_q(rule: Rule, names: tuple[str, str], s: Any, action: Tensor) -> Tensor:
     outputs = rule.bundle(s, *names, action=action)
     return torch.minimum(outputs[names[0]], outputs[names[1]])
 

@@ -8,9 +8,9 @@ from torch import Tensor, nn
 
 from bundles.control import Networks
 from bundles.scaling import moments
+from framework.config.flags import flag
 from framework.errors import UsageError
-from framework.flags import flag
-from framework.sampling.rollouts import flatten_time
+from framework.streams.rollouts import flatten_time
 from framework.updates.returns import gae, running_returns
 from framework.updates.rule import Rule, Sample
 

@@ -6,10 +6,10 @@ from typing import Any
 from torch import Tensor, nn
 
 from bundles.control import Networks
-from framework.flags import flag
-from framework.sampling.heads import Gaussian
-from framework.sampling.rollouts import WholeEpisodes
-from framework.sampling.settings import EpisodeOptions
+from framework.acting.distributions import Gaussian
+from framework.config.experience import EpisodeOptions
+from framework.config.flags import flag
+from framework.streams.rollouts import WholeEpisodes
 from framework.updates.losses import policy_gradient_loss
 from framework.updates.on_policy import EntropyOptions, check_on_policy, rows_of
 from framework.updates.returns import discounted_sums, standardize

@@ -9,10 +9,10 @@ import optree
 import torch
 from torch import Tensor, nn
 
-from framework.flags import flag
-from framework.sampling.heads import Gaussian
-from framework.sampling.rollouts import Rollouts
-from framework.sampling.settings import RolloutOptions
+from framework.acting.distributions import Gaussian
+from framework.config.experience import RolloutOptions
+from framework.config.flags import flag
+from framework.streams.rollouts import Rollouts
 from framework.updates import on_policy
 from framework.updates.losses import clipped_surrogate_loss
 from framework.updates.returns import standardize

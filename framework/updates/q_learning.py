@@ -6,9 +6,9 @@ import torch
 from torch import Tensor, nn
 
 from bundles.control import Networks
-from framework.sampling.replay import Replay
-from framework.sampling.settings import ReplayOptions
-from framework.updates.off_policy import TargetOptions, bootstrap, follow_with_targets
+from framework.config.experience import ReplayOptions
+from framework.streams.replay import Replay
+from framework.updates.off_policy import TargetOptions, bootstrap, update_targets
 from framework.updates.rule import Rule, Sample
 
 
@@ -55,7 +55,7 @@ class QLearning(Rule):
         q = self._choices("q", sample["s"]).score(self.agent.actor.units.encode(sample["a"]))
         loss = nn.functional.smooth_l1_loss(q, target)
         self.agent.update(loss, "q")
-        follow_with_targets(self)
+        update_targets(self)
         return {"q": loss, "mean_q": q.mean()}
 
     def value(self, s: Any, mask: Tensor | None) -> Tensor:

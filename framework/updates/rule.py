@@ -10,12 +10,12 @@ from torch import Tensor, nn
 
 from bundles.bundle import output_names
 from bundles.control import Networks
-from framework.devices import to_device
+from framework.acting.distributions import ContinuousDistribution
+from framework.config.flags import flag
 from framework.errors import UsageError
-from framework.flags import flag
-from framework.sampling.episodes import TestEpisodes
-from framework.sampling.heads import Head
-from framework.sampling.stream import Stream
+from framework.io.tensors import to_device
+from framework.streams.episodes import TestEpisodes
+from framework.streams.stream import Stream
 
 if TYPE_CHECKING:
     from framework.agent import Agent
@@ -42,7 +42,7 @@ class Rule(ABC):
     test_stream: type[Stream] = TestEpisodes
     frozen: ClassVar[tuple[str, ...]] = ()  # the models that need a frozen copy
     discrete: ClassVar[bool] = True  # whether it can choose among discrete actions
-    head: type[Head] | None = None  # how its policy's output gives a continuous action
+    head: type[ContinuousDistribution] | None = None  # how its policy's output gives a continuous action
 
     def __init__(self, agent: "Agent") -> None:
         self.agent, self.bundle, self.opt = agent, agent.bundle, agent.opt
@@ -63,7 +63,7 @@ class Rule(ABC):
     def complete_bundle(self) -> None:
         """Add the models that the user need not supply."""
         for name in self.frozen:
-            self.bundle.add_frozen_copy(name)
+            self.bundle.add_target_network(name)
 
     @abstractmethod
     def check(self) -> None:

@@ -8,10 +8,10 @@ from torch import Tensor, nn
 
 from bundles.blueprints import build
 from bundles.control import Networks
-from framework.flags import flag
-from framework.sampling.heads import SquashedGaussian
-from framework.sampling.replay import Replay
-from framework.sampling.settings import ReplayOptions
+from framework.acting.distributions import SquashedGaussian
+from framework.config.experience import ReplayOptions
+from framework.config.flags import flag
+from framework.streams.replay import Replay
 from framework.updates import off_policy
 from framework.updates.rule import CriticOptions, Rule, Sample
 
@@ -54,18 +54,18 @@ class SAC(Rule):
         temperature = opt.temperature if tuned is None else tuned.detach()
         with torch.no_grad():
             action, log_prob = self._draw(s_next)
-            soft_value = off_policy.least_q(self, ("fix_q1", "fix_q2"), s_next, action) - temperature * log_prob
+            soft_value = off_policy.min_q(self, ("fix_q1", "fix_q2"), s_next, action) - temperature * log_prob
         metrics = off_policy.fit_critics(self, sample, off_policy.bootstrap(sample, opt.gamma, soft_value), "q1", "q2")
 
         action, log_prob = self._draw(s)
-        policy_loss = (temperature * log_prob - off_policy.least_q(self, ("q1", "q2"), s, action)).mean()
+        policy_loss = (temperature * log_prob - off_policy.min_q(self, ("q1", "q2"), s, action)).mean()
         self.agent.update(policy_loss, "policy")
         entropy = -log_prob.detach().mean()
         if tuned is not None:
             goal = -action.shape[1] if opt.target_entropy is None else opt.target_entropy
             self.agent.update(tuned.log() * (entropy - goal), "temperature")
-        off_policy.follow_with_targets(self)
+        off_policy.update_targets(self)
         return {**metrics, "policy": policy_loss, "entropy": entropy, "temperature": temperature}
 
     def value(self, s: Any, mask: Tensor | None) -> Tensor:
-        return off_policy.least_q(self, ("q1", "q2"), s, off_policy.greedy_action(self, "policy", s))
+        return off_policy.min_q(self, ("q1", "q2"), s, off_policy.greedy_action(self, "policy", s))

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from bundles import BundleError
 from framework.errors import UsageError
-from framework.sampling.records import TestRecords, TrainRecords
+from framework.streams.records import TestRecords, TrainRecords
 from framework.updates.rule import Rule, Sample
 
 CLASSIFIERS = (nn.CrossEntropyLoss, nn.NLLLoss)

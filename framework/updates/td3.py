@@ -7,10 +7,10 @@ import torch
 from torch import Tensor, nn
 
 from bundles.control import Networks
-from framework.flags import flag
-from framework.sampling.heads import Deterministic
-from framework.sampling.replay import Replay
-from framework.sampling.settings import ReplayOptions
+from framework.acting.distributions import Deterministic
+from framework.config.experience import ReplayOptions
+from framework.config.flags import flag
+from framework.streams.replay import Replay
 from framework.updates import off_policy
 from framework.updates.rule import CriticOptions, Rule, Sample
 
@@ -43,7 +43,7 @@ class TD3(Rule):
         with torch.no_grad():
             action = off_policy.greedy_action(self, "fix_policy", s_next)
             noise = (torch.randn_like(action) * opt.target_noise).clamp(-opt.target_noise_clip, opt.target_noise_clip)
-            next_q = off_policy.least_q(self, ("fix_q1", "fix_q2"), s_next, (action + noise).clamp(-1, 1))
+            next_q = off_policy.min_q(self, ("fix_q1", "fix_q2"), s_next, (action + noise).clamp(-1, 1))
         metrics = off_policy.fit_critics(self, sample, off_policy.bootstrap(sample, opt.gamma, next_q), "q1", "q2")
         if self.agent.count("critic_updates") % opt.policy_delay == 0:
             action = off_policy.greedy_action(self, "policy", s)
@@ -53,8 +53,8 @@ class TD3(Rule):
                 metrics["bc"] = nn.functional.mse_loss(action, self.agent.actor.units.encode(sample["a"]))
                 loss = loss / q.detach().abs().mean().clamp(min=1e-6) + opt.bc_weight * metrics["bc"]
             self.agent.update(loss, "policy")
-            off_policy.follow_with_targets(self)
+            off_policy.update_targets(self)
         return metrics
 
     def value(self, s: Any, mask: Tensor | None) -> Tensor:
-        return off_policy.least_q(self, ("q1", "q2"), s, off_policy.greedy_action(self, "policy", s))
+        return off_policy.min_q(self, ("q1", "q2"), s, off_policy.greedy_action(self, "policy", s))

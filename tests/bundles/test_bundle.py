@@ -35,7 +35,7 @@ def test_mistakes_are_named():
 
 def test_a_target_gets_buffers_too_and_stays_in_eval_mode():
     bundle = Bundle({"q": nn.BatchNorm1d(1)})
-    bundle.add_frozen_copy("q")
+    bundle.add_target_network("q")
     q, target = bundle.train().models.values()
     q(torch.tensor([[9.0], [11.0]]))
     nn.init.constant_(q.weight, 5)

@@ -113,7 +113,7 @@ def test_the_simulator_pays_the_winner_by_area_and_bars_what_the_rules_do():
         assert not (games.mask[:, :25] & (games.obs[:, 9].reshape(8, 25) == 0))[active].any()
         step = games.step((chance.random((8, 26)) * games.mask).argmax(1), active)
         rewards, active = rewards + step.r, active & ~step.terminated
-    for (seed, stones), reward in zip(games.trails(), rewards, strict=True):
+    for (seed, stones), reward in zip(games.state_dict(), rewards, strict=True):
         board = boards.Board(5)
         for point, colour, _ in stones[stones[:, 0] < 25].tolist():
             board.play(*divmod(point, 5), LETTER[colour].lower())

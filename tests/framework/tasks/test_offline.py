@@ -7,8 +7,8 @@ import pytest
 import torch
 
 import framework as rl
-from forward_models import minari_sets
-from forward_models.episodes import Episode, FMEpisodes
+from forward_models.data import minari_sets
+from forward_models.data.episodes import Episode, FMEpisodes
 from framework.cli import main
 from tests.helpers import as_json, same_weights
 from tests.toy_envs import Match

@@ -1,0 +1,1 @@
+"""Recorded data: data sets, archives, episodes, and their shuffling."""

@@ -1,0 +1,61 @@
+"""Recorded episodes of an environment, as a batched forward model."""
+
+import zlib
+from collections.abc import Sequence
+from functools import cached_property
+from operator import itemgetter
+from typing import Any, NamedTuple
+
+import numpy as np
+import optree
+
+from forward_models.data.shuffle import Rows, WindowShuffle
+
+
+class Episode(NamedTuple):
+    """Arrays, time first. `s` and `mask` have one row more than the others."""
+
+    s: Any
+    a: np.ndarray
+    r: np.ndarray
+    terminated: bool
+    mask: np.ndarray | None = None
+
+
+class FMEpisodes:
+    """Transitions of up to `return_steps` steps, as a replay memory gives them. A pass shows each once."""
+
+    def __init__(self, episodes: Sequence[Episode], return_steps: int = 1, gamma: float = 1.0) -> None:
+        self._return_steps, self._gamma = return_steps, gamma
+        self._lengths = np.array([len(episode.r) for episode in episodes])
+        self._starts = np.cumsum(self._lengths) - self._lengths
+        self._terminated = np.array([episode.terminated for episode in episodes])
+        parts = [(episode.s, episode.a, episode.r, episode.mask) for episode in episodes]
+        self.s, self._a, self._r, self._mask = optree.tree_map(lambda *arrays: np.concatenate(arrays), *parts)
+        self._shuffle = WindowShuffle(self._lengths, len(episodes), lambda numbers: numbers)
+
+    @cached_property
+    def digest(self) -> list[int]:
+        return [zlib.crc32(array.data) for array in optree.tree_leaves([self.s, self._a, self._r, self._lengths])]
+
+    def __len__(self) -> int:
+        return self._shuffle.total
+
+    def plan(self, seed: int, start: int, count: int) -> list[Rows]:
+        return self._shuffle.take(seed, start, count)
+
+    def read(self, plan: list[Rows]) -> dict[str, Any]:
+        episode = np.concatenate([rows.window[rows.group] for rows in plan])
+        time = np.concatenate([rows.row for rows in plan])
+        row, left = self._starts[episode] + time, self._lengths[episode] - time
+        steps, r = np.minimum(left, self._return_steps), self._r[row]
+        for ahead in range(1, self._return_steps):
+            r = r + np.where(ahead < steps, self._gamma**ahead * self._r.take(row + ahead, mode="clip"), 0)
+        frame, ends, terminated = row + episode, steps == left, self._terminated[episode]
+        sample = {"a": self._a[row], "r": r, "steps": steps}
+        sample |= {"terminated": ends & terminated, "truncated": ends & ~terminated}
+        for name, store in {"s": self.s, "mask": self._mask}.items():
+            if store is not None:
+                sample[name] = optree.tree_map(itemgetter(frame), store)
+                sample[f"{name}_next"] = optree.tree_map(itemgetter(frame + steps), store)
+        return sample

@@ -1,0 +1,128 @@
+"""Records in HDF5 files, with random access. docs/formats.md gives the layout."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from forward_models.data.writer import FORMAT, VERSION, DatasetWriter
+from forward_models.protocol import ForwardModelError
+
+
+class _Column:
+    def __init__(self, group: h5py.Group) -> None:
+        self.group, self.data, self.kind = group, group["data"], group.attrs["kind"]
+
+    @cached_property
+    def offsets(self) -> np.ndarray:
+        return np.concatenate([[0], self.group["ends"][:]])
+
+    def read(self, start: int, stop: int) -> list[Any]:
+        if self.kind == "scalar":
+            return list(self.data[start:stop])
+        offsets = self.offsets[start : stop + 1]
+        values = np.split(self.data[offsets[0] : offsets[-1]], offsets[1:-1] - offsets[0])
+        return [value.tobytes().decode(errors="surrogatepass") for value in values] if self.kind == "text" else values
+
+
+class _File:
+    def __init__(self, path: Path) -> None:
+        if not path.is_file():
+            found = ", ".join(sorted(other.stem for other in path.parent.glob("*.h5"))) or "none"
+            raise ForwardModelError(
+                f"no data set {path} (in that folder: {found}). Check --datasource and --dataset_dir, or make it "
+                "with `moyo index SOURCE... --datasource NAME`"
+            )
+        self.path = path
+        try:
+            self.h5 = h5py.File(path, "r")
+            self.attrs = dict(self.h5.attrs)
+            if self.attrs.get("format") != FORMAT:
+                raise ForwardModelError(f"{path} is not a Moyo data set")
+            if self.attrs["version"] > VERSION:
+                raise ForwardModelError(f"{path} has format version {self.attrs['version']}: upgrade Moyo to read it")
+            self.count = int(self.attrs["records"])
+            self.columns = {key: _Column(group) for key, group in self.h5.items()}
+        except (OSError, KeyError, RuntimeError) as error:
+            raise ForwardModelError(f"{path} is damaged or not HDF5: {error}") from error
+
+    def read(self, key: str, start: int, stop: int) -> list[Any]:
+        if key not in self.columns:
+            raise ForwardModelError(f"the records of {self.path} have no {key!r}, only {list(self.columns)}")
+        try:
+            return self.columns[key].read(start, stop)
+        except OSError as error:
+            raise ForwardModelError(f"{self.path} is damaged: {error}") from error
+
+
+class IndexedDataset:
+    """The records of `path`/FIELD.h5 for each of `fields`, one file after another.
+
+    A record is a dict of numbers, text, and arrays whose first dimension may vary.
+    """
+
+    def __init__(self, fields: Sequence[str], path: str | Path = "./dataset") -> None:
+        names = [fields] if isinstance(fields, str) else fields
+        if not names:
+            raise ForwardModelError("fields is empty: name at least one data set")
+        self._files = [_File(Path(path).expanduser() / f"{name}.h5") for name in names]
+        self._starts = np.cumsum([0] + [file.count for file in self._files]).tolist()
+
+    @staticmethod
+    def write(name: str, records: Iterable[Mapping[str, Any]], path: str | Path = "./dataset") -> Path:
+        """Store `records`, which share their keys, as `path`/`name`.h5."""
+        with DatasetWriter(name, Path(path).expanduser(), {}) as writer:
+            for record in records:
+                writer.append(record)
+        return writer.target
+
+    def keys(self) -> list[str]:
+        return list(dict.fromkeys(key for file in self._files for key in file.columns))
+
+    def attribute(self, name: str) -> Any:
+        """A value that describes all the records, such as the board size; None where there is none."""
+        values = {file.attrs.get(name) for file in self._files}
+        if len(values) > 1:
+            raise ForwardModelError(f"{self} differ in {name}: {', '.join(map(str, values))}")
+        return values.pop()
+
+    @cached_property
+    def digest(self) -> str:
+        """Differs for other records, or another order. It comes from sums taken in writing, so it costs no reading."""
+        sums = [
+            (key, name, array.shape, int(array.attrs.get("crc32", 0)))
+            for file in self._files
+            for key, column in file.columns.items()
+            for name, array in column.group.items()
+        ]
+        return hashlib.blake2b(json.dumps(sums).encode(), digest_size=8).hexdigest()
+
+    def column(self, key: str, start: int, stop: int) -> list[Any]:
+        """One key of the records from `start` to `stop`, in one read a file: h5py holds a global lock."""
+        values = []
+        for file, first, end in zip(self._files, self._starts, self._starts[1:], strict=False):
+            if max(start, first) < min(stop, end):
+                values += file.read(key, max(start, first) - first, min(stop, end) - first)
+        return values
+
+    def __len__(self) -> int:
+        return self._starts[-1]
+
+    def __getitem__(self, index: int) -> dict[str, Any]:
+        row = range(len(self))[index]
+        return {key: self.column(key, row, row + 1)[0] for key in self.keys()}
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        return (self[row] for row in range(len(self)))
+
+    def __str__(self) -> str:
+        return ", ".join(str(file.path) for file in self._files)
+
+    def close(self) -> None:
+        for file in self._files:
+            file.h5.close()

@@ -1,0 +1,1 @@
+"""Policies, and the collector that steps environments with one."""

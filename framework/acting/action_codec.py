@@ -1,0 +1,88 @@
+"""Converts actions between an environment's units and the networks'.
+
+Samples and the Agent's methods use the environment's. Networks see a choice as an index from 0, and a Box as a flat
+vector whose bounds are -1 and 1.
+"""
+
+import numpy as np
+import torch
+from gymnasium import Space, spaces
+from torch import Tensor
+
+from forward_models.spaces import category_sizes
+from framework.errors import UsageError
+
+HUGE = 1e30  # environments often write the largest float for "no bound"
+
+
+class ActionCodec:
+    """For an agent that has seen no space: the two units are the same."""
+
+    width: int | None = None  # choices, or dimensions
+    sizes: list[int] | None = None  # of the parts of a MultiDiscrete
+    bounded = True
+
+    def __init__(self, discrete: bool) -> None:
+        self.discrete = discrete
+
+    def encode(self, action: Tensor) -> Tensor:
+        if self.discrete and action.is_floating_point():
+            raise UsageError("these actions are continuous, but the agent knows no action space: use rl.make_agent")
+        return action.long() if self.discrete else action
+
+    def decode(self, action: Tensor) -> Tensor:
+        return action
+
+    def fit(self, action: np.ndarray) -> np.ndarray:
+        """The action as the environment takes it: within bounds, and of the space's dtype."""
+        return action
+
+
+class _DiscreteCodec(ActionCodec):
+    def __init__(self, space: spaces.Discrete | spaces.MultiDiscrete, device: torch.device) -> None:
+        super().__init__(discrete=True)
+        sizes = category_sizes(space) or []
+        self.width, self.sizes = sum(sizes), sizes if isinstance(space, spaces.MultiDiscrete) else None
+        self._space, self._start = space, torch.tensor(space.start, dtype=torch.int64, device=device)
+        self._plain = self.sizes is None and not space.start
+
+    def encode(self, action: Tensor) -> Tensor:
+        if self._plain:
+            return action.long()
+        index = action.long() - self._start
+        return index if self.sizes is None else index.flatten(-self._start.ndim)
+
+    def decode(self, action: Tensor) -> Tensor:
+        return action if self._plain else action.view(-1, *self._start.shape) + self._start
+
+    def fit(self, action: np.ndarray) -> np.ndarray:
+        return action.astype(self._space.dtype, copy=False)
+
+
+class _BoxCodec(ActionCodec):
+    def __init__(self, space: spaces.Box, device: torch.device) -> None:
+        super().__init__(discrete=False)
+        low, high = space.low.astype(float).ravel(), space.high.astype(float).ravel()
+        known = (low > -HUGE) & (high < HUGE)
+        low, high = np.where(known, low, -1), np.where(known, high, 1)
+        self._space, self.width, self.bounded = space, len(low), bool(known.all())
+        self._centre = torch.tensor((high + low) / 2, dtype=torch.float32, device=device)
+        self._radius = torch.tensor(np.where(high > low, (high - low) / 2, 1), dtype=torch.float32, device=device)
+
+    def encode(self, action: Tensor) -> Tensor:
+        leading = action.shape[: action.ndim - len(self._space.shape)]
+        return (action.reshape(*leading, -1) - self._centre) / self._radius
+
+    def decode(self, action: Tensor) -> Tensor:
+        return torch.addcmul(self._centre, action, self._radius).view(-1, *self._space.shape)
+
+    def fit(self, action: np.ndarray) -> np.ndarray:
+        return action.astype(self._space.dtype, copy=False).clip(self._space.low, self._space.high)
+
+
+def codec_for(space: Space, device: torch.device) -> ActionCodec:
+    if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+        return _DiscreteCodec(space, device)
+    if isinstance(space, spaces.Box) and np.issubdtype(space.dtype, np.floating):
+        return _BoxCodec(space, device)
+    raise UsageError(f"cannot act in {space}: actions must be Discrete, MultiDiscrete or a Box of floats")

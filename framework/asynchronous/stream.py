@@ -1,0 +1,116 @@
+"""A training stream that is fed by workers: threads, or the other ranks of a job."""
+
+import threading
+from abc import abstractmethod
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from copy import deepcopy
+from functools import partial
+from typing import Any
+
+from framework.asynchronous.rpc import Dismissed, RequestQueue, ask_rank_0, relay
+from framework.asynchronous.worker import Worker
+from framework.callbacks.state import State
+from framework.callbacks.table import Callbacks
+from framework.comm.group import Group
+from framework.engine.signals import Interrupts
+from framework.errors import RankFailed
+from framework.streams.stream import Batch, Stream
+
+THREADS = 2  # without --num_workers
+WAIT_SECONDS = 0.2  # then the loop looks for signals
+
+
+class AsyncStream(Stream):
+    """Questions are answered in the loop's thread, between batches. So no weight moves during a test or a save."""
+
+    questions: tuple[str, ...] = ("report",)  # the methods that a worker may call
+
+    def __init__(self, state: State, callbacks: Callbacks, job: Group, interrupts: Interrupts) -> None:
+        super().__init__(state, callbacks)
+        self.job, self._interrupts = job, interrupts
+        self._requests = RequestQueue()
+        self._unstarted: dict[int, Callable[..., None]] = {}
+        self._reported: Batch = (None, 0)
+        self._one_worker = threading.Lock()
+        self._first_options, self._changed = self.opt.scalars(), set[str]()
+
+    @property
+    @abstractmethod
+    def worker_stream(self) -> type[Stream]: ...
+
+    @abstractmethod
+    def handle(self, stream: Stream, sample: dict[str, Any]) -> dict[str, Any]:
+        """What a worker does with a sample, in its own thread or process. The result is reported."""
+
+    def open(self, make: Callable[[], Any]) -> None:
+        job = self.job
+        if job.rank:
+            self._own = self._hire(job.rank, job.size - 1, self.agent.bundle, make)
+        elif job.size > 1:
+            self._unstarted = {rank: partial(relay, job, rank) for rank in range(1, job.size)}
+        else:
+            threads = self.opt.num_workers or THREADS
+            for number in range(1, threads + 1):
+                worker = self._hire(number, threads, deepcopy(self.agent.bundle), make)
+                self._unstarted[number] = partial(worker.run, self.handle)
+        self.cleanup.callback(self._requests.dismiss)
+
+    def _hire(self, number: int, workers: int, bundle: Any, make: Callable[[], Any]) -> Worker:
+        worker = Worker(self.state, bundle, number, workers, self.worker_stream, self.callbacks)
+        self.cleanup.callback(worker.stream.close)
+        worker.stream.turn = self._one_worker
+        worker.stream.open(make)
+        return worker
+
+    def work(self) -> None:
+        """On a rank above 0: be a worker until the run ends."""
+        self._own.signal, self._own.state.out = lambda: self._interrupts.received, self.state.out
+        with suppress(Dismissed):
+            self._own.run(self.handle, partial(ask_rank_0, self.job))
+
+    def finish(self) -> None:
+        """On rank 0: end the workers. A process must be heard to end, since the ranks have more to say after it."""
+        self._start()
+        if self.job.size == 1:
+            self._requests.dismiss()
+        elif stuck := self._requests.dismiss(self.opt.worker_timeout):
+            raise RankFailed(f"the run is complete and saved, but worker {stuck[0]} has not stopped")
+
+    def _start(self) -> None:
+        while self._unstarted:  # late, when a resumed run has its weights
+            self._requests.start(*self._unstarted.popitem())
+
+    def listen(self) -> Batch:
+        """Answer one question. If it was a report, return what that held."""
+        self._start()
+        self._requests.serve(self._answer, WAIT_SECONDS, self.opt.worker_timeout)
+        reported, self._reported = self._reported, (None, 0)
+        return reported
+
+    def _answer(self, name: str, *arguments: Any) -> Any:
+        if name not in self.questions:
+            raise RankFailed(f"a worker asked for {name!r}: do all ranks run the same version and rule?")
+        return getattr(self, name)(*arguments)
+
+    def report(self, sample: Any, count: int, metrics: Mapping[str, Any], stop: bool, number: int) -> dict[str, Any]:
+        state, options = self.state, self.opt.scalars()
+        self._reported = (sample, count)
+        state.meters["train"].absorb(metrics)
+        state.stopped |= stop
+        if number:
+            self._interrupts.received = self._interrupts.received or number
+        self._changed |= {name for name, value in options.items() if value != self._first_options.get(name)}
+        return {
+            "bundle": snapshot(self.agent.bundle),
+            "counts": {name: value for name, value in self.agent.rule.saved.items() if isinstance(value, int)},
+            "options": {name: options[name] for name in self._changed & options.keys()},
+            "epoch": state.epoch,
+            "step": state.step,
+            "progress": state.progress,
+        }
+
+
+def snapshot(module: Any) -> dict[str, Any]:
+    """A copy: the worker reads it while the loop goes on."""
+    return {name: value.clone() if hasattr(value, "clone") else value for name, value in module.state_dict().items()}

@@ -1,0 +1,103 @@
+"""A worker of an asynchronous run: forward models, a stream and a copy of the agent, all its own."""
+
+from collections.abc import Callable
+from copy import copy
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from bundles import Bundle
+from bundles.scaling import Moments
+from forward_models.seeds import derive_seed
+from framework.agent import Agent, Statistic
+from framework.asynchronous.rpc import Ask
+from framework.callbacks.state import State
+from framework.callbacks.table import Callbacks
+from framework.errors import UsageError
+from framework.learning.metrics import Meter
+from framework.streams.stream import Stream
+
+REPORT_STEPS = 64  # of the environments, between reports while there is nothing to learn from
+
+
+class RemoteAgent(Agent):
+    """Whatever would change the models goes to the server, which answers with their new state."""
+
+    ask: Ask
+
+    def update(self, loss: Tensor, *model_names: str) -> None:
+        if self.training:
+            keys = self.optimizers.keys(model_names)
+            parameters = self.optimizers.backward(loss, keys)
+            gradients = [None if p.grad is None else p.grad.to_dense() for p in parameters]
+            if all(gradient is None for gradient in gradients):
+                raise UsageError("the loss does not depend on this learner's models: reach them through agent.bundle")
+            weights = self.ask("update", keys, loss.detach(), gradients, self.optimizers.buffers(keys))
+            with torch.no_grad():
+                for parameter, weight in zip(parameters, weights, strict=True):
+                    parameter.copy_(weight)
+
+    def observe(self, statistic: Statistic, parts: list[Moments]) -> None:
+        inputs, rewards = self.ask("observe", statistic, parts)
+        self.bundle.scaling.load_state_dict(inputs)
+        self.bundle.reward_scaling.load_state_dict(rewards)
+
+    def count(self, name: str) -> int:
+        self.rule.saved[name] = self.ask("count", name)
+        return self.rule.saved[name]
+
+    def sync_target(self, tau: float = 1.0) -> None:
+        self.ask("sync_target", tau)
+
+
+class WorkerState(State):
+    """`samples` and `step` are the worker's own; `progress` is the run's."""
+
+    run_progress = 0.0
+    version = 0  # the run's updates when these weights were sent
+
+    @property
+    def progress(self) -> float:
+        return self.run_progress
+
+
+class Worker:
+    """`handle(stream, sample)` does the worker's job on each sample, and returns what to report of it."""
+
+    def __init__(
+        self, run: State, bundle: Bundle, number: int, workers: int, kind: type[Stream], callbacks: Callbacks
+    ) -> None:
+        opt = copy(run.opt)
+        opt.epoch_size = -(-opt.epoch_size // workers)  # so that what a stream logs once an epoch arrives as often
+        self.agent = RemoteAgent(bundle, opt, run.agent.optim)
+        self.state = WorkerState(self.agent, opt, rank=number, peers=workers)
+        self.stream = kind(self.state, callbacks)
+        self.signal: Callable[[], int] = lambda: 0
+
+    def run(self, handle: Callable[[Stream, dict[str, Any]], Any], ask: Ask) -> None:
+        """Until it is dismissed."""
+        state, unreported = self.state, 0
+        self.agent.ask = ask
+        self.agent.bundle.train()
+        self._report(None, 0)
+        state.opt.seed = derive_seed(state.opt.seed, 3, state.version)  # a resumed run plays new episodes
+        while True:
+            state.epoch_first_sample = state.samples
+            for sample, count in self.stream.batches():
+                result = None if sample is None else handle(self.stream, sample)
+                state.samples, state.step = state.samples + count, state.step + (sample is not None)
+                unreported += count
+                if sample is not None or unreported >= REPORT_STEPS:
+                    self._report(result, unreported)
+                    unreported = 0
+
+    def _report(self, sample: Any, count: int) -> None:
+        state = self.state
+        metrics, stop = state.meters["train"].state_dict(), state.stopped
+        state.meters["train"], state.stopped = Meter(), False
+        news = self.agent.ask("report", sample, count, metrics, stop, self.signal())
+        self.agent.bundle.load_state_dict(news["bundle"])
+        self.agent.rule.saved.update(news["counts"])
+        vars(state.opt).update(news["options"])
+        state.epoch, state.version, state.run_progress = news["epoch"], news["step"], news["progress"]

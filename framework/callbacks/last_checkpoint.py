@@ -1,0 +1,189 @@
+"""last.safetensors, from which a run resumes."""
+
+import random
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from copy import deepcopy
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from framework.agent import EXPORTED
+from framework.callbacks.state import State
+from framework.comm.ranks import say
+from framework.config.options import BUDGETS, FREE_ON_RESUME
+from framework.errors import UsageError
+from framework.io import checkpoints
+from framework.io.run_folder import LAST, METRICS
+from framework.learning.metrics import Meter
+
+LARGE_MEMORY = 16 * 2**20  # bytes of replay memory from which saves are rationed
+SAVING_SHARE = 0.05  # of the run's time, at most, when they are
+PER_RANK = ("options", "state", "rule", "stream", "tables", "random")  # the parts in which ranks may differ
+
+
+class RandomState:
+    """The global generators, on which the user's models and callbacks may draw too."""
+
+    def __init__(self, device: torch.device) -> None:
+        self._device = device
+
+    def state_dict(self) -> dict[str, Any]:
+        version, words, spare = random.getstate()
+        states = {"cpu": torch.get_rng_state(), "numpy": np.random.get_state(legacy=False)}
+        if self._device.type == "cuda":
+            states["cuda"] = torch.cuda.get_rng_state(self._device)
+        return {**states, "python": (version, np.array(words), spare)}
+
+    def load_state_dict(self, saved: Mapping[str, Any]) -> None:
+        version, words, spare = saved["python"]
+        random.setstate((version, tuple(words.tolist()), spare))
+        np.random.set_state(saved["numpy"])
+        torch.set_rng_state(saved["cpu"])
+        if self._device.type == "cuda" and "cuda" in saved:
+            torch.cuda.set_rng_state(saved["cuda"], self._device)
+
+
+class ChangedOptions:
+    """What callbacks have set in `opt`. A budget that the user changes on resuming beats them."""
+
+    def __init__(self, state: State) -> None:
+        self._opt, self._first = state.opt, state.opt.scalars()
+
+    def state_dict(self) -> dict[str, Any]:
+        pairs = {name: [self._first.get(name), value] for name, value in self._opt.scalars().items()}
+        return {name: pair for name, pair in pairs.items() if pair[0] != pair[1] or name in BUDGETS}
+
+    def load_state_dict(self, saved: Mapping[str, Any]) -> None:
+        overruled = {name for name, (first, _) in saved.items() if self._first.get(name) != first}
+        overruled |= set(BUDGETS) if overruled.intersection(BUDGETS) else set()
+        vars(self._opt).update(
+            {name: now for name, (first, now) in saved.items() if first != now and name not in overruled}
+        )
+
+    def refuse_stranger(self, options: Mapping[str, Any], changes: Mapping[str, Any], path: Path) -> None:
+        theirs = {**options, **{name: first for name, (first, _) in changes.items()}}
+        for name in self._first.keys() & theirs.keys() - {*FREE_ON_RESUME, "loss", "maximize"}:
+            if theirs[name] != self._first[name]:
+                raise UsageError(f"{path} is of another run: its --{name} is {theirs[name]}, not {self._first[name]}")
+
+
+def _for_rank(saved: dict[str, Any], rank: int, size: int) -> dict[str, Any]:
+    """Without the bulk that only other ranks need."""
+    ranks = saved["ranks"]
+    theirs = ranks[rank if rank < len(ranks) else 0]
+    brief = [{"state": each["state"], "stream": None if len(ranks) == size else each["stream"]} for each in ranks]
+    return saved | {"ranks": [each if each is theirs else short for each, short in zip(ranks, brief, strict=True)]}
+
+
+class LastCheckpointer:
+    """`parts` are the things of a run that have `state_dict` and `load_state_dict`."""
+
+    def __init__(self, state: State, parts: Mapping[str, Any]) -> None:
+        self._state = state
+        # Options first, since the others may depend on them; generators last, since the others may draw on them.
+        self._parts = {"options": ChangedOptions(state), **parts, "random": RandomState(state.agent.device)}
+        self._held: dict[str, Any] = {}
+        self._saved_at, self._took = time.monotonic(), 0.0
+        self._skipped = self._resumed = False
+        checkpoints.pack(parts["tables"].state_dict(), "tables", {})  # refused now, not after an epoch
+
+    def resume(self, folder: Path) -> bool:
+        """Whether there was anything to resume from. Rank 0 reads for all, which need not see its files."""
+        group = self._state.agent.group
+        saved = group.receive(0) if group.rank else self._read(folder)
+        for rank in () if group.rank else range(1, group.size):
+            group.send(saved and _for_rank(saved, rank, group.size), rank)
+        if saved:
+            self._state.agent.restore(saved)
+            self._load(saved["ranks"])
+        self._resumed = bool(saved)
+        return self._resumed
+
+    def _read(self, folder: Path) -> dict[str, Any] | None:
+        if not (folder / LAST).exists():
+            if (folder / METRICS).exists() and len((folder / METRICS).read_bytes().splitlines()) > 1:
+                raise UsageError(f"the run in {folder} has lost its {LAST}: start a new one with --init_from {folder}")
+            return None
+        saved = checkpoints.load(folder / LAST, *EXPORTED, "training")
+        first = saved.pop("training")
+        others = first.pop("other_ranks")
+        self._parts["options"].refuse_stranger(saved["options"], first["options"], folder / LAST)
+        return saved | {"ranks": [first, *(first | share for share in others)]}
+
+    def _load(self, ranks: list[dict[str, Any]]) -> None:
+        state, group = self._state, self._state.agent.group
+        same, known = len(ranks) == group.size, group.rank < len(ranks)
+        if not same:
+            say(
+                f"The run was saved by {len(ranks)} processes and goes on in {group.size}, so it will not be bit-exact."
+            )
+        for name, part in self._parts.items():
+            if name == "stream" and not same:
+                part.load_shares([rank[name] for rank in ranks])
+            elif name != "random" or known:  # a new rank keeps its own seed
+                part.load_state_dict(ranks[group.rank if known else 0][name])
+        for name in () if same else state.meters:
+            state.meters[name] = Meter.share_of([rank["state"]["meters"][name] for rank in ranks], group.size)
+
+    @contextmanager
+    def starting(self) -> Iterator[None]:
+        """`onStart` has had its effect on a resumed run already, so what it changes of the saved state is undone."""
+        bundle = self._state.agent.bundle
+        parts = {name: part for name, part in self._parts.items() if name not in ("stream", "test")} | {
+            "bundle": bundle
+        }
+        before = deepcopy({name: part.state_dict() for name, part in parts.items()}) if self._resumed else {}
+        yield
+        stopped = self._state.stopped
+        for name, saved in before.items():
+            parts[name].load_state_dict(saved)
+        self._state.stopped = stopped
+
+    @contextmanager
+    def testing(self) -> Iterator[None]:
+        """A test pass is resumed from its start, so a save within it has what it changes as it was before."""
+        self._held = deepcopy(
+            {name: self._parts[name].state_dict() for name in ("options", "state", "tables", "random")}
+        )
+        try:
+            yield
+        finally:
+            self._held = {}
+
+    def save(self) -> None:
+        state, began = self._state, time.monotonic()
+        assert state.out is not None
+        state.agent.check_finite(weights=True)
+        training = {name: part.state_dict() for name, part in self._parts.items()} | self._held
+        shares = state.agent.group.collect({name: training[name] for name in PER_RANK})
+        if not state.rank:
+            training["other_ranks"] = shares[1:]
+            checkpoints.save(state.out / LAST, {**state.agent.export(), "training": training})
+        state.agent.group.wait_for_all()  # a rank that left now would have torchrun end the others
+        self._saved_at = time.monotonic()
+        self._took, self._skipped = self._saved_at - began, False
+
+    def _affordable(self) -> bool:
+        """Rank 0 decides, since it does the writing."""
+        large = self._parts["stream"].saved_bytes * self._state.peers > LARGE_MEMORY
+        return not self._state.rank and not (large and (time.monotonic() - self._saved_at) * SAVING_SHARE < self._took)
+
+    def due(self) -> bool:
+        seconds = self._state.opt.checkpoint_seconds
+        return 0 < seconds <= time.monotonic() - self._saved_at and self._affordable()
+
+    def catch_up(self) -> None:
+        if self._skipped:
+            self.save()
+
+    def onEndEpoch(self, state: State) -> None:
+        assert state.out is not None
+        if state.opt.keep_every and state.epoch % state.opt.keep_every == 0 and not state.rank:
+            state.agent.save(state.out / f"epoch-{state.epoch:04}.safetensors")
+        self._skipped = not state.agent.group.total(self._affordable())
+        if not self._skipped:
+            self.save()

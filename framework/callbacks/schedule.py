@@ -1,0 +1,67 @@
+"""The default `tune_lr`, decay over the budget, and the critics' head start."""
+
+import math
+from typing import Any
+
+from framework.agent import Agent
+from framework.callbacks.state import State
+from framework.errors import UsageError
+from framework.updates.rule import is_critic
+
+FLOOR = 1e-3  # a rate that reached zero could not be scaled back up when a resumed run gets a larger budget
+DECAYS = {"linear": lambda spent: 1 - spent, "cosine": lambda spent: (1 + math.cos(math.pi * spent)) / 2}
+# DarkForest's plateau rule.
+FIRST_EPOCH, PATIENCE, RATIO = 10, 20, 1.2
+
+
+class Schedule:
+    def __init__(self) -> None:
+        self.factor = 1.0
+        self.epochs_without_best = 0
+
+    @staticmethod
+    def undo(agent: Agent) -> None:
+        """Undo the decay of the agent's previous run, for the rates that nobody has set since."""
+        for key, rate in agent.get_lr().items():
+            agent.set_lr(agent.undecayed.get((key, rate), rate), key)
+        agent.undecayed = {}
+
+    def onUpdate(self, state: State) -> None:
+        if state.opt.schedule in DECAYS:
+            # A ratio, so that a rate set by a callback holds and decays from there.
+            factor = max(DECAYS[state.opt.schedule](state.progress), FLOOR)
+            for key, rate in state.agent.get_lr().items():
+                state.agent.set_lr(rate * factor / self.factor, key)
+            self.factor = factor
+            state.agent.undecayed = {(key, rate): rate / factor for key, rate in state.agent.get_lr().items()}
+
+    def tune_lr(self, state: State) -> None:
+        if state.opt.schedule == "plateau" and state.epoch >= FIRST_EPOCH:
+            self.epochs_without_best = 0 if state.model_saved else self.epochs_without_best + 1
+            if self.epochs_without_best > PATIENCE:
+                state.agent.reduce_lr(RATIO)
+                self.epochs_without_best = 0
+
+    def state_dict(self) -> dict[str, Any]:
+        return dict(vars(self))
+
+    def load_state_dict(self, saved: dict[str, Any]) -> None:
+        vars(self).update(saved)
+
+
+class CriticWarmup:
+    """Holds all but the critics still, so that fresh ones cannot mislead a pretrained policy."""
+
+    def __init__(self, agent: Agent) -> None:
+        self._others = {key for key in agent.bundle.trainable if not is_critic(key)}
+        if self._others == set(agent.bundle.trainable):
+            raise UsageError("--critic_warmup needs a value model of its own, but this one is shared with the policy")
+
+    def onUpdate(self, state: State) -> None:
+        held = state.agent.optimizers.held
+        if state.samples < state.opt.built_in("warmup", 0) + state.opt.critic_warmup:
+            held.update(self._others)
+        else:
+            held.clear()
+
+    onStart = onUpdate

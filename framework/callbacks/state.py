@@ -1,0 +1,127 @@
+"""What callbacks see of a run."""
+
+import os
+import time
+from dataclasses import dataclass, field
+from math import inf
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from framework.callbacks.timing import Times
+from framework.config.options import BUDGETS, Options
+from framework.learning.metrics import Meter
+
+if TYPE_CHECKING:
+    from framework.agent import Agent
+
+_SAVED = (
+    "epoch",
+    "step",
+    "samples",
+    "best",
+    "model_saved",
+    "tested",
+    "in_epoch",
+    "epoch_first_step",
+    "epoch_first_sample",
+)
+
+
+@dataclass(repr=False, eq=False)
+class State:
+    agent: "Agent"
+    opt: Options
+    sample: dict[str, Any] = field(default_factory=dict)
+    signature: Literal["train", "test"] = "train"
+    epoch: int = 0  # counts from 1
+    t: int = 0  # batches finished in this pass
+    step: int = 0  # updates
+    samples: int = 0  # positions or environment steps trained on
+    best: float | None = None  # of the --loss metric
+    model_saved: bool = False  # whether this epoch gave a new best
+    saved_filename: str | None = None  # of the latest best
+    out: Path | None = None
+    rank: int = 0
+    times: Times = field(default_factory=Times)
+
+    # The engine's own.
+    peers: int = 1  # the ranks, or the workers, among which the environments are divided
+    agreed_seconds: float | None = None  # in lockstep, the clock of rank 0 after the latest batch
+    agreed_options: dict[str, Any] | None = None
+    stopped: bool = False
+    tested: bool = False
+    in_epoch: bool = False
+    epoch_first_step: int = 0
+    epoch_first_sample: int = 0
+    meters: dict[str, Meter] = field(default_factory=lambda: {"train": Meter(), "test": Meter()})
+    began: float = field(default_factory=time.monotonic)
+
+    @property
+    def maxepoch(self) -> int | None:
+        return self.opt.maxepoch
+
+    @maxepoch.setter
+    def maxepoch(self, value: int | None) -> None:
+        self.opt.maxepoch = value
+
+    @property
+    def errs(self) -> dict[str, float]:
+        """The means of this epoch's training metrics so far. Reading them waits for the device."""
+        return self.meters["train"].read()
+
+    @property
+    def test_errs(self) -> dict[str, float]:
+        """The means of the latest test pass."""
+        return self.meters["test"].read()
+
+    @property
+    def seconds(self) -> float:
+        return time.monotonic() - self.began if self.agreed_seconds is None else self.agreed_seconds
+
+    @property
+    def epoch_samples(self) -> int:
+        return self.samples - self.epoch_first_sample
+
+    @property
+    def progress(self) -> float:
+        """The share of the budget that is spent, from 0 to 1."""
+        opt = self.opt
+        epochs = self.epoch - 1 + min(self.epoch_samples / opt.epoch_size, 1) if self.in_epoch else self.epoch
+        seconds = self.seconds / opt.max_seconds if opt.max_seconds else 0
+        return min(max(epochs / (opt.maxepoch or inf), self.samples / (opt.total_steps or inf), seconds), 1)
+
+    @property
+    def _budget(self) -> list[float | None]:
+        return [getattr(self.opt, name) for name in BUDGETS]
+
+    def log(self, name: str, value: Any) -> None:
+        """Average `value` into the metrics of the current pass, or of the one that has just ended."""
+        self.meters[self.signature].add({name: value})
+
+    def stop(self) -> None:
+        """End the run after this batch, with a test pass."""
+        self.stopped = True
+
+    def begin_epoch(self) -> None:
+        if self.epoch:  # the first epoch keeps what onStart logged
+            self.meters["train"] = Meter()
+        self.epoch += 1
+        self.epoch_first_step, self.epoch_first_sample = self.step, self.samples
+        self.signature, self.t, self.times = "train", 0, Times()
+        self.in_epoch, self.tested, self.model_saved = True, False, False
+
+    def state_dict(self) -> dict[str, Any]:
+        meters = {name: meter.state_dict() for name, meter in self.meters.items()}
+        more = {"seconds": self.seconds, "meters": meters, "stopped_under": self._budget if self.stopped else None}
+        # Relative, since the folder may move.
+        more["best_file"] = self.saved_filename and os.path.relpath(self.saved_filename, self.out)
+        return {name: getattr(self, name) for name in _SAVED} | more
+
+    def load_state_dict(self, saved: dict[str, Any]) -> None:
+        for name in _SAVED:
+            setattr(self, name, saved[name])
+        self.meters = {name: Meter.share_of([meter]) for name, meter in saved["meters"].items()}
+        self.stopped = saved["stopped_under"] == self._budget  # another budget asks a stopped run to go on
+        self.saved_filename = saved["best_file"] and str(Path(self.out or "", saved["best_file"]))
+        self.t = self.step - self.epoch_first_step
+        self.began = time.monotonic() - saved["seconds"]

@@ -1,0 +1,1 @@
+"""Ranks, their rendezvous, and the messages between them."""

@@ -1,0 +1,115 @@
+"""`--nGPU N`: this process is rank 0, and runs its own command again for each other rank."""
+
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import torch
+
+from forward_models.processes import usable_cores
+from framework.comm.ranks import FIRST_FOLDER, STORE
+from framework.config.options import Options
+from framework.errors import Interrupted, RankFailed, UsageError
+
+PARENT = "MOYO_PARENT"
+
+
+class Command(NamedTuple):
+    words: list[str]
+    folder: str | None
+
+
+def refuse_missing_devices(opt: Options, device: torch.device) -> None:
+    found = 0 if device.type == "cpu" else torch.accelerator.device_count()
+    if device.index is not None:
+        raise UsageError(f"--nGPU {opt.nGPU} takes the first devices, not {device}: choose with CUDA_VISIBLE_DEVICES")
+    cpu_will_do = opt.device == "cpu" or (opt.device == "auto" and opt.built_in("asynchronous"))
+    if found < opt.nGPU and not cpu_will_do:
+        raise UsageError(f"--nGPU {opt.nGPU}, but the GPUs here number {found}; for CPU processes, add --device cpu")
+
+
+def command_for(opt: Options, earlier_runs: int) -> Command:
+    script = [sys.executable, *sys.orig_argv[1:]]
+    if opt.command_line and opt.command_line != script:  # `moyo train`
+        return Command(opt.command_line, None)
+    if "ipykernel" in sys.modules or hasattr(sys, "ps1") or sys.argv[0] in ("", "-"):
+        raise UsageError(
+            "--nGPU runs the script again for each process, which a notebook or a prompt cannot do: "
+            f"put the code in a file and run `python FILE --nGPU {opt.nGPU}`, or leave nGPU at 1"
+        )
+    if earlier_runs:
+        raise UsageError("--nGPU runs the script again, and would repeat its earlier run: give all its runs one nGPU")
+    path = getattr(sys.modules["__main__"], "__file__", None)  # absolute, in case the script has changed folder
+    return Command([path if path and word == sys.argv[0] else word for word in script], FIRST_FOLDER)
+
+
+def threads_for(processes: int) -> int:
+    return int(os.environ.get("OMP_NUM_THREADS", 0)) or max(usable_cores() // processes, 1)
+
+
+class Children:
+    """Ranks 1 and up. They meet us through a file in a private folder, and listen on loopback only."""
+
+    def __init__(self, command: Command, size: int) -> None:
+        self.size, self.store = size, str(Path(tempfile.mkdtemp(prefix="moyo-"), "store"))
+        loopback = next(name for _, name in socket.if_nameindex() if name.startswith("lo"))
+        os.environ.update(GLOO_SOCKET_IFNAME=loopback, NCCL_SOCKET_IFNAME=loopback)
+        shared = {STORE: self.store, PARENT: os.getpid(), "WORLD_SIZE": size, "OMP_NUM_THREADS": threads_for(size)}
+        self._processes = {}
+        for rank in range(1, size):
+            ours = {name: str(value) for name, value in {**shared, "RANK": rank, "LOCAL_RANK": rank}.items()}
+            self._processes[rank] = subprocess.Popen(
+                command.words, cwd=command.folder, env=os.environ | ours, stdin=subprocess.DEVNULL
+            )
+
+    def death(self) -> str | None:
+        """How one of them ended, if any has. One that was killed comes first: the others only follow it."""
+        ended = [(code, rank) for rank, process in self._processes.items() if (code := process.poll()) is not None]
+        if not ended:
+            return None
+        code, rank = min(ended)
+        return f"rank {rank} " + (f"was killed by {signal.Signals(-code).name}" if code < 0 else f"exited with {code}")
+
+    def failed(self) -> bool:
+        return any(process.poll() for process in self._processes.values())
+
+    def end(self, seconds: float | None) -> None:
+        """Wait for them, at most so long."""
+        deadline = None if seconds is None else time.monotonic() + seconds
+        try:
+            for process in self._processes.values():
+                with suppress(subprocess.TimeoutExpired):
+                    process.wait(deadline and max(deadline - time.monotonic(), 0))
+        finally:
+            for process in self._processes.values():
+                process.kill()
+                process.wait()
+            shutil.rmtree(Path(self.store).parent, ignore_errors=True)
+
+
+def follow_parent() -> None:
+    """In a child: never outlive rank 0, and leave it to report what ended the job."""
+
+    def watch() -> None:
+        while os.getppid() == int(os.environ[PARENT]):
+            time.sleep(0.5)
+        with suppress(OSError):
+            Path(os.environ[STORE]).unlink(missing_ok=True)
+            Path(os.environ[STORE]).parent.rmdir()
+        os._exit(1)
+
+    def report(kind: type[BaseException], *details: Any, usual: Any = sys.excepthook) -> None:
+        if not issubclass(kind, Interrupted | RankFailed):
+            usual(kind, *details)
+
+    threading.Thread(target=watch, daemon=True).start()
+    sys.excepthook = report

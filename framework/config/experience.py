@@ -1,0 +1,90 @@
+"""The flags of the streams. This module stays free of torch, for `--help`."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from pydantic import PositiveInt
+
+from framework.config.flags import flag
+
+
+@dataclass
+class RecordOptions:
+    """Recorded data."""
+
+    batchsize: int = flag(64, "samples in a gradient step", gt=0)
+    epoch_size_test: int = flag(12_800, "samples in a test pass, at most", gt=0)
+
+
+@dataclass
+class EnvOptions:
+    """Environments."""
+
+    env: str | None = flag(None, "a Gymnasium id, module:Id or module:factory")
+    env_kwargs: dict[str, Any] = field(default_factory=dict, metadata={"help": "keyword arguments for --env"})
+    nprocess: int = flag(0, "worker processes, for slow Python simulators; they replace --nthread", ge=0)
+    episodes: int = flag(10, "greedy episodes in a test pass", gt=0)
+    max_episode_steps: int | None = flag(None, "truncate episodes at this length", gt=0)
+    info_keys: tuple[str, ...] = flag((), "keys of `info` whose last values in an episode become metrics")
+    csv: str | None = flag(None, "when evaluating, write every step to this file")
+    video: str | None = flag(None, "when evaluating, record the episodes in this .gif or .mp4 file")
+    record: str | None = flag(None, "when evaluating, store the episodes as a Minari data set of this name")
+    render: bool = flag(False, "when evaluating, show the episodes in a window")
+
+
+@dataclass
+class ControlOptions:
+    """Learning in an environment."""
+
+    gamma: float = flag(0.99, "the discount", ge=0, le=1)
+    T: float = flag(1.0, "the temperature of --sampling random; it scales the noise of continuous actions", gt=0)
+    normalize_obs: bool = flag(False, "standardize observations, with statistics kept in the Bundle")
+
+
+@dataclass
+class NetworkOptions:
+    """The networks."""
+
+    hidden_sizes: tuple[PositiveInt, ...] = flag((64, 64), "the layers of the default networks")
+    activation: Literal["relu", "tanh"] = flag("relu", "of the default networks")
+    model_name: str | None = flag(None, "module:function that makes your own models, in place of the default ones")
+
+
+@dataclass
+class WorkerOptions:
+    """Asynchronous learning."""
+
+    asynchronous: bool = flag(False, "workers run ahead; except with impala, they send gradients to a parameter server")
+    num_workers: int | None = flag(None, "worker threads, 2 by default; with several ranks, those above 0 work", gt=0)
+    worker_timeout: float = flag(600.0, "seconds after which a silent worker ends the run", gt=0)
+
+
+@dataclass
+class RolloutOptions:
+    """Rollouts."""
+
+    rollout_length: int = flag(128, "steps of each environment in a rollout", gt=0)
+
+
+@dataclass
+class EpisodeOptions:
+    """Whole episodes."""
+
+    batchsize: int = flag(1000, "whole episodes are gathered until they hold this many steps", gt=0)
+
+
+@dataclass
+class ReplayOptions:
+    """Replay memory and exploration."""
+
+    batchsize: int = flag(128, "transitions in a gradient step", gt=0)
+    replay_capacity: int = flag(100_000, "frames that the memory holds", gt=0)
+    warmup: int = flag(
+        1000, "environment steps before the first update; without --init_from, their actions are uniform", ge=0
+    )
+    opt_interval: int = flag(1, "environment steps between updates", gt=0)
+    updates_per_opt: int = flag(1, "updates each time", gt=0)
+    return_steps: int = flag(1, "n of the n-step return", gt=0)
+    eps: float = flag(0.0, "the chance of a uniform action, once its schedule has ended", ge=0, le=1)
+    eps_start: float | None = flag(None, "that chance at the start; without it there is no schedule", ge=0, le=1)
+    eps_fraction: float = flag(0.2, "the share of the budget over which it goes from --eps_start to --eps", ge=0, le=1)

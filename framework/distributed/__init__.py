@@ -1,1 +1,0 @@
-"""Runs of several processes in lockstep, and of workers that run ahead."""

@@ -1,0 +1,1 @@
+"""The loop, the assembly of a run, and signals."""

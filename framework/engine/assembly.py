@@ -1,0 +1,156 @@
+"""Puts one run together: its ranks, streams, folder and recorders."""
+
+import time
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import Any
+
+from torch import nn
+
+from framework.agent import Agent
+from framework.asynchronous.parameter_server import ParameterServer
+from framework.asynchronous.stream import AsyncStream
+from framework.callbacks.best_checkpoint import BestCheckpointer
+from framework.callbacks.console import Console
+from framework.callbacks.last_checkpoint import LastCheckpointer
+from framework.callbacks.logger import MetricsLogger
+from framework.callbacks.schedule import CriticWarmup, Schedule
+from framework.callbacks.state import State
+from framework.callbacks.table import Callbacks
+from framework.comm import restarts
+from framework.comm.group import Group
+from framework.comm.ranks import own_rank, say
+from framework.comm.rendezvous import JOB
+from framework.config.options import TRACES, Options
+from framework.engine import lockstep
+from framework.engine.signals import Interrupts
+from framework.errors import UsageError
+from framework.io.run_folder import LAST, named_folder, open_run, write_options
+from framework.io.tensors import keep_freed_memory
+from framework.streams.records import TrainRecords
+from framework.streams.stream import Stream
+
+
+class Run:
+    """Whatever it opens, `cleanup` closes."""
+
+    def __init__(self, agent: Agent, tables: Any, opt: Options, cleanup: ExitStack) -> None:
+        agent.adopt(opt)
+        self.agent, self.opt, self._cleanup = agent, opt, cleanup
+        self.state = State(agent, opt)
+        self.callbacks = Callbacks(tables)
+        self.interrupts = Interrupts(from_shell=bool(opt.command_line))
+        self._asynchronous = bool(opt.built_in("asynchronous"))
+        cleanup.callback(agent.bundle.train, agent.training)
+        keep_freed_memory()
+
+    def open_for_testing(self) -> None:
+        """Each rank plays the whole test alone, so only one need show it."""
+        self.state.rank = own_rank()
+        if self.state.rank and self.opt.built_in("episodes"):
+            hidden = dict.fromkeys(TRACES)
+            self._cleanup.callback(vars(self.opt).update, {name: getattr(self.opt, name) for name in hidden})
+            vars(self.opt).update(hidden)
+        self.test = self._open(self.agent.rule.test_stream, "test")
+        self._add_console()
+
+    def open_for_training(self) -> None:
+        """Everything that can be refused comes before the run folder is made, and that before other ranks start."""
+        agent, state, opt, callbacks = self.agent, self.state, self.opt, self.callbacks
+        agent.check()
+        self._enter_job()
+        if opt.compile or opt.cuda_graphs:
+            self._cleanup.enter_context(agent.bundle.compiled(opt.cuda_graphs and agent.device.type == "cuda"))
+        launchers = restarts.launchers(self._job, JOB.runs)
+        self._cleanup.callback(vars(opt).update, out=opt.out, resume=opt.resume)  # the script may use them again
+        restarts.resume_if_restarted(opt, launchers)
+        self.train = self._open(TrainRecords if opt.sampling == "replay" else agent.rule.train_stream, "train")
+        if not self.is_worker:
+            self._prepare_loop()
+        if not state.rank:
+            if opt.init_from and not (opt.resume and (named_folder(opt.out) / LAST).exists()):
+                copied = agent.load(opt.init_from)
+                fresh = [key for key in agent.bundle.trainable if key not in copied]
+                say(f"copied from {opt.init_from}: {', '.join(copied)}; fresh: {', '.join(fresh) or 'none'}")
+            state.out = self._cleanup.enter_context(open_run(opt))
+            restarts.mark(state.out, launchers)
+        options = opt.portable()
+        lockstep.start_alike(state, self._job)
+        folder, resume = self._job.broadcast((str(state.out), opt.resume))
+        state.out, state.began = Path(folder), time.monotonic()
+        if resume and not self.is_worker:
+            resumed = self.last.resume(state.out)
+            say(f"Resuming {state.out} after {state.step:,} updates." if resumed else f"Starting {state.out}.")
+        callbacks.add({"onEndEpoch": lockstep.pool_metrics})  # for what the user's tables log last
+        if not state.rank:
+            write_options(state.out, options)
+            self._add_console()
+            callbacks.add(MetricsLogger(state))
+        if not self.is_worker:
+            callbacks.add(self.last)
+        self._cleanup.enter_context(self.interrupts)
+
+    def _enter_job(self) -> None:
+        agent, opt = self.agent, self.opt
+        job = self._job = self._cleanup.enter_context(JOB.run(opt, agent.device))
+        self.state.rank, self.is_worker = job.rank, self._asynchronous and job.rank > 0
+        if (job.size > 1 or self._asynchronous) and any(map(nn.parameter.is_lazy, agent.bundle.parameters())):
+            raise UsageError("lazy modules cannot be shared among ranks or workers: run one batch through them first")
+        if job.size > 1 and opt.built_in("num_workers") not in (None, job.size - 1):
+            raise UsageError(f"--num_workers {opt.num_workers}, but {job.size} processes make {job.size - 1} workers")
+        if not self._asynchronous:
+            if opt.built_in("batchsize", job.size) < job.size:
+                raise UsageError(f"--batchsize {opt.batchsize} is the total, and too small for {job.size} processes")
+            agent.group, agent.share, self.state.peers = job, 1 / job.size, job.size
+            self._cleanup.callback(vars(agent).update, group=Group(), share=1.0)
+
+    def _prepare_loop(self) -> None:
+        agent, state, callbacks = self.agent, self.state, self.callbacks
+        self.test = self._open(agent.rule.test_stream, "test")
+        self.best = BestCheckpointer(state, callbacks, self.test)
+        schedule = Schedule()
+        schedule.undo(agent)
+        parts = {"state": state, "optimizers": agent.optimizers, "rule": agent.rule, "test": self.test}
+        self.last = LastCheckpointer(state, {**parts, "stream": self.train, "tables": callbacks, "schedule": schedule})
+        if "tune_lr" not in callbacks:
+            callbacks.add({"onUpdate": schedule.onUpdate, "tune_lr": schedule.tune_lr})
+        if self.opt.built_in("critic_warmup"):
+            callbacks.add(CriticWarmup(agent))
+            self._cleanup.callback(agent.optimizers.held.clear)
+
+    def _open(self, kind: type[Stream], partition: str) -> Stream:
+        stream: Stream
+        if self._asynchronous and partition == "train":
+            hub = kind if issubclass(kind, AsyncStream) else ParameterServer
+            stream = hub(self.state, self.callbacks, self._job, self.interrupts)
+        else:
+            stream = kind(self.state, self.callbacks)
+        self._cleanup.callback(stream.close)
+        stream.open(self.callbacks.generator(partition))
+        return stream
+
+    def _add_console(self) -> None:
+        if not self.state.rank and Console.wanted(self.opt.progress):
+            self.callbacks.add(self._cleanup.enter_context(closing(Console(self.test.length))))
+        for name in ("print", "print_intermediate"):
+            if name not in self.callbacks:
+                self.callbacks.add({name: Console.write})
+
+    def work(self) -> None:
+        """What a rank above 0 of an asynchronous run does in place of the loop."""
+        assert isinstance(self.train, AsyncStream)
+        self.callbacks.fire("onStart", self.state)
+        self.train.work()
+
+    def finish(self) -> None:
+        """All ranks end with the same models and results, and find the run's files written."""
+        state, job = self.state, self._job
+        if isinstance(self.train, AsyncStream):
+            self.train.finish()
+            lockstep.share_agent(state, job)
+            results = job.broadcast(state.state_dict())
+            if self.is_worker:
+                state.load_state_dict(results)
+        job.wait_for_all()
+        self.callbacks.fire("onEnd", state)
+        job.wait_for_all()

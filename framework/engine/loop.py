@@ -1,0 +1,158 @@
+"""The one training loop."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from typing import Any
+
+import torch
+
+from framework.agent import EXPORTED, Agent
+from framework.callbacks.best_checkpoint import BestCheckpointer
+from framework.callbacks.console import epoch_line, intermediate_line
+from framework.callbacks.state import State
+from framework.config.options import Options
+from framework.engine import lockstep
+from framework.engine.assembly import Run
+from framework.errors import Diverged, Interrupted, UsageError
+from framework.io import checkpoints
+from framework.io.run_folder import existing_run
+from framework.learning.metrics import Meter
+from framework.streams.stream import Stream
+
+FINITE_CHECK_EVERY = 100  # updates; each check waits for the device
+
+
+class Engine:
+    def __init__(self, run: Run) -> None:
+        self.run, self.state, self.agent, self.opt, self.fire = run, run.state, run.agent, run.opt, run.callbacks.fire
+
+    def train(self) -> None:
+        state, opt = self.state, self.opt
+        train, test, best, last = self.run.train, self.run.test, self.run.best, self.run.last
+        with last.starting():
+            self.fire("onStart", state)
+        self._agree()
+        while state.in_epoch or not self._finished(best):
+            if not state.in_epoch:
+                state.begin_epoch()
+                self.fire("onStartEpoch", state)
+                self._agree()
+            self._train_pass(train)
+            if state.stopped or state.progress >= 1 or state.epoch % opt.test_every == 0:
+                self._test_and_keep_best(test, best)
+            state.in_epoch = False
+            self.fire("tune_lr", state)
+            self._print("print", epoch_line)
+            self.fire("onAdditionalTest", state)
+            self.fire("onEndEpoch", state)
+            self._agree()
+        if state.epoch and not state.tested:  # stopped by one of the epoch's last callbacks
+            self._test_and_keep_best(test, best)
+            last.save()
+        last.catch_up()
+
+    def _finished(self, best: BestCheckpointer) -> bool:
+        state, opt = self.state, self.opt
+        at_minlr = opt.minlr and max(self.agent.get_lr().values()) <= opt.minlr
+        return state.stopped or (state.tested and (state.progress >= 1 or at_minlr or best.reached(state)))
+
+    def _test_and_keep_best(self, test: Stream, best: BestCheckpointer) -> None:
+        with self.state.times.testing(), self.run.last.testing():
+            self._test_pass(test)
+        try:
+            best.consider(self.state)
+        except UsageError:  # such as a misspelt --loss, which need not cost the epoch
+            self.run.last.save()
+            raise
+
+    def _train_pass(self, stream: Stream) -> None:
+        state, opt, on_update = self.state, self.opt, self.run.callbacks.hooks["onUpdate"]
+        self.agent.bundle.train()
+        for sample, count in state.times.training(stream.batches()):
+            if sample is not None:  # None while a replay memory fills
+                stream.learn(sample)
+                state.t, state.step = state.t + 1, state.step + 1
+            state.samples += count
+            if sample is not None:
+                if state.step % FINITE_CHECK_EVERY == 0:
+                    self.agent.check_finite()
+                for callback in on_update:
+                    callback(state)
+                if opt.intermediate_step and state.t % opt.intermediate_step == 0:
+                    self._print("print_intermediate", intermediate_line)
+            self._agree()
+        self.agent.check_finite(weights=True)
+        lockstep.pool_metrics(state)
+
+    def _test_pass(self, stream: Stream) -> None:
+        state = self.state
+        state.signature, state.t, state.meters["test"] = "test", 0, Meter()
+        self.agent.bundle.eval()
+        with torch.no_grad():
+            for sample, count in stream.batches():
+                assert sample is not None
+                stream.show(sample)
+                state.meters["test"].add(stream.measure(state.sample), count)
+                state.t += 1
+                self.fire("onForward", state)
+                self._agree(testing=True)
+        while self._agree():  # ranks may have different numbers of batches
+            pass
+        lockstep.pool_metrics(state)
+        self.agent.bundle.train()
+        state.tested = True
+
+    def test(self) -> None:
+        """One test pass, which writes nothing to a run folder."""
+        self.fire("onStart", self.state)
+        self._test_pass(self.run.test)
+        self._print("print", epoch_line)
+        self.fire("onAdditionalTest", self.state)
+        self.fire("onEnd", self.state)
+
+    def _print(self, callback: str, line: Callable[[State], str]) -> None:
+        lockstep.pool_metrics(self.state)
+        if not self.state.rank:
+            self.fire(callback, line(self.state), self.state)
+
+    def _agree(self, testing: bool = False) -> bool:
+        """Between batches: act on signals and save when due, on all ranks at once. Whether any is still testing."""
+        state, run = self.state, self.run
+        if state.out is None:  # only testing
+            return False
+        signal, save_due = run.interrupts.received, run.last.due()
+        if self.agent.group.size > 1:
+            signal, save_due, testing = lockstep.agree(state, signal, save_due, testing)
+        if signal or save_due:
+            run.last.save()
+        if signal:
+            raise Interrupted(signal, f"interrupted and saved. To continue:\n{self.opt.how_to_resume(state.out)}")
+        return testing
+
+
+def run_rl(agent: Agent, callbacks: Any, opt: Options | None = None) -> State:
+    """Train `agent` under a callback table, or a list of them, and return the final state."""
+    opt = agent.opt if opt is None else opt
+    if opt.skip_training:
+        agent.restore(checkpoints.load(existing_run(opt.out), *EXPORTED))
+        return evaluate(agent, callbacks, opt)
+    with ExitStack() as cleanup:
+        run = Run(agent, callbacks, opt, cleanup)
+        run.open_for_training()
+        try:
+            if run.is_worker:
+                run.work()
+            else:
+                Engine(run).train()
+        except Diverged as error:
+            raise Diverged(f"{error} by update {run.state.step}; no checkpoint holds it. Lower --alpha?") from None
+        run.finish()
+    return run.state
+
+
+def evaluate(agent: Agent, callbacks: Any, opt: Options) -> State:
+    with ExitStack() as cleanup:
+        run = Run(agent, callbacks, opt, cleanup)
+        run.open_for_testing()
+        Engine(run).test()
+    return run.state

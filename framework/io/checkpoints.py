@@ -1,0 +1,143 @@
+"""Nested state in one safetensors file, so that loading runs no code. docs/formats.md gives the layout."""
+
+import json
+import math
+import os
+import shutil
+import zlib
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors
+import safetensors.torch
+import torch
+
+from framework.comm.ranks import own_rank
+from framework.config.options import BEST
+from framework.errors import UsageError, writing
+
+FORMAT = "moyo-checkpoint"
+VERSION = 1
+LARGE_BYTES = 16 * 2**20
+_SEQUENCES: dict[str, type] = {"tuple": tuple, "set": set}
+_FACTORIES = {kind.__name__: kind for kind in (int, float, list, set, dict, Counter)}
+_BUILDERS: dict[str, Callable[[list[Any]], Any]] = {
+    **_SEQUENCES,
+    "dict": dict,
+    "counter": lambda pairs: Counter(dict(pairs)),
+    "defaultdict": lambda parts: defaultdict(_FACTORIES[parts[0]], parts[1]),
+    "numpy": lambda parts: np.dtype(parts[0]).type(parts[1]),
+    "deque": lambda parts: deque(*parts),
+}
+
+
+def pack(value: Any, path: str, tensors: dict[str, torch.Tensor]) -> Any:
+    """JSON for `value`, in which each object has one key that names a type. Its arrays go into `tensors`."""
+    if isinstance(value, np.generic):
+        plain = pack(value.item(), path, tensors)
+        return {"numpy": [value.dtype.name, plain]} if value.dtype.kind in "biuf" else plain
+    if isinstance(value, float) and not math.isfinite(value):
+        return {"float": str(value)}
+    if value is None or isinstance(value, int | float | str):
+        return value
+    if isinstance(value, torch.Tensor) or (isinstance(value, np.ndarray) and value.dtype.kind in "biuf"):
+        while path in tensors:
+            path += "'"
+        if isinstance(value, np.ndarray):
+            # Not copied, since a replay memory may fill the machine, unless it is saved twice.
+            view = torch.from_numpy(np.require(value, requirements=["C", "W"]))
+            tensors[path] = view.clone() if any(view.data_ptr() == t.data_ptr() for t in tensors.values()) else view
+            return {"array": path}
+        # A copy, since safetensors refuses tied and channels-last tensors.
+        tensors[path] = value.detach().to("cpu", memory_format=torch.contiguous_format, copy=True).contiguous()
+        return {"tensor": path}
+    if isinstance(value, Mapping):
+        items = [[pack(key, path, tensors), pack(item, f"{path}/{key}", tensors)] for key, item in value.items()]
+        if isinstance(value, defaultdict):
+            factory: Any = value.default_factory
+            if factory not in _FACTORIES.values():
+                raise UsageError(f"cannot save the defaultdict at {path}: only those of {', '.join(_FACTORIES)}")
+            return {"defaultdict": [factory.__name__, items]}
+        return {"counter" if isinstance(value, Counter) else "dict": items}
+    if isinstance(value, list | tuple | set | deque) and not hasattr(value, "_fields"):  # a namedtuple needs its class
+        members = [pack(item, f"{path}/{number}", tensors) for number, item in enumerate(value)]
+        if isinstance(value, deque):
+            return {"deque": [members, value.maxlen]}
+        return next(({name: members} for name, kind in _SEQUENCES.items() if isinstance(value, kind)), members)
+    raise UsageError(f"cannot save a {type(value).__name__} at {path}: use numbers, text, arrays, lists and dicts")
+
+
+def unpack(value: Any, tensor_at: Callable[[str], torch.Tensor]) -> Any:
+    if isinstance(value, list):
+        return [unpack(item, tensor_at) for item in value]
+    if not isinstance(value, dict):
+        return value
+    ((kind, content),) = value.items()
+    if kind in ("tensor", "array"):
+        tensor = tensor_at(content)
+        # Off the memory map, since the file will be replaced; but a replay memory may not fit twice.
+        tensor = tensor if kind == "array" and tensor.nbytes > LARGE_BYTES else tensor.clone()
+        return tensor if kind == "tensor" else tensor.numpy()
+    if kind == "float":
+        return float(content)
+    return _BUILDERS[kind](unpack(content, tensor_at))
+
+
+def raw_bytes(tensor: torch.Tensor) -> torch.Tensor:
+    """A view of a contiguous tensor. With a dimension of 1, its strides may still be any."""
+    return tensor.as_strided([tensor.numel()], [1]).view(torch.uint8)
+
+
+def _checksum(tensor: torch.Tensor) -> int:
+    return zlib.crc32(raw_bytes(tensor).numpy().data)
+
+
+def save(path: Path, parts: Mapping[str, Any]) -> None:
+    """Write `parts`. A crash at any moment leaves the old file or the new one, whole."""
+    tensors: dict[str, torch.Tensor] = {}
+    metadata = {name: json.dumps(pack(part, name, tensors)) for name, part in parts.items()}
+    metadata["crc32"] = json.dumps({name: _checksum(tensor) for name, tensor in tensors.items()})
+    # A folder, since safetensors makes a temporary file of its own, which a killed run would leave for ever.
+    workshop = path.with_name(f".{path.name}.{own_rank()}.partial")
+    shutil.rmtree(workshop, ignore_errors=True)
+    try:
+        with writing(path, "any earlier file is whole, and a run can --resume", safetensors.SafetensorError):
+            workshop.mkdir(parents=True)
+            partial = workshop / "file"
+            safetensors.torch.save_file(tensors, partial, {**metadata, "format": FORMAT, "version": str(VERSION)})
+            partial.chmod(workshop.stat().st_mode & 0o666)  # as the umask says; safetensors makes it private
+            with partial.open("rb+") as file:
+                os.fsync(file.fileno())
+            partial.replace(path)
+    finally:
+        shutil.rmtree(workshop, ignore_errors=True)
+
+
+def load(path: str | Path, *names: str) -> dict[str, Any]:
+    """The named parts of a checkpoint. A run folder stands for its best one."""
+    path = Path(path).expanduser()
+    path = path / BEST if path.is_dir() else path
+    if not path.is_file():
+        raise UsageError(f"no checkpoint at {path}")
+    try:
+        with safetensors.safe_open(path, "pt") as file:
+            metadata = file.metadata() or {}
+            if metadata.get("format") != FORMAT:
+                raise UsageError(f"{path} is a safetensors file, but not a Moyo checkpoint")
+            if int(metadata["version"]) > VERSION:
+                raise UsageError(f"{path} has format version {metadata['version']}: upgrade Moyo to read it")
+            checksums = json.loads(metadata["crc32"])
+
+            def checked(name: str) -> torch.Tensor:
+                if _checksum(tensor := file.get_tensor(name)) != checksums[name]:
+                    raise ValueError(f"{name} fails its checksum")
+                return tensor
+
+            return {name: unpack(json.loads(metadata[name]), checked) for name in names}
+    except UsageError:
+        raise
+    except (safetensors.SafetensorError, ValueError, KeyError, TypeError, OSError) as error:
+        raise UsageError(f"{path} is damaged, or not a checkpoint of the kind needed: {error}") from error

@@ -1,0 +1,115 @@
+"""The run folder, its lock and its options.json."""
+
+import importlib.metadata
+import json
+import os
+import platform
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from framework.config.options import BEST, FREE_ON_RESUME, Options
+from framework.errors import UsageError, writing
+from framework.io.files import new_folders
+
+OPTIONS, METRICS, LOCK = "options.json", "metrics.jsonl", ".lock"
+RUNS = Path("runs")
+LAST = "last.safetensors"
+LIBRARIES = {"moyo-rl", "torch", "torchdata", "numpy", "numba", "h5py", "gymnasium", "safetensors"}
+RESUMABLE = "the earlier checkpoints are whole, so make room and --resume"
+
+
+def named_folder(out: str | None) -> Path:
+    if not out:
+        raise UsageError("--resume and --skip_training need --out, the folder of the run")
+    return Path(out).expanduser()
+
+
+def existing_run(out: str | None) -> Path:
+    folder = named_folder(out)
+    if not (folder / OPTIONS).is_file():
+        raise UsageError(f"--out {folder} holds no run: it has no {OPTIONS}")
+    return folder
+
+
+def has_begun(folder: Path) -> bool:
+    return (folder / OPTIONS).exists() or _has_results(folder)
+
+
+def read_options(folder: Path) -> dict[str, Any]:
+    try:
+        saved = json.loads((folder / OPTIONS).read_bytes())
+        del saved["versions"]
+    except (ValueError, KeyError, TypeError) as error:
+        raise UsageError(f"{folder / OPTIONS} is damaged: {error}") from error
+    return saved
+
+
+def write_options(folder: Path, options: Mapping[str, Any]) -> None:
+    found = [package for name in sorted(LIBRARIES) for package in importlib.metadata.distributions(name=name)]
+    versions = {"python": platform.python_version(), **{package.name: package.version for package in found}}
+    replace_text(folder / OPTIONS, json.dumps({**options, "versions": versions}, indent=2) + "\n")
+
+
+def refuse_changes(given: Mapping[str, Any], saved: Mapping[str, Any], folder: Path) -> None:
+    # Until there is a best checkpoint, a misspelt --loss can be corrected.
+    free = (*FREE_ON_RESUME, *(() if (folder / BEST).exists() else ("loss", "maximize")))
+    for name, value in given.items():
+        if name not in free and saved.get(name, value) != value:
+            raise UsageError(
+                f"--resume keeps the run's --{name} {saved[name]}; to change it, start a new run with --init_from"
+            )
+
+
+@contextmanager
+def open_run(opt: Options) -> Iterator[Path]:
+    """Make the run's folder, or find it for `--resume`, and keep other runs out of it."""
+    with ExitStack() as stack:
+        for folder in [named_folder(opt.out)] if opt.out or opt.resume else new_folders(RUNS):
+            locked = _lock(folder, stack)
+            if locked and (opt.resume or not has_begun(folder)):
+                break
+            stack.close()
+        else:
+            if not locked:
+                raise UsageError(f"--out {folder} is in use by another run")
+            raise UsageError(f"--out {folder} already holds a run: continue it with --resume, or name a new folder")
+        if has_begun(folder):
+            refuse_changes(opt.portable(), read_options(existing_run(opt.out)), folder)
+        try:
+            yield folder
+        finally:
+            if not _has_results(folder):  # there is nothing to resume, so the name may be used again
+                (folder / OPTIONS).unlink(missing_ok=True)
+
+
+def _lock(folder: Path, stack: ExitStack) -> bool:
+    """The system drops the lock when its process dies."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        stack.enter_context(FileLock(folder / LOCK, timeout=0))
+    except Timeout:
+        return False
+    except OSError as error:
+        raise UsageError(f"cannot make the run folder {folder}: {error.strerror}") from error
+    return True
+
+
+def _has_results(folder: Path) -> bool:
+    return (folder / METRICS).exists() or any(folder.glob("*.safetensors"))
+
+
+def write_text(path: Path, text: str, mode: str) -> None:
+    with writing(path, RESUMABLE), path.open(mode, encoding="utf-8") as file:
+        file.write(text)
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def replace_text(path: Path, text: str) -> None:
+    partial = path.with_name(f".{path.name}.partial")
+    write_text(partial, text, "w")
+    partial.replace(path)

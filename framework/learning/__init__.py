@@ -1,0 +1,1 @@
+"""The Learner, its optimizers and its statistics."""

@@ -1,0 +1,118 @@
+"""One optimizer a model, each with its own learning rate."""
+
+import inspect
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from bundles.bundle import Bundle, output_names
+from framework.config.options import Options
+from framework.errors import UsageError, suggestion
+from framework.learning.fast_optimizers import Adam, Muon, Stepper, TorchOptimizer
+
+# The rest of torch.optim needs a closure, sparse gradients or two-dimensional weights.
+_NAMES = ("SGD", "Adam", "AdamW", "RMSprop", "Adagrad", "Adadelta", "Adamax", "NAdam", "RAdam", "Adafactor")
+_KINDS: dict[str, Any] = {name.lower(): getattr(torch.optim, name) for name in _NAMES} | {"muon": Muon}
+
+
+class Optimizers:
+    def __init__(self, bundle: Bundle, opt: Options, first_rate: Callable[[str], float]) -> None:
+        if opt.optimizer.lower() not in _KINDS:
+            hint = suggestion(opt.optimizer, _KINDS) or f"; use one of {', '.join(_KINDS)}"
+            raise UsageError(f"unknown --optimizer {opt.optimizer!r}{hint}")
+        self._bundle, self.opt, self._kind = bundle, opt, _KINDS[opt.optimizer.lower()]
+        self._accepted = inspect.signature(self._kind).parameters
+        if opt.momentum and "momentum" not in self._accepted:
+            raise UsageError(f"--optimizer {opt.optimizer} ignores --momentum")
+        if opt.optimizer_eps and not isinstance(getattr(self._accepted.get("eps"), "default", None), float):
+            raise UsageError(f"--optimizer {opt.optimizer} ignores --optimizer_eps")
+        self.rates = {key: first_rate(key) for key in bundle.trainable}
+        self.held: set[str] = set()  # models that do not move for now
+        self._built: dict[str, Stepper] = {}
+        self._weights: dict[str, list[nn.Parameter]] = {}
+
+    def keys(self, names: Iterable[str]) -> list[str]:
+        """The keys of the named models, or of all that can be trained."""
+        keys = list(dict.fromkeys(map(self._bundle.key_of, names))) or list(self.rates)
+        if frozen := [key for key in keys if key not in self.rates]:
+            raise UsageError(f"model {frozen[0]!r} is frozen: it has no optimizer")
+        return keys
+
+    def _modules(self, keys: Iterable[str]) -> nn.Module:
+        crits, models = self._bundle.crit_modules, self._bundle.models
+        return nn.ModuleList(
+            module
+            for key in keys
+            for module in (models[key], *(crits[name] for name in output_names(key) if name in crits))
+        )
+
+    def _weights_of(self, key: str) -> list[nn.Parameter]:
+        if key not in self._weights:
+            self._weights[key] = list(self._modules([key]).parameters())
+        return self._weights[key]
+
+    def parameters(self, keys: list[str]) -> list[nn.Parameter]:
+        """Those that an update of these models changes."""
+        return list({id(p): p for key in keys for p in self._weights_of(key) if p.requires_grad}.values())
+
+    def buffers(self, keys: Iterable[str]) -> list[Tensor]:
+        return list(self._modules(keys).buffers())
+
+    def _stepper(self, key: str) -> Stepper:
+        # Built on first use, when lazy modules have their shapes.
+        if key not in self._built:
+            opt, weights = self.opt, self._weights_of(key)
+            settings = {"weight_decay": opt.weight_decay, "momentum": opt.momentum, "eps": opt.optimizer_eps}
+            settings = {name: value for name, value in settings.items() if name in self._accepted and value is not None}
+            if opt.optimizer.lower() == "muon":
+                self._built[key] = Muon(weights, **settings)
+            elif self._kind in (torch.optim.Adam, torch.optim.AdamW) and Adam.can_move(weights):
+                self._built[key] = Adam(weights, self._kind is torch.optim.AdamW, **settings)
+            else:
+                self._built[key] = TorchOptimizer(self._kind([{"params": weights}], lr=self.rates[key], **settings))
+        return self._built[key]
+
+    def backward(self, loss: Tensor, keys: list[str]) -> list[nn.Parameter]:
+        parameters = self.parameters(keys)
+        for parameter in parameters:
+            parameter.grad = None
+        loss.backward(inputs=parameters)  # an actor's loss passes through its critic, which needs no gradient of it
+        return parameters
+
+    def step(self, keys: list[str], parameters: list[nn.Parameter]) -> None:
+        if self._bundle.gradient_modifier is not None:
+            for key in keys:
+                self._bundle.gradient_modifier(key, self._bundle.models[key])
+        if self.opt.max_grad_norm:
+            _clip([p.grad for p in parameters if p.grad is not None], self.opt.max_grad_norm)
+        for key in keys:
+            if key not in self.held:
+                self._stepper(key).step(self.rates[key])
+            for parameter in self._weights_of(key):  # so that a shared layer is stepped once
+                parameter.grad = None
+
+    def reset(self, names: Iterable[str]) -> None:
+        for key in self.keys(names):
+            self._built.pop(key, None)
+            self._weights.pop(key, None)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"rates": self.rates, "moments": {key: made.state_dict() for key, made in self._built.items()}}
+
+    def load_state_dict(self, saved: dict[str, Any]) -> None:
+        self.rates.update(saved["rates"])
+        self._built.clear()
+        for key, moments in saved["moments"].items():
+            self._stepper(key).load_state_dict(moments)
+
+
+def _clip(gradients: list[Tensor], limit: float) -> None:
+    """`clip_grad_norm_`, in a third of its time."""
+    if gradients:
+        norm = torch.linalg.vector_norm(torch.stack(torch._foreach_norm(gradients)))
+        if not norm.is_cpu:  # where a branch would wait for the device
+            torch._foreach_mul_(gradients, (limit / (norm + 1e-6)).clamp(max=1))
+        elif (excess := (norm.item() + 1e-6) / limit) > 1:
+            torch._foreach_div_(gradients, torch.scalar_tensor(excess))

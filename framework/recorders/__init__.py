@@ -1,1 +1,0 @@
-"""The tables that show and store a run."""

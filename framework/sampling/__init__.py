@@ -1,1 +1,0 @@
-"""How batches and actions are drawn."""

@@ -1,0 +1,1 @@
+"""The sources of batches that feed the loop."""

@@ -1,0 +1,134 @@
+"""Batches of recorded data. Batch k depends on the seed and k alone."""
+
+import itertools
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sized
+from functools import partial
+from typing import Any
+
+from forward_models import BatchedForwardModel, ForwardModel, ForwardModelError, IndexedDataset
+from forward_models.data.pool import PlainPool
+from forward_models.data.records import FMRecords
+from framework.errors import UsageError
+from framework.io.tensors import as_tensors, pinned, upload
+from framework.streams.prefetch import Prefetcher
+from framework.streams.stream import Batch, Stream
+
+OPEN_MODELS, OPEN_BLOCKS = 8, 4096
+COMPACT_ON = ("cuda", "mps")  # the devices to which a batch has a bus to cross
+TEST_SEED = 0  # not --seed: runs with different seeds are then compared on the same samples
+
+
+class _Records(Stream):
+    _samples: Iterator[dict[str, Any]] | None = None
+
+    def open(self, make: Callable[[], Any]) -> None:
+        first, width = make(), self.opt.num_forward_models
+        self.model: BatchedForwardModel
+        if isinstance(first, IndexedDataset):
+            self.model = FMRecords(first, width or OPEN_BLOCKS)
+        elif isinstance(first, BatchedForwardModel):
+            self.model = first
+        elif hasattr(first, "action_space"):
+            raise UsageError("the forward model is a simulator, but this run is set up for records: choose --optim")
+        elif isinstance(first, ForwardModel):
+            self.model = PlainPool(
+                [self.claim(first), *(self.claim(make()) for _ in range((width or OPEN_MODELS) - 1))]
+            )
+        else:
+            raise UsageError(
+                f"forward_model_generator returned a {type(first).__name__}; a forward model has reset, "
+                "get_curr_state_rep and forward, or plan and read"
+            )
+        sources = [first, getattr(first, "dataset", None), self.callbacks.contexts[self.partition]]
+        self._dataset = next((source for source in sources if isinstance(source, IndexedDataset)), None)
+        if hasattr(self.model, "close"):
+            self.cleanup.callback(self.model.close)
+        if isinstance(self.model, Sized) and not len(self.model):
+            raise ForwardModelError(f"{type(first).__name__} has no samples")
+
+    def state_dict(self) -> dict[str, Any]:
+        """The position is the state's `samples`, which only means the same in the same data."""
+        rows = len(self.model) if isinstance(self.model, Sized) else None
+        return {"rows": rows, "digest": getattr(self.model if self._dataset is None else self._dataset, "digest", None)}
+
+    def load_state_dict(self, saved: dict[str, Any]) -> None:
+        if saved != self.state_dict():
+            name = f"the {self.partition} data" if self._dataset is None else f"the data set {self._dataset}"
+            raise UsageError(
+                f"{name} has changed since the run began; to go on with it, start a new run with --init_from"
+            )
+
+    @abstractmethod
+    def _plans(self) -> Iterator[Any]: ...
+
+    def _start(self) -> Iterator[dict[str, Any]]:
+        """Late, when a resumed run knows its position."""
+        if self._samples is None:
+            device, read = self.agent.device, self.model.read
+            if compact := device.type in COMPACT_ON and _reads_compact(self.model):
+                read = self.model.read_compact  # type: ignore[attr-defined]
+            stage = partial(pinned, device=device) if device.type == "cuda" else as_tensors
+            if self.opt.nthread:
+                work = lambda plan: stage({**read(plan)})  # noqa: E731
+                samples: Any = Prefetcher(self._plans(), work, self.opt.nthread, self.callbacks.init_thread)
+                self.cleanup.callback(samples.close)
+            else:
+                self.callbacks.init_thread()
+                samples = (stage({**read(plan)}) for plan in self._plans())
+            if isinstance(self.model, PlainPool):
+                self.cleanup.callback(self.model.cancel)
+            samples = samples if device.type == "cpu" else map(partial(upload, device=device), samples)
+            self._samples = map(_widen, samples) if compact else samples
+        return self._samples
+
+
+def _reads_compact(model: Any) -> bool:
+    """Not if a subclass has changed `read` alone, which would then be passed over."""
+    owner = next((kind for kind in type(model).__mro__ if "read" in vars(kind)), object)
+    return "read_compact" in vars(owner) and "read" not in getattr(model, "__dict__", ())
+
+
+def _widen(sample: dict[str, Any]) -> dict[str, Any]:
+    if (palette := sample.pop("s_palette", None)) is not None:
+        sample["s"] = palette[sample["s"].int()]
+    return sample
+
+
+class TrainRecords(_Records):
+    def _plans(self) -> Iterator[Any]:
+        seed, self._size = self.opt.seed, self.opt.batchsize
+        ours = self.group.part(self._size)
+        self.agent.share = len(ours) / self._size
+        starts = itertools.count(self.state.samples + ours.start, self._size)
+        return (self.model.plan(seed, start, len(ours)) for start in starts)
+
+    def batches(self) -> Iterator[Batch]:
+        while self.epoch_goes_on():
+            yield next(self._samples or self._start()), self._size
+
+
+class TestRecords(_Records):
+    """The same samples at every pass, none of them twice."""
+
+    partition, measures_with_rule = "test", True
+
+    def open(self, make: Callable[[], Any]) -> None:
+        super().open(make)
+        total, size = self.opt.epoch_size_test, self.opt.batchsize
+        total = min(total, len(self.model)) if isinstance(self.model, Sized) else total
+        parts = {start: self.group.part(min(size, total - start)) for start in range(0, total, size)}
+        self._spans = [(start + ours.start, len(ours)) for start, ours in parts.items() if ours]
+        self.length = len(self._spans)
+
+    def _plans(self) -> Iterator[Any]:
+        return (self.model.plan(TEST_SEED, start, count) for start, count in itertools.cycle(self._spans))
+
+    def batches(self) -> Iterator[Batch]:
+        return ((next(self._start()), count) for _, count in self._spans)
+
+    def metrics(self) -> dict[str, bool]:
+        return self.agent.rule.metrics()
+
+    def measure(self, sample: dict[str, Any]) -> Mapping[str, Any]:
+        return self.agent.optimize(sample)

@@ -1,0 +1,90 @@
+"""What the engine asks of a source of batches."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, ExitStack, nullcontext
+from typing import Any
+
+from framework.callbacks.state import State
+from framework.callbacks.table import Callbacks
+from framework.errors import UsageError
+
+# A sample on the device, or None if there is nothing to learn from yet; and how many samples are new, over all ranks
+# in training and on this one in a test pass.
+Batch = tuple[dict[str, Any] | None, int]
+
+
+class Stream(ABC):
+    partition = "train"
+    length: int | None = None  # batches in a test pass, where that is known
+    measures_with_rule = False
+    turn: AbstractContextManager[Any] = nullcontext()  # workers in threads take turns at the user's tables
+
+    def __init__(self, state: State, callbacks: Callbacks) -> None:
+        self.state, self.opt, self.agent, self.callbacks = state, state.opt, state.agent, callbacks
+        self.group, self.cleanup = state.agent.group, ExitStack()
+
+    @abstractmethod
+    def open(self, make: Callable[[], Any]) -> None:
+        """Make the forward models, and refuse any that cannot be used."""
+
+    @abstractmethod
+    def batches(self) -> Iterator[Batch]:
+        """One pass, or in training what is left of one."""
+
+    def show(self, sample: dict[str, Any]) -> None:
+        """Make it the state's sample, as the callbacks change it."""
+        hooks, self.state.sample = self.callbacks.hooks, sample
+        if hooks["forward_model_batch_postprocess"] or hooks["onSample"]:
+            with self.turn:
+                for postprocess in hooks["forward_model_batch_postprocess"]:
+                    if (changed := postprocess(self.state.sample)) is not None:
+                        self.state.sample = changed
+                self.callbacks.fire("onSample", self.state)
+
+    def learn(self, sample: dict[str, Any]) -> None:
+        self.show(sample)
+        if metrics := self.agent.optimize(self.state.sample):
+            self.state.meters["train"].add(metrics, self.agent.share)
+
+    def claim(self, model: Any) -> Any:
+        """Refuse a model with a state of its own that another slot, or the other partition, is already using."""
+        core = getattr(model, "unwrapped", model)
+        if id(core) in self.callbacks.claimed:
+            raise UsageError("forward_model_generator returned the same object twice: make a new one at each call")
+        self.callbacks.claimed[id(core)] = core
+        return model
+
+    def epoch_goes_on(self) -> bool:
+        state, opt = self.state, self.opt
+        done = state.epoch_samples
+        if state.stopped or done >= opt.epoch_size:
+            return False
+        may_be_spent = opt.total_steps or opt.max_seconds or (opt.maxepoch and state.epoch > opt.maxepoch)
+        return not (done and may_be_spent and state.progress >= 1)
+
+    def metrics(self) -> dict[str, bool]:
+        """The metrics of a test pass, the default `--loss` first, and for each whether more is better."""
+        return {}
+
+    def measure(self, sample: dict[str, Any]) -> Mapping[str, Any]:
+        """The metrics of one test batch."""
+        return {}
+
+    @property
+    def saved_bytes(self) -> int:
+        """The bulk of its `state_dict`."""
+        return 0
+
+    def state_dict(self) -> dict[str, Any]:
+        return {}
+
+    def load_state_dict(self, saved: dict[str, Any]) -> None:  # noqa: B027
+        pass
+
+    def load_shares(self, shares: list[dict[str, Any]]) -> None:
+        """Take on the states of another number of ranks."""
+        self.load_state_dict(shares[0])
+
+    def close(self) -> None:
+        self.cleanup.close()

@@ -1,0 +1,116 @@
+"""The sides of a match: a checkpoint, or another program that speaks GTP."""
+
+import contextlib
+import queue
+import shlex
+import subprocess
+import threading
+
+from forward_models.go import notation, referee
+from forward_models.go.board import Board
+from framework.errors import OpponentFailed, UsageError
+from framework.tasks.go.player import Player
+
+RESIGN = -1
+QUIT_SECONDS = 5
+
+
+class _Refused(OpponentFailed):
+    """The engine answered with `?`."""
+
+
+class Network:
+    def __init__(self, player: Player) -> None:
+        self._player, self.name = player, player.name
+
+    def begin(self, board: Board) -> None:
+        self._player.require_size(board.size)
+
+    def move(self, board: Board) -> int:
+        return self._player.choose(board, board.mover)
+
+    def score(self, board: Board) -> str | None:
+        return None
+
+    def close(self) -> None:
+        pass
+
+
+class Program:
+    def __init__(self, command: str, timeout: float) -> None:
+        self.name, self._timeout, self._known = command, timeout, 0
+        try:
+            pipe = subprocess.PIPE
+            self._process = subprocess.Popen(
+                shlex.split(command), stdin=pipe, stdout=pipe, encoding="utf-8", errors="replace"
+            )
+        except (OSError, ValueError) as error:
+            raise UsageError(f"--opponent {command!r} is no checkpoint, and does not start: {error}") from error
+        self._lines: queue.SimpleQueue[str | None] = queue.SimpleQueue()
+        threading.Thread(target=self._listen, daemon=True).start()  # a pipe cannot be read with a time limit
+
+    def _listen(self) -> None:
+        assert self._process.stdout
+        with self._process.stdout as lines:
+            for line in lines:
+                self._lines.put(line.strip())
+        self._lines.put(None)
+
+    def _line(self, command: str) -> str:
+        try:
+            line = self._lines.get(timeout=self._timeout)
+        except queue.Empty:
+            raise OpponentFailed(f"{self.name} did not answer `{command}` in --timeout {self._timeout:g} s") from None
+        if line is None:
+            raise OpponentFailed(f"{self.name} ended without answering `{command}`")
+        return line
+
+    def ask(self, command: str) -> str:
+        with contextlib.suppress(OSError):  # if it has ended, reading says so
+            print(command, file=self._process.stdin, flush=True)
+        while not (first := self._line(command)):
+            pass
+        if first[0] not in "=?":
+            raise OpponentFailed(f"{self.name} does not speak GTP: it answered `{command}` with {first[:80]!r}")
+        text = " ".join([first[1:], *iter(lambda: self._line(command), "")]).strip()
+        if first[0] == "?":
+            raise _Refused(f"{self.name} refused `{command}`: {text}")
+        return text
+
+    def begin(self, board: Board) -> None:
+        self.name = f"{self.ask('name')} {self.ask('version')}".strip()
+        for command in (f"boardsize {board.size}", "clear_board", f"komi {board.komi:g}"):
+            self.ask(command)
+        self._known = 0
+
+    def _catch_up(self, board: Board) -> None:
+        for point, colour, _ in board.moves[self._known :].tolist():
+            self.ask(f"play {notation.LETTERS[colour]} {notation.vertex(point, board.size)}")
+        self._known = len(board.moves)
+
+    def move(self, board: Board) -> int:
+        self._catch_up(board)
+        answer = self.ask(f"genmove {notation.LETTERS[board.mover]}")
+        self._known += 1
+        if answer.lower() == "resign":
+            return RESIGN
+        with contextlib.suppress(ValueError):
+            if board.verdicts(board.mover)[point := notation.point_of(answer, board.size)] >= referee.REPEATS:
+                return point
+        raise OpponentFailed(f"{self.name} played {answer!r}, which is not a legal move")
+
+    def score(self, board: Board) -> str | None:
+        self._catch_up(board)
+        try:
+            return self.ask("final_score").upper()
+        except _Refused:  # the command is optional
+            return None
+
+    def close(self) -> None:
+        assert self._process.stdin
+        with contextlib.suppress(OSError), self._process.stdin as commands:
+            commands.write("quit\n")
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.wait(min(QUIT_SECONDS, self._timeout))
+        self._process.kill()
+        self._process.wait()

@@ -1,1 +1,0 @@
-"""Playing Go with a checkpoint: over GTP, in a match, or to review a game."""

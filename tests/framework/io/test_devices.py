@@ -1,0 +1,90 @@
+import numpy as np
+import pytest
+import torch
+
+import framework as rl
+from forward_models.go import FMGo
+from framework.cli import main
+from framework.io.tensors import choose_device, pinned, upload
+from framework.streams import records
+from framework.tasks import jobs
+from tests.helpers import lines, run_signs, same_weights
+
+
+def test_arrays_of_any_layout_become_tensors():
+    cpu = torch.device("cpu")
+    batch = upload({"s": {"x": np.arange(3.0)[::-1]}, "name": ["a", "b"]}, cpu)
+    assert (batch["s"]["x"].tolist(), batch["s"]["x"].dtype, batch["name"]) == ([2, 1, 0], torch.float32, ["a", "b"])
+
+
+@pytest.mark.parametrize("name", ["gpu", "cuda:99"])
+def test_a_missing_device_is_refused(name):
+    with pytest.raises(rl.UsageError, match=name):
+        choose_device(name)
+
+
+@pytest.mark.gpu
+def test_copies_are_pinned_and_arrive_whole():
+    device, sums = choose_device("auto"), []
+    for number in range(50):
+        staged = pinned({"s": np.full((512, 1024), number, np.float32)}, device)
+        assert staged["s"].is_pinned()
+        sums.append(upload(staged, device)["s"].mean())
+    assert torch.stack(sums).tolist() == list(range(50))
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("more", ["", "--optimizer muon --cuda_graphs", "--no-bfloat16 --no-channels_last --compile"])
+def test_a_gpu_run_resumes_and_opens_on_the_cpu(go_flags, more):
+    assert main(["train", *go_flags, *more.split(), "--device", "cuda", "--out", "run"]) == 0
+    assert main(["train", "--resume", "--out", "run", "--maxepoch", "3"]) == 0
+    assert len(lines("run")) == 3
+    assert rl.load_agent("run", device="cpu").predict(np.zeros((16, 7, 7))) in range(50)
+
+
+@pytest.mark.gpu
+def test_a_step_never_waits_for_the_gpu(go_flags):
+    def watch(state):
+        torch.cuda.set_sync_debug_mode("error" if 1 <= state.t < 4 else "default")
+
+    opt = rl.parse_options([*go_flags, "--device", "cuda", "--optimizer", "muon", "--max_grad_norm", "1"])
+    try:
+        assert jobs.train(opt, {"onUpdate": watch}).step == 8
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+
+
+@pytest.mark.parametrize("nthread", [0, 2])
+def test_compact_positions_are_widened_to_the_same_planes(go_flags, monkeypatch, nthread):
+    def planes_seen(*devices):
+        monkeypatch.setattr(records, "COMPACT_ON", devices)
+        seen = []
+        opt = rl.parse_options([*go_flags, "--feature_type", "tactical", "--userank"], nthread=nthread)
+        jobs.train(opt, {"forward_model_batch_postprocess": lambda sample: seen.append(dict(sample))})
+        return seen
+
+    plain = planes_seen()
+    monkeypatch.setattr(FMGo, "read", lambda self, plan: pytest.fail("the wide planes were made"))
+    torch.testing.assert_close(planes_seen("cpu"), plain, atol=1e-8, rtol=0)
+
+
+def test_a_subclass_that_changes_read_is_not_passed_over():
+    class Own(FMGo):
+        def read(self, plan):
+            return super().read(plan)
+
+    assert records._reads_compact(FMGo.__new__(FMGo))
+    assert not records._reads_compact(Own.__new__(Own))
+
+
+def test_compiling_covers_training_only_and_changes_no_result(monkeypatch):
+    calls, real = [], torch.compile
+
+    def traced(model, mode):
+        compiled = real(model, backend="aot_eager")  # needs no C++ compiler
+        return lambda s: calls.append(len(s)) or compiled(s)
+
+    monkeypatch.setattr(torch, "compile", traced)
+    fast, plain = run_signs(compile=True), run_signs()
+    assert calls == [8] * 6
+    assert same_weights(fast.agent.bundle, plain.agent.bundle)
