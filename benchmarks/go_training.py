@@ -20,7 +20,7 @@ from torch.utils.flop_counter import FlopCounterMode
 import framework as rl
 from bundles.go.networks import DarkForest
 from framework.tasks import jobs
-from framework.tasks.go import records
+from framework.tasks.go.records import GoRecords
 
 TEST_POSITIONS = 64_000
 
@@ -44,7 +44,7 @@ def speed(flags: list[str], rounds: int = 9, steps: int = 30) -> Speed:
     with tempfile.TemporaryDirectory() as out, contextlib.redirect_stdout(io.StringIO()):
         opt = rl.parse_options([*flags, "--out", out, "--no-progress", "--maxepoch", "1"], intermediate_step=0)
         opt.epoch_size, opt.epoch_size_test = (rounds + 1) * steps * opt.batchsize, opt.batchsize
-        agent = records.new_agent(opt)
+        agent = GoRecords().new_agent(opt)
         twin = rl.Agent(deepcopy(agent.bundle), opt)
         plain, crit, optimizer = twin.bundle.models["policy"], twin.bundle.crits["policy"], twin.optimizers
         mode = "reduce-overhead" if opt.cuda_graphs and agent.device.type == "cuda" else None
@@ -58,7 +58,7 @@ def speed(flags: list[str], rounds: int = 9, steps: int = 30) -> Speed:
                     optimizer.step(["policy"], [])
                 marks.append(clock(agent.device))
 
-        state = rl.run_rl(agent, [records.callbacks(agent), {"onUpdate": take_turns}], opt)
+        state = rl.run_rl(agent, [GoRecords().callbacks(agent), {"onUpdate": take_turns}], opt)
     for ended, began, finished in zip(marks[1::2], marks[2::2], marks[3::2], strict=False):  # the first warms up
         engine.append(steps * opt.batchsize / (began - ended))
         bare.append(steps * opt.batchsize / (finished - began))

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from framework.config.options import Options
     from framework.engine.loop import run_rl
     from framework.errors import UsageError
-    from framework.tasks.control import make_agent
+    from framework.tasks.agents import make_agent
     from framework.tasks.jobs import train
     from framework.tasks.loading import load_agent
     from framework.tasks.parsing import parse_options
@@ -38,7 +38,7 @@ _HOMES = {
     "State": "framework.callbacks.state",
     "UsageError": "framework.errors",
     "load_agent": "framework.tasks.loading",
-    "make_agent": "framework.tasks.control",
+    "make_agent": "framework.tasks.agents",
     "parse_options": "framework.tasks.parsing",
     "run_rl": "framework.engine.loop",
     "train": "framework.tasks.jobs",

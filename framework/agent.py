@@ -12,11 +12,13 @@ from torch import Tensor, nn
 from bundles import Bundle
 from bundles.scaling import Moments, Scaling
 from framework.acting.actor import Actor
+from framework.comm.devices import device_for
 from framework.comm.group import Group
+from framework.comm.ranks import own_rank
 from framework.config.options import Options
 from framework.errors import Diverged, UsageError
 from framework.io import checkpoints
-from framework.io.tensors import device_for, to_device
+from framework.io.tensors import to_device
 from framework.learning import all_reduce
 from framework.learning.optimizers import Optimizers
 from framework.updates import rule_of
@@ -196,7 +198,7 @@ class Agent:
     def save(self, path: str | Path, *model_names: str) -> None:
         """Write the named models, or all, with their scaling, as a checkpoint that `load_agent` opens."""
         self.check_finite(weights=True)
-        checkpoints.save(Path(path), self.export(*model_names))
+        checkpoints.save(Path(path), self.export(*model_names), own_rank())
 
     def load(self, path: str | Path, *model_names: str) -> list[str]:
         """Copy the named models from a checkpoint, or all that match, with their scaling. Return their keys."""

@@ -22,7 +22,7 @@ from framework.tasks import jobs
 from tests.helpers import lines
 
 CONTEXT = multiprocessing.get_context("forkserver")
-CONTEXT.set_forkserver_preload(["tests.killable", "framework.tasks.go.records", "torch._dynamo", "pytest"])
+CONTEXT.set_forkserver_preload(["tests.killable", "forward_models.go", "torch._dynamo", "pytest"])
 
 
 class Meddler:

@@ -12,8 +12,7 @@ import framework as rl
 from forward_models import IndexedDataset
 from framework.callbacks.table import HOOKS
 from framework.cli import COMMANDS, main
-from framework.tasks.recipes import RECIPES
-from framework.tasks.registry import KINDS
+from framework.tasks.registry import RECIPES, TASKS
 from framework.updates import OTHER_NAMES
 from tests.helpers import ROOT, python
 
@@ -55,9 +54,9 @@ def interface():
     yield from (f"--recipe: {' '.join(RECIPES)}", f"--optim also: {' '.join(OTHER_NAMES)}")
     yield from (f"{name}: {' '.join(sorted(flags(name)))}" for name in COMMANDS if name != "train")
     jobs = {}
-    for kind in KINDS:
-        switch = {None: "", "self_play": "--self_play ", "minari": "--minari ID "}[kind.switch]
-        jobs |= {job: flags(*job.split()) for job in (f"train {switch}--optim {rule}" for rule in kind.rules)}
+    for task in sorted(TASKS, key=lambda task: task.explicit):
+        switch = {"self_play": "--self_play ", "minari": "--minari ID "}.get(task.source, "")
+        jobs |= {job: flags(*job.split()) for job in (f"train {switch}--optim {rule}" for rule in task.rules)}
     common = set.intersection(*jobs.values())
     yield f"train: {' '.join(sorted(common))}"
     yield from (f"{job}: {' '.join(sorted(own - common))}" for job, own in jobs.items())

@@ -11,7 +11,7 @@ import torch
 import framework as rl
 from forward_models import IndexedDataset
 from forward_models.go import FMGo
-from framework.tasks.go import records
+from framework.tasks.go.records import GoRecords
 from tests.helpers import ROOT, lines
 from tests.toy_envs import Match
 
@@ -39,7 +39,7 @@ def test_a_go_run_of_version_1():
     agent = rl.load_agent(STORED / "go/last.safetensors", device="cpu")
     logits = agent.bundle.eval().output("policy", torch.ones(1, 16, 5, 5))
     assert logits[0, 0, [0, 12, 25]].tolist() == pytest.approx([0.0, -0.00123, 0.3642], abs=1e-4)
-    assert resume("go", records.new_agent, games) == [4, 8]
+    assert resume("go", GoRecords().new_agent, games) == [4, 8]
 
 
 @pytest.mark.parametrize(

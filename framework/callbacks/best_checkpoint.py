@@ -7,10 +7,9 @@ from pathlib import Path
 
 from framework.callbacks.state import State
 from framework.callbacks.table import Callbacks
-from framework.config.options import BEST
 from framework.errors import UsageError, suggestion
 from framework.io import checkpoints
-from framework.io.run_folder import LAST, METRICS, OPTIONS
+from framework.io.run_folder import BEST, LAST, METRICS, OPTIONS
 from framework.streams.stream import Stream
 
 # For the user's own metrics, where --maximize is not given.

@@ -14,7 +14,8 @@ import torch
 from framework.agent import EXPORTED
 from framework.callbacks.state import State
 from framework.comm.ranks import say
-from framework.config.options import BUDGETS, FREE_ON_RESUME
+from framework.config.flags import Trait
+from framework.config.options import assign, names_with
 from framework.errors import UsageError
 from framework.io import checkpoints
 from framework.io.run_folder import LAST, METRICS
@@ -52,21 +53,20 @@ class ChangedOptions:
 
     def __init__(self, state: State) -> None:
         self._opt, self._first = state.opt, state.opt.scalars()
+        self._budgets = set(names_with(state.opt, Trait.BUDGET))
 
     def state_dict(self) -> dict[str, Any]:
         pairs = {name: [self._first.get(name), value] for name, value in self._opt.scalars().items()}
-        return {name: pair for name, pair in pairs.items() if pair[0] != pair[1] or name in BUDGETS}
+        return {name: pair for name, pair in pairs.items() if pair[0] != pair[1] or name in self._budgets}
 
     def load_state_dict(self, saved: Mapping[str, Any]) -> None:
         overruled = {name for name, (first, _) in saved.items() if self._first.get(name) != first}
-        overruled |= set(BUDGETS) if overruled.intersection(BUDGETS) else set()
-        vars(self._opt).update(
-            {name: now for name, (first, now) in saved.items() if first != now and name not in overruled}
-        )
+        overruled |= self._budgets if overruled & self._budgets else set()
+        assign(self._opt, {name: now for name, (first, now) in saved.items() if first != now and name not in overruled})
 
     def refuse_stranger(self, options: Mapping[str, Any], changes: Mapping[str, Any], path: Path) -> None:
         theirs = {**options, **{name: first for name, (first, _) in changes.items()}}
-        for name in self._first.keys() & theirs.keys() - {*FREE_ON_RESUME, "loss", "maximize"}:
+        for name in self._first.keys() & theirs.keys() - {*names_with(self._opt, Trait.FREE), "loss", "maximize"}:
             if theirs[name] != self._first[name]:
                 raise UsageError(f"{path} is of another run: its --{name} is {theirs[name]}, not {self._first[name]}")
 

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from framework.callbacks.timing import Times
-from framework.config.options import BUDGETS, Options
+from framework.config.flags import Trait
+from framework.config.options import Options, names_with
 from framework.learning.metrics import Meter
 
 if TYPE_CHECKING:
@@ -92,7 +93,7 @@ class State:
 
     @property
     def _budget(self) -> list[float | None]:
-        return [getattr(self.opt, name) for name in BUDGETS]
+        return [getattr(self.opt, name) for name in names_with(self.opt, Trait.BUDGET)]
 
     def log(self, name: str, value: Any) -> None:
         """Average `value` into the metrics of the current pass, or of the one that has just ended."""

@@ -5,13 +5,13 @@ from typing import Any
 
 from framework.config.experience import EnvOptions, RecordOptions
 from framework.config.flags import Parser, flags_of
-from framework.config.options import TRACES, DeviceOptions, RunOptions
+from framework.config.run import DeviceOptions, RunOptions
 from framework.tasks.go.options import GoOptions, GoRecordOptions
 
 OFFERED = (
     *("seed", "progress", "device", "nthread", "num_forward_models", "batchsize", "epoch_size_test"),
     *("datasource", "dataset_dir", "feature_type", "model_name"),
-    *("env", "env_kwargs", "nprocess", "episodes", "max_episode_steps", "info_keys", *TRACES),
+    *flags_of([EnvOptions]),
 )
 
 

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from framework.comm.ranks import say
-from framework.config.flags import flag_name
-from framework.config.options import CODE_FLAGS
+from framework.config.flags import Trait, flag_name
+from framework.config.options import names_with
 from framework.tasks.parsing import resolve
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ def run(argv: list[str]) -> dict[str, Any]:
     if opt.max_seconds and state.seconds >= opt.max_seconds:
         say(f"Stopped at the time limit of {opt.max_seconds:g} s.")
     if state.saved_filename:
-        code = [f"--{name}={value}" for name in CODE_FLAGS if ":" in (value := opt.built_in(name) or "")]
+        code = [f"--{name}={value}" for name in names_with(opt, Trait.CODE) if ":" in (value := vars(opt)[name] or "")]
         say(f"Best checkpoint: {state.saved_filename}")
         say(f"Next, try: {shlex.join([*_moyo(), 'evaluate', state.saved_filename, *code])}")
     summary = {"epoch": state.epoch, "step": state.step, "samples": state.samples, "test": finite(state.test_errs)}

@@ -9,7 +9,6 @@ from pathlib import Path
 
 from framework.comm.group import Group
 from framework.comm.ranks import under_torchrun
-from framework.config.options import Options
 from framework.io.run_folder import RUNS, named_folder, replace_text
 
 MARK = ".launchers"
@@ -24,10 +23,11 @@ def launchers(group: Group, run_number: int) -> list[str]:
     return sorted(set(group.gather(f"{socket.gethostname()} {logs} run {run_number}")))
 
 
-def resume_if_restarted(opt: Options, names: list[str]) -> None:
-    for folder in ([named_folder(opt.out)] if opt.out else RUNS.glob("*")) if names else ():
+def restarted_run(out: str | None, names: list[str]) -> Path | None:
+    for folder in ([named_folder(out)] if out else RUNS.glob("*")) if names else ():
         if (folder / MARK).is_file() and set(names) & set((folder / MARK).read_text(encoding="utf-8").splitlines()):
-            opt.out, opt.resume = str(folder), True
+            return folder
+    return None
 
 
 def mark(folder: Path, names: list[str]) -> None:

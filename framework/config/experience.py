@@ -1,11 +1,11 @@
-"""The flags of the streams. This module stays free of torch, for `--help`."""
+"""The flags of data, environments and exploration, which several layers read."""
 
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from pydantic import PositiveInt
 
-from framework.config.flags import flag
+from framework.config.flags import Trait, flag
 
 
 @dataclass
@@ -17,19 +17,28 @@ class RecordOptions:
 
 
 @dataclass
+class OfflineOptions:
+    """Recorded episodes."""
+
+    minari: tuple[str, ...] = flag((), "learn from these local Minari data sets")
+
+
+@dataclass
 class EnvOptions:
     """Environments."""
 
-    env: str | None = flag(None, "a Gymnasium id, module:Id or module:factory")
+    env: str | None = flag(None, "a Gymnasium id, module:Id or module:factory", Trait.CODE)
     env_kwargs: dict[str, Any] = field(default_factory=dict, metadata={"help": "keyword arguments for --env"})
-    nprocess: int = flag(0, "worker processes, for slow Python simulators; they replace --nthread", ge=0)
+    nprocess: int = flag(
+        0, "processes for slow Python simulators, in place of --nthread", Trait.FREE | Trait.LOCAL, ge=0
+    )
     episodes: int = flag(10, "greedy episodes in a test pass", gt=0)
     max_episode_steps: int | None = flag(None, "truncate episodes at this length", gt=0)
     info_keys: tuple[str, ...] = flag((), "keys of `info` whose last values in an episode become metrics")
-    csv: str | None = flag(None, "when evaluating, write every step to this file")
-    video: str | None = flag(None, "when evaluating, record the episodes in this .gif or .mp4 file")
-    record: str | None = flag(None, "when evaluating, store the episodes as a Minari data set of this name")
-    render: bool = flag(False, "when evaluating, show the episodes in a window")
+    csv: str | None = flag(None, "when evaluating, write every step to this file", Trait.OUTPUT)
+    video: str | None = flag(None, "when evaluating, record the episodes in this .gif or .mp4 file", Trait.OUTPUT)
+    record: str | None = flag(None, "when evaluating, store the episodes as this Minari data set", Trait.OUTPUT)
+    render: bool = flag(False, "when evaluating, show the episodes in a window", Trait.OUTPUT)
 
 
 @dataclass
@@ -45,9 +54,9 @@ class ControlOptions:
 class NetworkOptions:
     """The networks."""
 
-    hidden_sizes: tuple[PositiveInt, ...] = flag((64, 64), "the layers of the default networks")
-    activation: Literal["relu", "tanh"] = flag("relu", "of the default networks")
-    model_name: str | None = flag(None, "module:function that makes your own models, in place of the default ones")
+    hidden_sizes: tuple[PositiveInt, ...] = flag((64, 64), "the layers of the default networks", Trait.NETWORK)
+    activation: Literal["relu", "tanh"] = flag("relu", "of the default networks", Trait.NETWORK)
+    model_name: str | None = flag(None, "module:function that makes your own models", Trait.NETWORK | Trait.CODE)
 
 
 @dataclass
@@ -55,8 +64,8 @@ class WorkerOptions:
     """Asynchronous learning."""
 
     asynchronous: bool = flag(False, "workers run ahead; except with impala, they send gradients to a parameter server")
-    num_workers: int | None = flag(None, "worker threads, 2 by default; with several ranks, those above 0 work", gt=0)
-    worker_timeout: float = flag(600.0, "seconds after which a silent worker ends the run", gt=0)
+    num_workers: int | None = flag(None, "worker threads (2), or else the ranks above 0", Trait.FREE, gt=0)
+    worker_timeout: float = flag(600.0, "seconds after which a silent worker ends the run", Trait.FREE, gt=0)
 
 
 @dataclass
@@ -74,17 +83,23 @@ class EpisodeOptions:
 
 
 @dataclass
-class ReplayOptions:
-    """Replay memory and exploration."""
+class EpsilonOptions:
+    """Epsilon-greedy exploration."""
+
+    eps: float = flag(0.0, "the chance of a uniform action, once its schedule has ended", ge=0, le=1)
+    eps_start: float | None = flag(None, "that chance at the start; without it there is no schedule", ge=0, le=1)
+    eps_fraction: float = flag(0.2, "the share of the budget over which it goes from --eps_start to --eps", ge=0, le=1)
+
+
+@dataclass
+class ReplayOptions(EpsilonOptions):
+    """The replay buffer."""
 
     batchsize: int = flag(128, "transitions in a gradient step", gt=0)
-    replay_capacity: int = flag(100_000, "frames that the memory holds", gt=0)
+    replay_capacity: int = flag(100_000, "frames that the buffer holds", gt=0)
     warmup: int = flag(
         1000, "environment steps before the first update; without --init_from, their actions are uniform", ge=0
     )
     opt_interval: int = flag(1, "environment steps between updates", gt=0)
     updates_per_opt: int = flag(1, "updates each time", gt=0)
     return_steps: int = flag(1, "n of the n-step return", gt=0)
-    eps: float = flag(0.0, "the chance of a uniform action, once its schedule has ended", ge=0, le=1)
-    eps_start: float | None = flag(None, "that chance at the start; without it there is no schedule", ge=0, le=1)
-    eps_fraction: float = flag(0.2, "the share of the budget over which it goes from --eps_start to --eps", ge=0, le=1)

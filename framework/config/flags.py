@@ -2,6 +2,7 @@
 
 import argparse
 import dataclasses
+import enum
 import json
 import os
 from collections.abc import Iterable, Mapping, Sequence
@@ -17,9 +18,31 @@ Group = TypeVar("Group")
 _STRICTNESS = pydantic.ConfigDict(allow_inf_nan=False, arbitrary_types_allowed=True)
 
 
-def flag(default: Any, help: str, **bounds: Any) -> Any:
+class Trait(enum.Flag):
+    """How a flag is treated, apart from what it sets."""
+
+    NONE = 0
+    FREE = enum.auto()  # may change on resuming; any other change would make the run another experiment
+    LOCAL = enum.auto()  # may differ between ranks
+    UNSAVED = enum.auto()  # is never taken from a saved run
+    NETWORK = enum.auto()  # shapes a network, so --init_from brings it along
+    CODE = enum.auto()  # may name a module to import
+    OPTIMIZER = enum.auto()  # under another value, the optimizers start afresh
+    BUDGET = enum.auto()  # giving one budget replaces the defaults of all
+    TARGET = enum.auto()  # likewise for the ways to update target networks
+    EVALUATION = enum.auto()  # is for a test pass without training
+    SCRIPT = enum.auto()  # is a script's own, which the framework must neither read nor set
+    PER_COMMAND = FREE | LOCAL | UNSAVED
+    OUTPUT = PER_COMMAND | EVALUATION
+
+
+_FIELDS = "__dataclass_fields__"
+_METADATA: dict[str, Any] = {"help": "", "bounds": {}, "traits": Trait.NONE}
+
+
+def flag(default: Any, help: str, traits: Trait = Trait.NONE, **bounds: Any) -> Any:
     """A dataclass field with its help, and bounds as pydantic names them (gt, ge, lt, le)."""
-    return dataclasses.field(default=default, metadata={"help": help, "bounds": bounds})
+    return dataclasses.field(default=default, metadata={"help": help, "bounds": bounds, "traits": traits})
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,7 +52,8 @@ class Flag:
     default: Any
     help: str
     bounds: Mapping[str, Any]
-    group: type
+    traits: Trait
+    group: type  # the dataclass that declares it
 
     @property
     def kind(self) -> Any:
@@ -63,12 +87,17 @@ def flags_of(groups: Iterable[type]) -> dict[str, Flag]:
     for group in groups:
         hints = get_type_hints(group, include_extras=True)
         for field in dataclasses.fields(group):
-            if field.name in flags:
+            owner = next(base for base in group.__mro__[::-1] if field in vars(base).get(_FIELDS, {}).values())
+            if field.name in ALIASES or (field.name in flags and flags[field.name].group is not owner):
                 raise UsageError(f"{group.__name__}.{field.name} is already a flag: set its default with a keyword")
             default = field.default if field.default_factory is dataclasses.MISSING else field.default_factory()
-            help, bounds = field.metadata.get("help", ""), field.metadata.get("bounds", {})
-            flags[field.name] = Flag(field.name, hints[field.name], default, help, bounds, group)
+            help, bounds, traits = (field.metadata.get(key, empty) for key, empty in _METADATA.items())
+            flags[field.name] = Flag(field.name, hints[field.name], default, help, bounds, traits, owner)
     return flags
+
+
+def flags_with(flags: Mapping[str, Flag], trait: Trait) -> list[str]:
+    return [name for name, spec in flags.items() if trait in spec.traits]
 
 
 class Parser(argparse.ArgumentParser):

@@ -21,7 +21,8 @@ from framework.comm import restarts
 from framework.comm.group import Group
 from framework.comm.ranks import own_rank, say
 from framework.comm.rendezvous import JOB
-from framework.config.options import TRACES, Options
+from framework.config.flags import Trait
+from framework.config.options import Options, names_with, overridden
 from framework.engine import lockstep
 from framework.engine.signals import Interrupts
 from framework.errors import UsageError
@@ -47,10 +48,8 @@ class Run:
     def open_for_testing(self) -> None:
         """Each rank plays the whole test alone, so only one need show it."""
         self.state.rank = own_rank()
-        if self.state.rank and self.opt.built_in("episodes"):
-            hidden = dict.fromkeys(TRACES)
-            self._cleanup.callback(vars(self.opt).update, {name: getattr(self.opt, name) for name in hidden})
-            vars(self.opt).update(hidden)
+        if self.state.rank:
+            self._cleanup.enter_context(overridden(self.opt, **dict.fromkeys(names_with(self.opt, Trait.OUTPUT))))
         self.test = self._open(self.agent.rule.test_stream, "test")
         self._add_console()
 
@@ -62,8 +61,8 @@ class Run:
         if opt.compile or opt.cuda_graphs:
             self._cleanup.enter_context(agent.bundle.compiled(opt.cuda_graphs and agent.device.type == "cuda"))
         launchers = restarts.launchers(self._job, JOB.runs)
-        self._cleanup.callback(vars(opt).update, out=opt.out, resume=opt.resume)  # the script may use them again
-        restarts.resume_if_restarted(opt, launchers)
+        if restarted := restarts.restarted_run(opt.out, launchers):
+            self._cleanup.enter_context(overridden(opt, out=str(restarted), resume=True))
         self.train = self._open(TrainRecords if opt.sampling == "replay" else agent.rule.train_stream, "train")
         if not self.is_worker:
             self._prepare_loop()

@@ -11,18 +11,22 @@ import torch.distributed as dist
 from forward_models.seeds import derive_seed
 from framework.callbacks.state import State
 from framework.comm.group import Group
-from framework.config.options import PER_COMMAND
+from framework.config.flags import Trait
+from framework.config.options import assign, names_with
 from framework.errors import UsageError
 from framework.learning.metrics import Meter
 
-PER_MACHINE = (*PER_COMMAND, "nthread", "nprocess", "dataset_dir", "init_from")
+
+def _shared(state: State, options: dict[str, Any]) -> dict[str, Any]:
+    local = names_with(state.opt, Trait.LOCAL)
+    return {name: value for name, value in options.items() if name not in local}
 
 
 def start_alike(state: State, group: Group) -> None:
     """Rank 0's agent, the same options, and a random stream of its own for each rank."""
     if group.size == 1:
         return
-    everyone = group.gather({name: value for name, value in state.opt.to_dict().items() if name not in PER_MACHINE})
+    everyone = group.gather(_shared(state, state.opt.to_dict()))
     for rank, options in enumerate(everyone):
         for name, value in everyone[0].items():
             if options.get(name) != value:
@@ -63,7 +67,7 @@ def agree(state: State, *news: int) -> tuple[int, bool, bool]:
     state.stopped, state.agreed_seconds = bool(stopped), seconds
     agent.optimizers.rates.update(zip(rates, agreed, strict=True))
     if changed:
-        vars(state.opt).update(group.broadcast({name: options[name] for name in options if name not in PER_MACHINE}))
+        assign(state.opt, group.broadcast(_shared(state, options)))
         state.agreed_options = state.opt.scalars()
     return int(signal), bool(save_due), bool(testing)
 

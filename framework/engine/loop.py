@@ -13,6 +13,7 @@ from framework.callbacks.state import State
 from framework.config.options import Options
 from framework.engine import lockstep
 from framework.engine.assembly import Run
+from framework.engine.signals import how_to_resume
 from framework.errors import Diverged, Interrupted, UsageError
 from framework.io import checkpoints
 from framework.io.run_folder import existing_run
@@ -126,7 +127,7 @@ class Engine:
         if signal or save_due:
             run.last.save()
         if signal:
-            raise Interrupted(signal, f"interrupted and saved. To continue:\n{self.opt.how_to_resume(state.out)}")
+            raise Interrupted(signal, f"interrupted and saved. To continue:\n{how_to_resume(self.opt, state.out)}")
         return testing
 
 

@@ -1,10 +1,13 @@
 """Turns Ctrl-C, SIGTERM and SIGUSR1 into a request to save and stop between batches."""
 
+import shlex
 import signal
 import threading
 from typing import Any, Self
 
 from forward_models.processes import STOP_SIGNALS
+from framework.comm.ranks import under_torchrun
+from framework.config.options import Options
 from framework.errors import Interrupted
 
 
@@ -36,3 +39,12 @@ class Interrupts:
     def __exit__(self, *_: object) -> None:
         for number, handler in self._previous.items():
             signal.signal(number, handler)
+
+
+def how_to_resume(opt: Options, folder: object) -> str:
+    if under_torchrun():
+        return f"run the same torchrun command, with {shlex.join(['--out', str(folder), '--resume'])}"
+    if not opt.command_line:
+        return f"run it again with the options resume=True, out={str(folder)!r}"
+    more = [*([] if opt.out else ["--out", str(folder)]), *([] if opt.resume else ["--resume"])]
+    return shlex.join([*opt.command_line, *more])

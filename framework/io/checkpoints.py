@@ -15,9 +15,8 @@ import safetensors
 import safetensors.torch
 import torch
 
-from framework.comm.ranks import own_rank
-from framework.config.options import BEST
 from framework.errors import UsageError, writing
+from framework.io.run_folder import BEST
 
 FORMAT = "moyo-checkpoint"
 VERSION = 1
@@ -95,13 +94,13 @@ def _checksum(tensor: torch.Tensor) -> int:
     return zlib.crc32(raw_bytes(tensor).numpy().data)
 
 
-def save(path: Path, parts: Mapping[str, Any]) -> None:
-    """Write `parts`. A crash at any moment leaves the old file or the new one, whole."""
+def save(path: Path, parts: Mapping[str, Any], rank: int = 0) -> None:
+    """Write `parts`. A crash leaves the old file or the new one, whole, even if several ranks write it."""
     tensors: dict[str, torch.Tensor] = {}
     metadata = {name: json.dumps(pack(part, name, tensors)) for name, part in parts.items()}
     metadata["crc32"] = json.dumps({name: _checksum(tensor) for name, tensor in tensors.items()})
     # A folder, since safetensors makes a temporary file of its own, which a killed run would leave for ever.
-    workshop = path.with_name(f".{path.name}.{own_rank()}.partial")
+    workshop = path.with_name(f".{path.name}.{rank}.partial")
     shutil.rmtree(workshop, ignore_errors=True)
     try:
         with writing(path, "any earlier file is whole, and a run can --resume", safetensors.SafetensorError):

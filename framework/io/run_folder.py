@@ -4,20 +4,21 @@ import importlib.metadata
 import json
 import os
 import platform
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
 
-from framework.config.options import BEST, FREE_ON_RESUME, Options
+from framework.config.flags import Trait
+from framework.config.options import Options, names_with
 from framework.errors import UsageError, writing
 from framework.io.files import new_folders
 
 OPTIONS, METRICS, LOCK = "options.json", "metrics.jsonl", ".lock"
 RUNS = Path("runs")
-LAST = "last.safetensors"
+BEST, LAST = "best.safetensors", "last.safetensors"
 LIBRARIES = {"moyo-rl", "torch", "torchdata", "numpy", "numba", "h5py", "gymnasium", "safetensors"}
 RESUMABLE = "the earlier checkpoints are whole, so make room and --resume"
 
@@ -54,9 +55,9 @@ def write_options(folder: Path, options: Mapping[str, Any]) -> None:
     replace_text(folder / OPTIONS, json.dumps({**options, "versions": versions}, indent=2) + "\n")
 
 
-def refuse_changes(given: Mapping[str, Any], saved: Mapping[str, Any], folder: Path) -> None:
+def refuse_changes(given: Mapping[str, Any], saved: Mapping[str, Any], folder: Path, free: Iterable[str]) -> None:
     # Until there is a best checkpoint, a misspelt --loss can be corrected.
-    free = (*FREE_ON_RESUME, *(() if (folder / BEST).exists() else ("loss", "maximize")))
+    free = (*free, *(() if (folder / BEST).exists() else ("loss", "maximize")))
     for name, value in given.items():
         if name not in free and saved.get(name, value) != value:
             raise UsageError(
@@ -78,7 +79,7 @@ def open_run(opt: Options) -> Iterator[Path]:
                 raise UsageError(f"--out {folder} is in use by another run")
             raise UsageError(f"--out {folder} already holds a run: continue it with --resume, or name a new folder")
         if has_begun(folder):
-            refuse_changes(opt.portable(), read_options(existing_run(opt.out)), folder)
+            refuse_changes(opt.portable(), read_options(existing_run(opt.out)), folder, names_with(opt, Trait.FREE))
         try:
             yield folder
         finally:

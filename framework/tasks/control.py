@@ -1,67 +1,78 @@
 """The built-in job for environments."""
 
-from contextlib import closing
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import torch
-from gymnasium import Space
-from gymnasium.vector import VectorEnv
-
-from bundles import Bundle
-from bundles.control import Networks
-from forward_models.envs.make import make_env
-from forward_models.envs.single import as_env
-from forward_models.spaces import space_tree
-from forward_models.user_code import import_named
-from framework.acting.action_codec import codec_for
-from framework.agent import Agent, Update
 from framework.comm.ranks import own_rank
-from framework.config.options import Options
+from framework.config.experience import ControlOptions, EnvOptions, NetworkOptions, WorkerOptions
+from framework.config.options import Options, view
 from framework.errors import UsageError, require_extra
-from framework.io import checkpoints
-from framework.updates import rule_of
+from framework.tasks.recipes import BY_TASK, ON_ENVIRONMENTS, RECIPES
+from framework.tasks.task import Task, Values
+from framework.updates import RULES, find_rule
+
+if TYPE_CHECKING:
+    from bundles import Bundle
+    from framework.agent import Agent
 
 
-def make_agent(env: Any, opt: Options, *, bundle: Bundle | None = None, optim: Update | None = None) -> Agent:
-    """An agent for an environment, or for the id of one, with the default Bundle of `--optim` unless given another."""
-    if opt.optim == "supervised":
-        raise UsageError('make_agent needs a rule for environments, as in parse_options(optim="ppo")')
-    if isinstance(env, str):
-        with closing(as_simulator(make_env(env, opt.env_kwargs))) as made:
-            return make_agent(made, opt, bundle=bundle, optim=optim)
-    env = as_simulator(env)
-    prefix = "single_" if isinstance(env, VectorEnv) else ""
-    spaces = getattr(env, f"{prefix}observation_space"), getattr(env, f"{prefix}action_space")
-    agent = Agent(new_bundle(opt, *spaces) if bundle is None else bundle, opt, optim)
-    agent.actor.bind(*spaces)
-    return agent
+class Control(Task):
+    source, rules, recipes = "env", tuple(RULES)[1:], RECIPES
+    groups: tuple[type, ...] = (EnvOptions, ControlOptions, NetworkOptions, WorkerOptions)
 
+    def claims(self, values: Values) -> bool:
+        return True
 
-def as_simulator(env: Any) -> Any:
-    return env if isinstance(env, VectorEnv) else as_env(env)
+    def default_rule(self, values: Values) -> str:
+        return "q_learning" if values.get("actor") == "q" and values.get("sampling") != "replay" else "ppo"
 
+    def defaults(self, rule: str, values: Values, recipe: Values) -> list[Values]:
+        tuned = recipe or BY_TASK.get((values.get("env") or "", rule), {})
+        return [ON_ENVIRONMENTS, find_rule(rule).defaults, tuned]
 
-def new_bundle(opt: Any, observation_space: Space, action_space: Space) -> Bundle:
-    space_tree(observation_space)  # these two refuse a space that no network could be built for
-    codec_for(action_space, torch.device("cpu"))
-    if opt.model_name is None:
-        return Bundle(rule_of(opt).models(Networks(observation_space, action_space, opt), opt))
-    function = import_named(opt.model_name, "--model_name", "opt", "observation_space", "action_space")
-    made = function(opt, observation_space, action_space)
-    return made if isinstance(made, Bundle) else Bundle(made)
+    def complete(self, opt: Options) -> None:
+        if not (workers := view(opt, WorkerOptions)).asynchronous:
+            if find_rule(opt.optim).defaults.get("asynchronous"):
+                raise UsageError(f"--optim {opt.optim} is always asynchronous; its synchronous form is actor_critic")
+            if workers.num_workers:
+                raise UsageError("--num_workers needs --asynchronous; --nthread gives threads that step environments")
 
+    def introduction(self, opt: Options) -> str:
+        return f"Training {opt.optim} on {_env_name(opt)}."
 
-def new_agent(opt: Options) -> Agent:
-    agent = make_agent(_env_name(opt), opt)
-    if opt.init_from and not opt.resume and not own_rank():
-        saved = checkpoints.load(opt.init_from, "options", "models")
-        cloned_for = saved["options"].get("clone_for")
-        if cloned_for and not agent.actor.units.discrete and not agent.bundle.fits("policy", saved["models"]["policy"]):
-            raise UsageError(
-                f"{opt.init_from} was cloned with --clone_for {cloned_for}, and does not fit this policy of {opt.optim}"
-            )
-    return agent
+    def new_agent(self, opt: Options) -> "Agent":
+        from framework.io import checkpoints
+        from framework.tasks.agents import make_agent
+
+        agent = make_agent(_env_name(opt), opt)
+        if opt.init_from and not (opt.resume or own_rank() or agent.actor.units.discrete):
+            saved = checkpoints.load(opt.init_from, "options", "models")
+            if (kind := saved["options"].get("clone_for")) and not agent.bundle.fits(
+                "policy", saved["models"]["policy"]
+            ):
+                raise UsageError(
+                    f"{opt.init_from} was cloned with --clone_for {kind}, and does not fit this policy of {opt.optim}"
+                )
+        return agent
+
+    def callbacks(self, agent: "Agent") -> Any:
+        opt, name = view(agent.opt, EnvOptions), _env_name(agent.opt)
+        kwargs = dict(opt.env_kwargs)
+        if opt.render and opt.video:
+            raise UsageError("--render and --video exclude each other")
+        if opt.render or opt.video:
+            if ":" not in name:
+                require_extra("video", "--render" if opt.render else "--video", "pygame")
+            kwargs["render_mode"] = "human" if opt.render else "rgb_array"
+        return {"forward_model_generator": partial(_generate, name, kwargs, opt.max_episode_steps)}
+
+    def named_bundle(self, opt: Options, checkpoint: Values) -> "Bundle":
+        from bundles import Bundle
+        from forward_models import spaces
+        from framework.tasks.agents import new_bundle
+
+        models = new_bundle(opt, *map(spaces.rebuild, checkpoint["actor"]["spaces"])).models
+        return Bundle({key: model for key, model in models.items() if key in checkpoint["models"]} or models)
 
 
 def _env_name(opt: Options) -> str:
@@ -71,20 +82,6 @@ def _env_name(opt: Options) -> str:
 
 
 def _generate(name: str, kwargs: dict[str, Any], limit: int | None, context: None, partition: str) -> Any:
+    from forward_models.envs.make import make_env
+
     return make_env(name, kwargs, limit)
-
-
-def callbacks(agent: Agent) -> dict[str, Any]:
-    opt = agent.opt
-    kwargs = dict(opt.env_kwargs)
-    if opt.render and opt.video:
-        raise UsageError("--render and --video exclude each other")
-    if opt.render or opt.video:
-        if ":" not in _env_name(opt):
-            require_extra("video", "--render" if opt.render else "--video", "pygame")
-        kwargs["render_mode"] = "human" if opt.render else "rgb_array"
-    return {"forward_model_generator": partial(_generate, _env_name(opt), kwargs, opt.max_episode_steps)}
-
-
-def introduction(opt: Options) -> str:
-    return f"Training {opt.optim} on {_env_name(opt)}."

@@ -9,12 +9,12 @@ from framework.comm.ranks import say
 from framework.config.options import Options
 from framework.engine.loop import evaluate, run_rl
 from framework.tasks.loading import load_trusted
-from framework.tasks.registry import task_of
+from framework.tasks.registry import task_for
 
 
 def train(opt: Options, *tables: Any) -> State:
     """What `moyo train` does with these options, under more callback tables."""
-    task = task_of(opt)
+    task = task_for(vars(opt))
     if not opt.skip_training:
         say(task.introduction(opt))
     agent = task.new_agent(opt)
@@ -22,5 +22,5 @@ def train(opt: Options, *tables: Any) -> State:
 
 
 def evaluate_checkpoint(path: str | Path, changes: Mapping[str, Any]) -> State:
-    agent = load_trusted(path, changes, "feature_type", "env")
-    return evaluate(agent, task_of(agent.opt).callbacks(agent), agent.opt)
+    agent = load_trusted(path, changes)
+    return evaluate(agent, task_for(vars(agent.opt)).callbacks(agent), agent.opt)

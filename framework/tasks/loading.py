@@ -8,15 +8,13 @@ import torch
 
 from bundles import Bundle
 from bundles.blueprints import build
-from bundles.go.policy import default_crits
-from forward_models import spaces
 from framework.agent import EXPORTED, Agent
+from framework.config.flags import Trait
+from framework.config.options import Options, names_with
 from framework.errors import UsageError
 from framework.io import checkpoints
-from framework.tasks import control
-from framework.tasks.go.options import GoView
 from framework.tasks.parsing import require_named, restore_options
-from framework.tasks.registry import task_of
+from framework.tasks.registry import task_for
 
 
 def load_agent(path: str | Path, bundle: Bundle | None = None, **options: Any) -> Agent:
@@ -27,37 +25,31 @@ def load_agent(path: str | Path, bundle: Bundle | None = None, **options: Any) -
     """
     saved = checkpoints.load(path, *EXPORTED)
     opt = restore_options(saved["options"], options)
+    task = task_for(vars(opt))
     with torch.random.fork_rng(devices=[]):  # weights that are about to be replaced should not use up random numbers
         if bundle is None and "model_name" in options:
-            bundle = _named_bundle(saved, opt, options)
-        agent = Agent(_rebuild(saved["models"], opt) if bundle is None else bundle, opt)
+            require_named(vars(opt), options, names_with(opt, Trait.CODE | Trait.NETWORK))
+            bundle = task.named_bundle(opt, saved)
+        elif bundle is None:
+            bundle = Bundle(_rebuild(saved["models"], opt), task.criteria(opt, saved["models"]))
+        agent = Agent(bundle, opt)
     agent.restore(saved)
     return agent
 
 
-def load_trusted(path: str | Path, changes: Mapping[str, Any], *code_flags: str) -> Agent:
-    """For a command that is about to run the code that these flags may name."""
+def load_trusted(path: str | Path, changes: Mapping[str, Any]) -> Agent:
+    """For a command that is about to run the code that the checkpoint's options may name."""
     agent = load_agent(path, **changes)
-    require_named(vars(agent.opt), changes, *code_flags)
+    require_named(vars(agent.opt), changes, set(names_with(agent.opt, Trait.CODE)) - {"model_name"})
     return agent
 
 
-def _named_bundle(saved: Mapping[str, Any], opt: Any, given: Mapping[str, Any]) -> Bundle:
-    if isinstance(opt, GoView):
-        require_named(saved["options"], given, "feature_type")
-        return task_of(opt).new_agent(opt).bundle
-    made = control.new_bundle(opt, *map(spaces.rebuild, saved["actor"]["spaces"]))
-    return Bundle({key: model for key, model in made.models.items() if key in saved["models"]} or made.models)
-
-
-def _rebuild(models: Mapping[str, Any], opt: Any) -> Bundle:
+def _rebuild(models: Mapping[str, Any], opt: Options) -> dict[str, torch.nn.Module]:
     for key, model in models.items():
         if model["blueprint"] is None:
-            name = opt.built_in("model_name") or ""
+            name = opt.model_name if ":" in (opt.model_name or "") else "module:function"
             raise UsageError(
-                f"model {key!r} is not a built-in network: pass bundle= to load_agent, or "
-                f"--model_name {name if ':' in name else 'module:function'} to the command"
+                f"model {key!r} is not a built-in network: pass bundle= to load_agent, or --model_name {name} to the "
+                "command"
             )
-    plays_go = any(key.startswith("policy") and models[key]["blueprint"]["network"].startswith("go.") for key in models)
-    built = {key: build(**model["blueprint"]) for key, model in models.items()}
-    return Bundle(built, default_crits(opt) if plays_go else None)
+    return {key: build(**model["blueprint"]) for key, model in models.items()}

@@ -8,8 +8,8 @@ from torch import Tensor, nn
 from bundles.control import Networks
 from framework.acting.distributions import Deterministic, Gaussian, SquashedGaussian
 from framework.config.experience import RecordOptions
-from framework.config.flags import flag
-from framework.config.options import TRACES
+from framework.config.flags import Trait, flag
+from framework.config.options import names_with
 from framework.errors import UsageError
 from framework.streams.records import TestRecords, TrainRecords
 from framework.updates.rule import Rule, Sample
@@ -40,7 +40,7 @@ class Cloning(Rule):
         self.head = POLICIES[self.opt.clone_for][1]
         if not self.opt.env:
             self.test_stream = TestRecords
-            for name in filter(self.opt.built_in, TRACES):
+            for name in filter(self.opt.built_in, names_with(self.opt, Trait.OUTPUT)):
                 raise UsageError(f"--{name} shows episodes, but the data set names no environment: give --env")
 
     @staticmethod

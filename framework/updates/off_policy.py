@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from framework.config.flags import flag
+from framework.config.flags import Trait, flag
 from framework.updates.returns import td_target
 from framework.updates.rule import Rule, Sample
 
@@ -23,8 +23,8 @@ CONTINUOUS_DEFAULTS = {
 class TargetOptions:
     """Frozen copies; giving one of these replaces the default of both."""
 
-    tau: float | None = flag(None, "soft updates: the share of the way that a copy moves", gt=0, le=1)
-    target_interval: int | None = flag(None, "periodic updates: the updates between them", gt=0)
+    tau: float | None = flag(None, "soft updates: the share of the way that a copy moves", Trait.TARGET, gt=0, le=1)
+    target_interval: int | None = flag(None, "periodic updates: the updates between them", Trait.TARGET, gt=0)
 
 
 @dataclass

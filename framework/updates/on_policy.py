@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from bundles.control import Networks
 from bundles.scaling import moments
-from framework.config.flags import flag
+from framework.config.flags import Trait, flag
 from framework.errors import UsageError
 from framework.streams.rollouts import flatten_time
 from framework.updates.returns import gae, running_returns
@@ -43,7 +43,7 @@ class AdvantageOptions:
 
     value_weight: float = flag(0.5, "of the value's squared error in the loss", ge=0)
     gae_lambda: float = flag(0.95, "λ of generalized advantage estimation; 1 gives n-step returns", ge=0, le=1)
-    shared_model: bool = flag(False, "build one network for both policy and value")
+    shared_model: bool = flag(False, "build one network for both policy and value", Trait.NETWORK)
     normalize_reward: bool = flag(False, "divide rewards by the running spread of the discounted return")
 
 

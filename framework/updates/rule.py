@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from bundles.bundle import output_names
 from bundles.control import Networks
 from framework.acting.distributions import ContinuousDistribution
-from framework.config.flags import flag
+from framework.config.flags import Trait, flag
 from framework.errors import UsageError
 from framework.io.tensors import to_device
 from framework.streams.episodes import TestEpisodes
@@ -27,7 +27,9 @@ Sample = dict[str, Any]
 class CriticOptions:
     """The critic's optimizer."""
 
-    critic_alpha: float | None = flag(None, "the learning rate of the critics; --alpha by default", ge=0)
+    critic_alpha: float | None = flag(
+        None, "the learning rate of the critics; --alpha by default", Trait.OPTIMIZER, ge=0
+    )
     critic_warmup: int = flag(0, "samples, after any --warmup, in which only the critics learn", ge=0)
 
 

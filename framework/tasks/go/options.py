@@ -6,11 +6,9 @@ from pathlib import Path
 from typing import Any
 
 import forward_models
-from forward_models import IndexedDataset
 from forward_models.user_code import import_named
-from framework.config.flags import flag
-from framework.config.options import Options
-from framework.errors import UsageError
+from framework.config.flags import Trait, flag
+from framework.config.options import Options, view
 
 SAMPLE = "moyo_sample"
 SAMPLE_DIR = str(Path(forward_models.__file__).parent / "go" / "sample")
@@ -21,7 +19,7 @@ class GoRecordOptions:
     """Recorded Go."""
 
     datasource: str = flag(SAMPLE, "the name given to `moyo index`; the default is the shipped sample")
-    dataset_dir: str | None = flag(None, "the folder of --datasource; ./dataset by default")
+    dataset_dir: str | None = flag(None, "the folder of --datasource; ./dataset by default", Trait.FREE | Trait.LOCAL)
     data_augmentation: bool = flag(False, "apply one of the 8 symmetries to each training position")
     value_weight: float = flag(0.25, "with --with_value, the weight of its squared error in the loss", ge=0)
 
@@ -41,19 +39,23 @@ class GoOptions:
     """The Go network."""
 
     board_size: int | None = flag(None, "lines on the board; by default the data set's or checkpoint's", ge=5, le=19)
-    feature_type: str = flag("extended", "the planes: tactical, extended, complete or module:function")
-    userank: bool = flag(False, "add 9 planes for the mover's rank")
-    nstep: int = flag(1, "next moves to predict", gt=0)
-    with_passes: bool = flag(False, "train on passes too")
-    with_value: bool = flag(False, "add a value head, and 2 planes for the mover's colour and komi")
-    model_name: str = flag("resnet", "resnet-BxC, resnet-BxC-sym, model-12-parallel-384-n-output-bn or module:function")
-    blocks: int | None = flag(None, "residual blocks, in place of the name's", gt=0)
-    channels: int | None = flag(None, "channels of the residual network, in place of the name's", gt=0)
+    feature_type: str = flag("extended", "tactical, extended, complete or module:function", Trait.NETWORK | Trait.CODE)
+    userank: bool = flag(False, "add 9 planes for the mover's rank", Trait.NETWORK)
+    nstep: int = flag(1, "next moves to predict", Trait.NETWORK, gt=0)
+    with_passes: bool = flag(False, "train on passes too", Trait.NETWORK)
+    with_value: bool = flag(False, "add a value head, and 2 planes for the mover's colour and komi", Trait.NETWORK)
+    model_name: str = flag(
+        "resnet",
+        "resnet-BxC, resnet-BxC-sym, model-12-parallel-384-n-output-bn or module:function",
+        Trait.NETWORK | Trait.CODE,
+    )
+    blocks: int | None = flag(None, "residual blocks, in place of the name's", Trait.NETWORK, gt=0)
+    channels: int | None = flag(None, "channels of the residual network, in place of the name's", Trait.NETWORK, gt=0)
     bfloat16: bool | None = flag(None, "train a built-in network in bfloat16; on by default where it is native")
     channels_last: bool = flag(True, "keep a built-in network in the channels-last memory layout")
 
 
-class GoView(Options):
+class GoRunOptions(Options):
     """Adds what a Go network needs to know, worked out only if it is asked for."""
 
     @property
@@ -66,23 +68,8 @@ class GoView(Options):
     def model_function(self) -> Callable[[Options], Any] | None:
         return import_named(self.model_name, "--model_name", "opt") if ":" in self.model_name else None
 
-
-class _RecordsView(GoView):
     def portable(self) -> dict[str, Any]:
-        # The sample moves with the installation.
-        folder = None if self.dataset_dir == SAMPLE_DIR else str(Path(self.dataset_dir).expanduser().absolute())
-        return {**super().portable(), "dataset_dir": folder}
-
-
-def records_view(values: dict[str, Any]) -> GoView:
-    opt = _RecordsView(**values)
-    if opt.dataset_dir is None:
-        opt.dataset_dir = SAMPLE_DIR if opt.datasource == SAMPLE else "./dataset"
-    elif opt.datasource == SAMPLE and not Path(opt.dataset_dir, f"{SAMPLE}_train.h5").exists():
-        raise UsageError("--dataset_dir needs --datasource, the name that was given to `moyo index`")
-    if opt.board_size is None:
-        # A missing data set is reported when it is opened; a script may never open it.
-        name = f"{opt.datasource}_train"
-        exists = Path(opt.dataset_dir, f"{name}.h5").expanduser().exists()
-        opt.board_size = int((exists and IndexedDataset([name], opt.dataset_dir).attribute("board_size")) or 19)
-    return opt
+        values = super().portable()
+        if folder := view(self, GoRecordOptions).dataset_dir:  # the sample moves with the installation
+            values["dataset_dir"] = None if folder == SAMPLE_DIR else str(Path(folder).expanduser().absolute())
+        return values

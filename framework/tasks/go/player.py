@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import cache
-from typing import Any
 
 import numpy as np
 import torch
@@ -11,9 +10,10 @@ from bundles.blueprints import blueprint
 from forward_models.go import ranks, referee, rules
 from forward_models.go.board import Board, encode
 from forward_models.go.features import Features
+from framework.config.options import view
 from framework.errors import UsageError
 from framework.io.tensors import to_device
-from framework.tasks.go.options import GoView
+from framework.tasks.go.options import GoRunOptions, SelfPlayOptions
 from framework.tasks.go.play_options import PlayerOptions
 from framework.tasks.loading import load_trusted
 
@@ -27,11 +27,11 @@ _features = cache(Features)
 class Player:
     def __init__(self, checkpoint: str, settings: PlayerOptions) -> None:
         changes = {name: value for name, value in vars(settings).items() if value and name != "rank"}
-        self.name, self._agent = checkpoint, load_trusted(checkpoint, changes, "feature_type")
-        opt: Any = self._agent.opt
+        self.name, self._agent = checkpoint, load_trusted(checkpoint, changes)
+        opt = self._agent.opt
         bundle = self._agent.bundle.eval()
         planes = self._agent.actor.observation_shape
-        if not isinstance(opt, GoView) or planes not in (None, (opt.num_planes, opt.board_size, opt.board_size)):
+        if not isinstance(opt, GoRunOptions) or planes not in (None, (opt.num_planes, opt.board_size, opt.board_size)):
             raise UsageError(f"{checkpoint} is not a network for Go")
         if settings.rank and not opt.userank:
             raise UsageError(f"--rank needs a network that was trained with --userank, and {checkpoint} was not")
@@ -40,7 +40,7 @@ class Player:
         # The built-in networks are convolutions throughout.
         any_size = blueprint(bundle.models[bundle.key_of("policy")])
         self.sizes = range(rules.MIN_SIZE, rules.MAX_SIZE + 1) if any_size else [self.board_size]
-        self._has_learned_to_pass = opt.with_passes or opt.built_in("self_play")
+        self._has_learned_to_pass = opt.with_passes or view(opt, SelfPlayOptions).self_play
 
     def require_size(self, size: int) -> None:
         if size not in self.sizes:

@@ -1,99 +1,58 @@
 """The built-in job that fine-tunes a Go network against its earlier selves."""
 
-from copy import deepcopy
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
-import torch
-from torch import nn
-
-from bundles import Bundle
-from bundles.blueprints import build
-from bundles.bundle import TARGET
-from bundles.go import build_policy_model
-from forward_models.go import GoSimulator
-from framework.agent import Agent
-from framework.callbacks.state import State
+from framework.config.experience import ControlOptions, EnvOptions
 from framework.config.options import Options
 from framework.errors import UsageError
-from framework.io.tensors import to_device
+from framework.tasks.go.options import GoOptions, SelfPlayOptions
+from framework.tasks.go.recipes import SELF_PLAY
+from framework.tasks.go.task import GoTask, new_bundle
+from framework.tasks.recipes import ON_ENVIRONMENTS
+from framework.tasks.task import Values
+from framework.updates import find_rule
 
-START = TARGET + "policy"  # in the bundle, so that every checkpoint can play its starting network
+if TYPE_CHECKING:
+    from framework.agent import Agent
+
 FRESH_CRITIC = {"layers": 3, "channels": 24}
 
 
-def new_agent(opt: Any) -> Agent:
-    model, crits = build_policy_model(opt)
-    bundle = Bundle({",".join(crits): model}, crits)
-    with bundle.inference():
-        output = bundle.output("policy", torch.zeros(1, opt.num_planes, opt.board_size, opt.board_size))
-    if output.numel() == opt.nstep * opt.board_size**2:
-        raise UsageError(f"--self_play needs a logit for the pass, which {opt.model_name} lacks")
-    bundle.add_target_network("policy")
-    if "value" not in bundle and opt.optim != "policy_gradient":
-        bundle.add("value", build("go.critic", planes=opt.num_planes, **FRESH_CRITIC))
-    return Agent(bundle, opt)
+class SelfPlay(GoTask):
+    source, explicit, rules = "self_play", True, ("ppo", "policy_gradient", "actor_critic")
+    groups = (SelfPlayOptions, GoOptions, EnvOptions, ControlOptions)
+    unused = (
+        *("env", "env_kwargs", "nprocess", "nthread", "max_episode_steps", "info_keys", "csv", "video", "render"),
+        *("record", "normalize_obs", "normalize_reward", "shared_model"),
+    )
 
+    def inherited(self, rule: str) -> list[str]:
+        return [*super().inherited(rule), "board_size"]
 
-class SelfPlay:
-    """The callback table: the simulators, and the pool of opponents."""
+    def defaults(self, rule: str, values: Values, recipe: Values) -> list[Values]:
+        return [ON_ENVIRONMENTS, find_rule(rule).defaults, SELF_PLAY["any"], SELF_PLAY.get(rule, {}), recipe]
 
-    def __init__(self, agent: Agent) -> None:
-        self._agent, self._key = agent, agent.bundle.key_of("policy")
-        self._pool: list[Bundle] = []  # the oldest first
-        modules = agent.bundle.models[self._key].modules()
-        self._norms = [module for module in modules if isinstance(module, nn.modules.batchnorm._BatchNorm)]
+    def introduction(self, opt: Options) -> str:
+        start = opt.init_from or "random weights"
+        return f"Training {opt.optim} by self-play on {opt.board_size}×{opt.board_size}, from {start}."
 
-    def forward_model_generator(self, context: None, partition: str) -> GoSimulator:
-        opt: Any = self._agent.opt
-        count = -(-opt.num_forward_models // self._agent.group.size)
-        if partition == "test":
-            return GoSimulator(self._start, partition, opt, min(count, opt.episodes))
-        return GoSimulator(self._any, partition, opt, count)
+    def new_agent(self, opt: Options) -> "Agent":
+        import torch
 
-    def _logits(self, bundle: Bundle, name: str, s: np.ndarray) -> np.ndarray:
-        with torch.no_grad():
-            output = bundle.output(name, to_device(s, self._agent.device))
-        return self._agent.actor.next_logits(output).numpy(force=True)
+        from bundles.blueprints import build
+        from framework.agent import Agent
 
-    def _start(self, s: np.ndarray, numbers: np.ndarray) -> np.ndarray:
-        return self._logits(self._agent.bundle, START, s)
+        bundle = new_bundle(opt)
+        with bundle.inference():
+            output = bundle.output("policy", torch.zeros(1, opt.num_planes, opt.board_size, opt.board_size))
+        if output.numel() == opt.nstep * opt.board_size**2:
+            raise UsageError(f"--self_play needs a logit for the pass, which {opt.model_name} lacks")
+        bundle.add_target_network("policy")
+        if "value" not in bundle and opt.optim != "policy_gradient":
+            bundle.add("value", build("go.critic", planes=opt.num_planes, **FRESH_CRITIC))
+        return Agent(bundle, opt)
 
-    def _any(self, s: np.ndarray, numbers: np.ndarray) -> np.ndarray:
-        players = [(self._agent.bundle, START), *((bundle, "policy") for bundle in self._pool)]
-        chosen, logits = numbers % len(players), np.empty((len(s), s[0, 0].size + 1), np.float32)
-        for number in np.unique(chosen):
-            logits[chosen == number] = self._logits(*players[number], s[chosen == number])
-        return logits
+    def callbacks(self, agent: "Agent") -> Any:
+        from framework.tasks.go.opponent_pool import OpponentPool
 
-    def _copy(self) -> Bundle:
-        return Bundle({self._key: deepcopy(self._agent.bundle.models[self._key])}).requires_grad_(False).eval()
-
-    def onStart(self, state: State) -> None:
-        if state.out is not None and not state.epoch:
-            self._agent.sync_target()  # --init_from may have brought the start of an earlier run
-
-    def onSample(self, state: State) -> None:
-        # With the statistics of each batch, the policy that learns would not be the one that acted.
-        for norm in self._norms:
-            norm.eval()
-
-    def onEndEpoch(self, state: State) -> None:
-        self._pool.append(self._copy())
-        del self._pool[: max(len(self._pool) + 1 - state.opt.pool_size, 0)]
-
-    def state_dict(self) -> list[Any]:
-        return [bundle.state_dict() for bundle in self._pool]
-
-    def load_state_dict(self, saved: list[Any]) -> None:
-        self._pool = [self._copy() for _ in saved]
-        for bundle, weights in zip(self._pool, saved, strict=True):
-            bundle.load_state_dict(weights)
-
-
-callbacks = SelfPlay
-
-
-def introduction(opt: Options) -> str:
-    start = opt.init_from or "random weights"
-    return f"Training {opt.optim} by self-play on {opt.board_size}×{opt.board_size}, from {start}."
+        return OpponentPool(agent)

@@ -227,7 +227,7 @@ def test_a_second_ctrl_c_ends_a_command_that_is_stuck(go_flags):
 def test_saves_of_a_large_replay_memory_are_rationed_but_the_last_is_made(monkeypatch):
     saved = []
 
-    def watch(path, parts, real=checkpoints.save):
+    def watch(path, parts, *rank, real=checkpoints.save):
         saved.extend([parts["training"]["state"]["epoch"]] if "training" in parts else [])
         real(path, parts)
 

@@ -8,7 +8,7 @@ import pytest
 import framework as rl
 from forward_models import IndexedDataset
 from framework.cli import main
-from framework.tasks.recipes import RECIPES
+from framework.tasks.registry import RECIPES
 from tests.helpers import as_json, lines, python, same_weights
 
 

@@ -5,7 +5,8 @@ import torch
 import framework as rl
 from forward_models.go import FMGo
 from framework.cli import main
-from framework.io.tensors import choose_device, pinned, upload
+from framework.comm.devices import choose_device
+from framework.io.tensors import pinned, upload
 from framework.streams import records
 from framework.tasks import jobs
 from tests.helpers import lines, run_signs, same_weights

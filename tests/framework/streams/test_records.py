@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import framework as rl
-from framework.tasks.go import records
+from framework.tasks.go.records import GoRecords
 from tests.helpers import Signs, python, run_signs
 
 
@@ -16,8 +16,8 @@ def recorder(seen):
 def test_go_batches_depend_on_the_seed_and_not_the_threads(go_flags):
     def batches(*flags):
         seen = []
-        agent = records.new_agent(rl.parse_options([*go_flags, "--num_forward_models", "2", *flags]))
-        rl.run_rl(agent, [records.callbacks(agent), recorder(seen)], agent.opt)
+        agent = GoRecords().new_agent(rl.parse_options([*go_flags, "--num_forward_models", "2", *flags]))
+        rl.run_rl(agent, [GoRecords().callbacks(agent), recorder(seen)], agent.opt)
         return seen
 
     inline = batches("--nthread", "0")

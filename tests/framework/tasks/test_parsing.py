@@ -79,5 +79,5 @@ def test_a_users_own_games_get_the_recipe_of_the_device(monkeypatch):
     opt = rl.parse_options(["--datasource", "mine", "--device", "cpu", "--batchsize", "8"])
     assert (opt.recipe, opt.optimizer, opt.feature_type, opt.batchsize) == ("go-cpu", "muon", "tactical", 8)
     assert rl.parse_options(["--recipe", "small"], datasource="mine").optimizer == "adamw"
-    monkeypatch.setattr("framework.io.tensors.choose_device", lambda name: SimpleNamespace(type="cuda"))
+    monkeypatch.setattr("framework.comm.devices.choose_device", lambda name: SimpleNamespace(type="cuda"))
     assert rl.parse_options([], datasource="mine").recipe == "go-gpu"

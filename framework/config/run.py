@@ -1,0 +1,75 @@
+"""The flags that every run has."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from framework.config.flags import Trait, flag
+
+
+@dataclass
+class RunOptions:
+    """The run."""
+
+    optim: str = flag("supervised", "the update rule")
+    actor: Literal["policy", "q"] = flag("policy", "the output that chooses actions")
+    sampling: Literal["replay", "max", "random", "uniform"] = flag(
+        "replay", "actions as recorded, greedy, drawn from the actor, or uniform over the legal ones"
+    )
+    recipe: str | None = flag(None, "a named set of tuned defaults")
+    config: str | None = flag(None, "a TOML file of flags, for those that the command line lacks", Trait.PER_COMMAND)
+    out: str | None = flag(None, "the run folder; a new one under runs/ by default", Trait.PER_COMMAND)
+    seed: int = flag(0, "seeds the weights and the batches", ge=0, lt=2**63)
+    resume: bool = flag(False, "continue the run in --out, or start it if it has not begun", Trait.PER_COMMAND)
+    skip_training: bool = flag(False, "only test the best checkpoint of the run in --out", Trait.PER_COMMAND)
+    init_from: str | None = flag(None, "a checkpoint whose matching models are the starting weights", Trait.LOCAL)
+    progress: bool | None = flag(None, "show a progress bar; on by default in a terminal", Trait.PER_COMMAND)
+
+
+@dataclass
+class DeviceOptions:
+    """Devices and threads."""
+
+    device: str = flag("auto", "auto, cpu, cuda, cuda:N or mps", Trait.PER_COMMAND)
+    nGPU: int = flag(1, "processes to start, one a GPU; with --device cpu, on the CPU", Trait.PER_COMMAND, ge=1)
+    nthread: int = flag(2, "worker threads; 0 does their work in the caller", Trait.FREE | Trait.LOCAL, ge=0)
+    compile: bool = flag(False, "train through torch.compile, after a warm-up of up to a few minutes", Trait.FREE)
+    cuda_graphs: bool = flag(False, "--compile, and on a GPU replay the kernels as CUDA graphs", Trait.FREE)
+    num_forward_models: int | None = flag(None, "games or environments open at once", gt=0)
+
+
+@dataclass
+class EpochOptions:
+    """Epochs and the budget."""
+
+    epoch_size: int = flag(10_000, "samples in an epoch", gt=0)
+    maxepoch: int | None = flag(None, "the budget in epochs", Trait.FREE | Trait.BUDGET, gt=0)
+    total_steps: int | None = flag(None, "the budget in samples", Trait.FREE | Trait.BUDGET, gt=0)
+    max_seconds: float | None = flag(None, "the budget in time", Trait.FREE | Trait.BUDGET, gt=0)
+    stop_at: float | None = flag(None, "stop when the --loss metric gets to this value", Trait.FREE)
+    loss: str | None = flag(None, "the test metric that picks the best checkpoint; the rule's first by default")
+    maximize: bool | None = flag(None, "whether more of --loss is better; only a metric of your own needs it")
+    test_every: int = flag(1, "epochs between test passes", Trait.FREE, gt=0)
+    keep_every: int = flag(0, "epochs between kept snapshots; 0 keeps none", Trait.FREE, ge=0)
+    checkpoint_seconds: float = flag(600.0, "seconds between saves within an epoch; 0 for none", Trait.FREE, ge=0)
+    intermediate_step: int = flag(0, "training batches between log lines; 0 prints none", Trait.FREE, ge=0)
+
+
+@dataclass
+class OptimizerOptions:
+    """The optimizer."""
+
+    optimizer: str = flag(
+        "adam", "sgd, adam, adamw, muon, rmsprop, adagrad, adadelta, adamax, nadam, radam or adafactor", Trait.OPTIMIZER
+    )
+    alpha: float = flag(1e-3, "the learning rate", Trait.OPTIMIZER, ge=0)
+    schedule: Literal["constant", "linear", "cosine", "plateau"] = flag("constant", "how the learning rate falls")
+    minlr: float = flag(0.0, "stop when the learning rate has fallen to this", Trait.FREE, ge=0)
+    weight_decay: float = flag(0.0, "as the optimizer defines it", Trait.OPTIMIZER, ge=0)
+    momentum: float = flag(0.0, "for sgd, rmsprop and muon, which takes 0 as 0.9", Trait.OPTIMIZER, ge=0, lt=1)
+    optimizer_eps: float | None = flag(
+        None, "the epsilon of adam and its kin; torch's by default", Trait.OPTIMIZER, gt=0
+    )
+    max_grad_norm: float = flag(0.0, "clip the gradient of an update to this norm; 0 does not clip", ge=0)
+
+
+COMMON = (RunOptions, DeviceOptions, EpochOptions, OptimizerOptions)

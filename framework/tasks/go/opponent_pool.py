@@ -1,0 +1,71 @@
+"""The callback table of self-play: the simulators, and the pool of opponents."""
+
+from copy import deepcopy
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from bundles import Bundle
+from bundles.bundle import TARGET
+from forward_models.go import GoSimulator
+from framework.agent import Agent
+from framework.callbacks.state import State
+from framework.io.tensors import to_device
+
+START = TARGET + "policy"  # in the bundle, so that every checkpoint can play its starting network
+
+
+class OpponentPool:
+    def __init__(self, agent: Agent) -> None:
+        self._agent, self._key = agent, agent.bundle.key_of("policy")
+        self._pool: list[Bundle] = []  # the oldest first
+        modules = agent.bundle.models[self._key].modules()
+        self._norms = [module for module in modules if isinstance(module, nn.modules.batchnorm._BatchNorm)]
+
+    def forward_model_generator(self, context: None, partition: str) -> GoSimulator:
+        opt = self._agent.opt
+        count = -(-opt.num_forward_models // self._agent.group.size)
+        if partition == "test":
+            return GoSimulator(self._start, partition, opt, min(count, opt.episodes))
+        return GoSimulator(self._any, partition, opt, count)
+
+    def _logits(self, bundle: Bundle, name: str, s: np.ndarray) -> np.ndarray:
+        with torch.no_grad():
+            output = bundle.output(name, to_device(s, self._agent.device))
+        return self._agent.actor.next_logits(output).numpy(force=True)
+
+    def _start(self, s: np.ndarray, numbers: np.ndarray) -> np.ndarray:
+        return self._logits(self._agent.bundle, START, s)
+
+    def _any(self, s: np.ndarray, numbers: np.ndarray) -> np.ndarray:
+        players = [(self._agent.bundle, START), *((bundle, "policy") for bundle in self._pool)]
+        chosen, logits = numbers % len(players), np.empty((len(s), s[0, 0].size + 1), np.float32)
+        for number in np.unique(chosen):
+            logits[chosen == number] = self._logits(*players[number], s[chosen == number])
+        return logits
+
+    def _copy(self) -> Bundle:
+        return Bundle({self._key: deepcopy(self._agent.bundle.models[self._key])}).requires_grad_(False).eval()
+
+    def onStart(self, state: State) -> None:
+        if state.out is not None and not state.epoch:
+            self._agent.sync_target()  # --init_from may have brought the start of an earlier run
+
+    def onSample(self, state: State) -> None:
+        # With the statistics of each batch, the policy that learns would not be the one that acted.
+        for norm in self._norms:
+            norm.eval()
+
+    def onEndEpoch(self, state: State) -> None:
+        self._pool.append(self._copy())
+        del self._pool[: max(len(self._pool) + 1 - state.opt.pool_size, 0)]
+
+    def state_dict(self) -> list[Any]:
+        return [bundle.state_dict() for bundle in self._pool]
+
+    def load_state_dict(self, saved: list[Any]) -> None:
+        self._pool = [self._copy() for _ in saved]
+        for bundle, weights in zip(self._pool, saved, strict=True):
+            bundle.load_state_dict(weights)
