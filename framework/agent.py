@@ -1,30 +1,32 @@
-"""The Agent: a Bundle, an update rule and optimizers. It works with or without the engine."""
+"""The Agent: a Bundle with its update rule, its learner and its policy. It works with or without the engine."""
 
-import itertools
-import math
 from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
-from typing import Any, Literal, cast, overload
+from typing import Any, cast, overload
 
+import optree
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from bundles import Bundle
-from bundles.scaling import Moments, Scaling
+from bundles.scaling import Scaling
 from framework.acting.actor import Actor
+from framework.acting.policy import Policy
 from framework.comm.devices import device_for
-from framework.comm.group import Group
 from framework.comm.ranks import own_rank
-from framework.config.options import Options
-from framework.errors import Diverged, UsageError
+from framework.config.flags import Trait
+from framework.config.options import Options, names_with, view
+from framework.config.run import OptimizerOptions
+from framework.errors import UsageError
 from framework.io import checkpoints
 from framework.io.tensors import to_device
-from framework.learning import all_reduce
+from framework.learning.learner import Learner
 from framework.learning.optimizers import Optimizers
 from framework.updates import rule_of
+from framework.updates.rule import Rule
 
 EXPORTED = ("options", "models", "crits", "reward_scaling", "actor")  # the parts of `Agent.export`
-Statistic = Literal["inputs", "warmup", "returns"]
 Update = Callable[["Agent", dict[str, Any]], Mapping[str, Any] | None]
 
 
@@ -37,32 +39,31 @@ class Agent:
         if optim is not None and not callable(optim):
             raise UsageError("optim must be a function of (agent, sample); name a built-in rule in parse_options")
         self.bundle, self.opt, self.optim = bundle, opt, optim
-        self.device = device_for(opt)
-        self.rule = rule_of(opt)(self)
-        self.rule.complete_bundle()
+        self.device, rule = device_for(opt), rule_of(opt)
+        rule.complete_bundle(bundle, opt)
         bundle.to(self.device).train()
-        self.actor = Actor(bundle, opt, self.device, self.rule.head, self.rule.discrete)
-        self.optimizers = Optimizers(bundle, opt, self.rule.first_rate)
-        self.group, self.share = Group(), 1.0  # in a run: the ranks in lockstep, and our share of a batch's rows
+        self.actor = Actor(bundle, opt, self.device, rule.continuous, rule.discrete)
+        self.policy: Policy = rule.policy(self.actor)
+        self.use_learner(Learner(bundle, Optimizers(bundle, opt), {}))
         self._checked = optim is not None
-        self._losses: Tensor | float = 0.0
-        self.undecayed: dict[tuple[str, float], float] = {}  # what a schedule left of a model's rate: what it was
 
     @property
     def training(self) -> bool:
         return self.bundle.training
 
+    def use_learner(self, learner: Learner) -> None:
+        self.learner, self.optimizers = learner, learner.optimizers
+        self.rule: Rule[Any] = rule_of(self.opt)(learner, self.actor)
+
     def adopt(self, opt: Options) -> None:
         """Go on under other options. Other optimizer settings start the optimizers afresh."""
-        if opt is self.opt:
-            return
-        if opt.optim != self.opt.optim or device_for(opt) != self.device:
+        if opt.optim != self.opt.optim or (opt is not self.opt and device_for(opt) != self.device):
             raise UsageError("--optim and --device cannot differ from the agent's: make a new Agent of its bundle")
-        names = ("optimizer", "alpha", "critic_alpha", "weight_decay", "momentum", "optimizer_eps")
-        changed = any(opt.built_in(name) != self.opt.built_in(name) for name in names)
-        self.opt = self.rule.opt = self.actor.opt = self.optimizers.opt = opt
-        if changed:
-            self.optimizers = Optimizers(self.bundle, opt, self.rule.first_rate)
+        if any(getattr(opt, name) != getattr(self.opt, name, None) for name in names_with(opt, Trait.OPTIMIZER)):
+            self.learner.optimizers = Optimizers(self.bundle, opt)
+        self.opt = self.actor.opt = opt
+        self.learner.optimizers.opt = view(opt, OptimizerOptions)
+        self.use_learner(self.learner)
 
     def check(self) -> None:
         """Refuse a bundle that the rule cannot train. One that only acts, such as an actor alone, never gets here."""
@@ -78,7 +79,8 @@ class Agent:
         if not self._checked:
             self.check()
         batch = to_device(sample if type(sample) is dict else dict(sample), self.device)
-        self.rule.note(batch)
+        if self.actor.observation_shape is None and self.rule.stream == "records" and "s" in batch:
+            self.actor.infer_from(batch)
         metrics = self.rule.update(batch) if self.optim is None else self.optim(self, batch)
         if metrics is None:
             return {}
@@ -88,62 +90,26 @@ class Agent:
 
     def update(self, loss: Tensor, *model_names: str) -> None:
         """Step the named models, or all, down the gradient of `loss`. It does nothing in a test pass."""
-        if self.training:
-            keys = self.optimizers.keys(model_names)
-            parameters = self.optimizers.backward(loss, keys)
-            if self.group.size > 1:
-                all_reduce.average(self.group, self.share, parameters, self.optimizers.buffers(self.bundle.trainable))
-            self.step(keys, parameters, loss)
-
-    def step(self, keys: list[str], parameters: list[nn.Parameter], loss: Tensor) -> None:
-        """The second half of `update`, once the parameters have their gradients."""
-        self._losses = self._losses + (loss.item() if loss.is_cpu else loss.detach())
-        self.optimizers.step(keys, parameters)
-
-    def observe(self, statistic: Statistic, parts: list[Moments]) -> None:
-        """Add batches, with those of the other ranks, to the scaling. A warm-up only sets one that has none."""
-        scalings: list[Any] = (
-            [self.bundle.reward_scaling]
-            if statistic == "returns"
-            else [scaling for key, scaling in self.bundle.scaling.items() if key not in self.optimizers.held]
-        )
-        scalings = [scaling for scaling in scalings if not (statistic == "warmup" and scaling.fitted)]
-        for part in itertools.chain(*self.group.gather(parts)):
-            for scaling in scalings:
-                scaling.merge(part)
-
-    def count(self, name: str) -> int:
-        """Count one more of a rule's iterations, in training, and return the total."""
-        self.rule.saved[name] = self.rule.saved.get(name, 0) + self.training
-        return self.rule.saved[name]
-
-    def check_finite(self, weights: bool = False) -> None:
-        """Raise if a loss since the last call, or a weight, was not finite. This waits for the device."""
-        losses, self._losses = self._losses, 0.0
-        if not math.isfinite(losses):
-            raise Diverged("the loss is not finite")
-        if not weights:
-            return
-        # Of the buffers, only the statistics of norm layers: a mask may hold infinities on purpose.
-        statistics = (pair for pair in self.bundle.named_buffers() if ".running_" in pair[0])
-        for name, weight in itertools.chain(self.bundle.named_parameters(), statistics):
-            if not torch.nn.parameter.is_lazy(weight) and not weight.isfinite().all():
-                raise Diverged(f"{name} is not finite")
+        self.learner.update(loss, *model_names)
 
     def predict(self, obs: Any, mask: Any = None) -> Any:
         """The greedy action, for one observation or a batch, as NumPy or torch like `obs`."""
-        return self.actor.act(obs, mask, "max")
+        return self.actor.answer(obs, mask, partial(self._act, self.policy.with_sampling("max")))
 
     def sample(self, obs: Any, mask: Any = None) -> Any:
         """An action chosen as in training: by `--sampling`, `--eps` and `--T`."""
-        return self.actor.act(obs, mask)
+        return self.actor.answer(obs, mask, partial(self._act, self.policy))
+
+    def _act(self, policy: Policy, s: Any, mask: Tensor | None) -> Tensor:
+        action = policy.act(s, mask, policy.initial_carry(len(optree.tree_leaves(s)[0])))[0]
+        return torch.from_numpy(self.actor.codec.fit(action.numpy(force=True)))
 
     def value(self, obs: Any, mask: Any = None) -> Any:
         """The rule's estimate of the state's value."""
         return self.actor.answer(obs, mask, self.rule.value)
 
     def sync_target(self, tau: float = 1.0) -> None:
-        self.bundle.sync_target(tau)
+        self.learner.sync_target(tau)
 
     @overload
     def get_lr(self) -> dict[str, float]: ...
@@ -197,7 +163,7 @@ class Agent:
 
     def save(self, path: str | Path, *model_names: str) -> None:
         """Write the named models, or all, with their scaling, as a checkpoint that `load_agent` opens."""
-        self.check_finite(weights=True)
+        self.learner.check_finite(weights=True)
         checkpoints.save(Path(path), self.export(*model_names), own_rank())
 
     def load(self, path: str | Path, *model_names: str) -> list[str]:

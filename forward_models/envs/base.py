@@ -12,7 +12,7 @@ class Settings(Protocol):
     nthread: int
     nprocess: int
     max_episode_steps: int | None
-    info_keys: Sequence[str]
+    info_keys: tuple[str, ...]
 
 
 class Step(NamedTuple):

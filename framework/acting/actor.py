@@ -1,4 +1,4 @@
-"""Chooses actions with a Bundle, as `--actor` and `--sampling` say."""
+"""The model that acts, and what its inputs and outputs mean in an environment's spaces."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -7,103 +7,78 @@ import numpy as np
 import optree
 import torch
 from gymnasium import Space
-from torch import Tensor
+from torch import Tensor, nn
 
 from bundles import Bundle, BundleError
 from forward_models import spaces
 from framework.acting.action_codec import ActionCodec, codec_for
-from framework.acting.distributions import Categorical, ContinuousDistribution
-from framework.config.options import Options
+from framework.acting.distributions import Categorical, Continuous, Deterministic
+from framework.config.experience import ControlOptions, NoiseOptions
+from framework.config.options import Options, view
+from framework.config.run import RunOptions
 from framework.errors import UsageError
 from framework.io.tensors import map_tensors, to_device
 
+CLASSIFIERS = (nn.CrossEntropyLoss, nn.NLLLoss)
+
 
 class Actor:
-    """`head` gives the rule's continuous actions, if it has any; `discrete` is whether it can choose among a few."""
+    """`continuous` is the rule's distribution over Box actions, if it has one; `discrete`, whether it takes others."""
 
     def __init__(
-        self,
-        bundle: Bundle,
-        opt: Options,
-        device: torch.device,
-        head: type[ContinuousDistribution] | None,
-        discrete: bool,
+        self, bundle: Bundle, opt: Options, device: torch.device, continuous: Continuous, discrete: bool
     ) -> None:
-        self._bundle, self.opt, self._device, self._head, self._discrete = bundle, opt, device, head, discrete
-        self.units = ActionCodec(discrete)
+        self.bundle, self.opt, self.device, self.continuous, self._discrete = bundle, opt, device, continuous, discrete
+        self.codec = ActionCodec(discrete)
         self.observation_space: Space | None = None
         self.action_space: Space | None = None
-        # Recorded data has no spaces, so the supervised rule notes these two.
-        self.observation_shape: tuple[int, ...] | None = None
+        self.observation_shape: tuple[int, ...] | None = None  # of records, which have no spaces
         self.regression = False
-        self.progress = 1.0  # of the budget, for the schedule of epsilon
+
+    @property
+    def name(self) -> str:
+        return view(self.opt, RunOptions).actor
 
     def bind(self, observation_space: Space, action_space: Space) -> None:
         """Take on an environment's spaces, and refuse ones that the rule or the agent's past rules out."""
         spaces.space_tree(observation_space)
-        units = codec_for(action_space, self._device)
+        codec = codec_for(action_space, self.device)
         rule = f"--optim {self.opt.optim}"
-        if not (self._discrete if units.discrete else self._head):
-            needed = "Box" if units.discrete else "Discrete or MultiDiscrete"
+        if not (self._discrete if codec.discrete else self.continuous):
+            needed = "Box" if codec.discrete else "Discrete or MultiDiscrete"
             raise UsageError(f"{rule} needs {needed} actions, but the environment has {action_space}")
-        if not (units.bounded or self._discrete):
+        if not (codec.bounded or self._discrete):
             raise UsageError(f"{rule} needs actions with finite bounds, but the environment has {action_space}")
         for ours, theirs in ((self.observation_space, observation_space), (self.action_space, action_space)):
             if ours is not None and not spaces.same_space(ours, theirs):
                 raise UsageError(f"the agent was made for {ours}, but the environment has {theirs}")
-        self.observation_space, self.action_space, self.units = observation_space, action_space, units
+        self.observation_space, self.action_space, self.codec = observation_space, action_space, codec
 
-    @property
-    def eps(self) -> float:
-        setting = self.opt.built_in
-        eps, start, span = setting("eps", 0), setting("eps_start"), setting("eps_fraction")
-        return eps if start is None or not span else eps + (start - eps) * max(1 - self.progress / span, 0)
+    def infer_from(self, sample: Mapping[str, Any]) -> None:
+        """Records declare no spaces, so a batch tells `predict` what it takes and gives."""
+        target = sample.get("policy", sample.get("a"))
+        self.observation_shape = tuple(np.shape(optree.tree_leaves(sample["s"])[0])[1:])
+        classifies = isinstance(self.bundle.crits.get("policy"), CLASSIFIERS)
+        self.regression = isinstance(target, Tensor) and target.is_floating_point() and not classifies
 
     def next_logits(self, output: Tensor) -> Tensor:
         """Of an output that also predicts later moves, the part that chooses this one. Its criterion knows which."""
-        crit: Any = self._bundle.crits.get(self.opt.actor)
+        crit: Any = self.bundle.crits.get(self.name)
         return crit.next_logits(output) if hasattr(crit, "next_logits") else output
 
     def distribution(self, output: Tensor, mask: Tensor | None = None) -> Any:
         """What an output of `policy` or `q` says about the action, in the networks' units."""
-        units, setting, output = self.units, self.opt.built_in, self.next_logits(output)
-        head = None if units.discrete else self._head
-        width = units.width and units.width * (head.outputs if head else 1)
+        codec, temperature, output = self.codec, view(self.opt, ControlOptions).T, self.next_logits(output)
+        kind = None if codec.discrete else self.continuous
+        width = codec.width and codec.width * (kind.outputs if kind else 1)
         if output.ndim != 2 or (width and output.shape[1] != width):
-            layout = ": the means, then the log standard deviations" if head and head.outputs == 2 else ""
+            layout = ": the means, then the log standard deviations" if kind and kind.outputs == 2 else ""
             raise BundleError(
-                f"{self.opt.actor!r} returned shape {list(output.shape)}, not [B, {width or 'actions'}]{layout}"
+                f"{self.name!r} returned shape {list(output.shape)}, not [B, {width or 'actions'}]{layout}"
             )
-        if head is None:
-            return Categorical(output, mask, setting("T", 1), units.sizes)
-        return head(output, setting("T", 1) * setting("action_noise", 1))
-
-    def choose(self, s: Any, mask: Tensor | None, sampling: str | None = None) -> tuple[Tensor, Tensor]:
-        """Actions in the environment's units, not yet clipped, and the greedy ones. `sampling` beats the options."""
-        output = self._bundle.output(self.opt.actor, s)
-        if self.regression:
-            return output, output
-        choices = self.distribution(output, mask)
-        eps, sampling = (0, sampling) if sampling else (self.eps, self.opt.sampling)
-        action = greedy = choices.mode()
-        if sampling == "uniform":
-            action = self._uniform(choices, greedy)
-        elif sampling != "max":
-            action = _mix(choices.sample, greedy, self.opt.built_in("explore_rate", 1))
-        if eps:
-            action = _mix(lambda: self._uniform(choices, greedy), action, eps)
-        decoded = self.units.decode(action)
-        return decoded, decoded if action is greedy else self.units.decode(greedy)
-
-    def _uniform(self, choices: Any, like: Tensor) -> Tensor:
-        return choices.uniform() if self.units.discrete else torch.empty_like(like).uniform_(-1, 1)
-
-    def act(self, obs: Any, mask: Any, sampling: str | None = None) -> Any:
-        def fitted(s: Any, legal: Tensor | None) -> Tensor:
-            action = self.choose(s, legal, sampling)[0]
-            return torch.from_numpy(self.units.fit(action.cpu().numpy()))
-
-        return self.answer(obs, mask, fitted)
+        if kind is None:
+            return Categorical(output, mask, temperature, codec.sizes)
+        return kind(output, temperature * (view(self.opt, NoiseOptions).action_noise if kind is Deterministic else 1))
 
     def answer(self, obs: Any, mask: Any, function: Callable[[Any, Tensor | None], Tensor]) -> Any:
         """Apply a function of batches to one observation or many, and answer in kind: NumPy or torch."""
@@ -111,11 +86,11 @@ class Actor:
         legal = None
         if mask is not None:
             parts = mask if isinstance(mask, tuple) else (mask,)
-            legal = torch.cat([torch.as_tensor(part, device=self._device).bool() for part in parts], dim=-1)
+            legal = torch.cat([torch.as_tensor(part, device=self.device).bool() for part in parts], dim=-1)
             legal = legal[None] if single else legal
-            if not all(part.any(-1).all() for part in legal.split(self.units.sizes or legal.shape[-1], dim=-1)):
+            if not all(part.any(-1).all() for part in legal.split(self.codec.sizes or legal.shape[-1], dim=-1)):
                 raise UsageError("the mask leaves no legal action")
-        with self._bundle.inference():
+        with self.bundle.inference():
             result = function(s, legal)
         given = optree.tree_leaves(obs)[0]
         answers = result.to(given.device) if isinstance(given, Tensor) else result.cpu().numpy()
@@ -131,7 +106,7 @@ class Actor:
                 raise UsageError(f"this is no observation of {self.observation_space}: {error!r}") from error
         elif isinstance(obs, list | np.generic | int | float):
             obs = np.asarray(obs)
-        s = to_device(obs, self._device)
+        s = to_device(obs, self.device)
         found = tuple(optree.tree_leaves(s)[0].shape)
         # With nothing to go by, a vector or an image is one observation.
         single = len(found) in (0, 1, 3) if shape is None else len(found) == len(shape)
@@ -151,13 +126,3 @@ class Actor:
 
 def _as_array(space: Space, part: Any) -> Any:
     return part if isinstance(part, Tensor) else np.asarray(part, space.dtype)
-
-
-def _mix(sometimes: Callable[[], Tensor], otherwise: Tensor, chance: float) -> Tensor:
-    if chance >= 1:
-        return sometimes()
-    coins = torch.rand(otherwise.shape[0])
-    if min(coins.tolist()) >= chance:  # as most steps are
-        return otherwise
-    chosen = (coins < chance).to(otherwise.device).view(-1, *[1] * (otherwise.ndim - 1))
-    return torch.where(chosen, sometimes(), otherwise)

@@ -1,7 +1,6 @@
-"""Distributions over actions, made from a model's output. They work in the networks' units: see units.py."""
+"""Distributions over actions, made from a model's output. They work in the networks' units: see action_codec.py."""
 
 import math
-from typing import Protocol
 
 import torch
 from torch import Tensor, nn
@@ -62,16 +61,6 @@ def _draw(weights: Tensor) -> Tensor:
     return (weights / torch.empty_like(weights).exponential_().clamp_(min=1e-30)).argmax(-1)
 
 
-class ContinuousDistribution(Protocol):
-    """A distribution over continuous actions. `spread` multiplies its standard deviation."""
-
-    outputs: int  # for each dimension of the action
-
-    def __init__(self, output: Tensor, spread: float) -> None: ...
-    def mode(self) -> Tensor: ...
-    def sample(self) -> Tensor: ...
-
-
 class Gaussian:
     """The output is the means, then the logarithms of the standard deviations."""
 
@@ -129,3 +118,7 @@ class Deterministic:
 
     def sample(self) -> Tensor:
         return self.mode().add(torch.randn_like(self._action), alpha=self._spread).clamp(-1, 1)
+
+
+# Over Box actions. `outputs` counts for each dimension of the action, and `spread` multiplies the standard deviation.
+Continuous = type[Gaussian | SquashedGaussian | Deterministic] | None

@@ -8,23 +8,21 @@ import torch
 
 from framework.asynchronous.stream import AsyncStream
 from framework.io.tensors import to_device
-from framework.streams.rollouts import Observing, Rollouts
+from framework.streams.rollouts import OnPolicyStream
 from framework.streams.stream import Batch
 
 
-class ActorRollouts(Observing, AsyncStream):
+class ActorRollouts(OnPolicyStream, AsyncStream):
     """[--rollout_length, environments], with `log_prob`, `actor_env`, and `lag`: the updates since the weights left.
 
     An actor gets fresh weights when its rollout is taken, and gathers the next while the learner works.
     """
 
-    worker_stream = Rollouts
-
     def handle(self, stream: Any, sample: dict[str, Any]) -> dict[str, Any]:
         state, (length, width) = stream.state, sample["r"].shape
         actor_env = torch.tensor([(state.rank, env) for env in range(width)]).expand(length, -1, -1)
         version = torch.full((length, width), state.version)
-        return {**sample, "log_prob": stream.agent.rule.behaviour(sample), "actor_env": actor_env, "version": version}
+        return {**sample, "actor_env": actor_env, "version": version}
 
     def batches(self) -> Iterator[Batch]:
         rollouts, count = [], 0
@@ -32,7 +30,7 @@ class ActorRollouts(Observing, AsyncStream):
             rollout, steps = self.listen()
             rollouts += [] if rollout is None else [to_device(rollout, self.agent.device)]
             count += steps
-            if not rollouts or count < self.opt.batchsize:
+            if not rollouts or count < self.agent.rule.opt.batchsize:
                 yield None, 0
                 continue
             sample: Any = optree.tree_map(lambda *parts: torch.cat(parts, dim=1), *rollouts)

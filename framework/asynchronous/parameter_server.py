@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from bundles.scaling import Moments
-from framework.agent import Statistic
 from framework.asynchronous.stream import AsyncStream, snapshot
+from framework.learning.learner import Statistic
 from framework.streams.stream import Batch, Stream
 
 
@@ -16,20 +16,18 @@ class ParameterServer(AsyncStream):
     """It owns the optimizers, the counts and the scaling. A batch here is one `optimize` that a learner has done."""
 
     questions = (*AsyncStream.questions, "update", "observe", "count", "sync_target")
-
-    @property
-    def worker_stream(self) -> type[Stream]:
-        return self.agent.rule.train_stream
+    optimized_elsewhere = True
 
     def handle(self, stream: Stream, sample: dict[str, Any]) -> dict[str, Any]:
-        stream.learn(sample)
+        stream.present(sample)
+        stream.after_update(stream.agent.optimize(stream.state.sample))
         return stream.state.sample if self.job.size == 1 else {}  # experience does not cross the network
 
     def batches(self) -> Iterator[Batch]:
         while self.epoch_goes_on():
             yield self.listen()
 
-    def learn(self, sample: dict[str, Any]) -> None:
+    def present(self, sample: dict[str, Any]) -> None:
         self.state.sample = sample
 
     @torch.no_grad()
@@ -40,16 +38,16 @@ class ParameterServer(AsyncStream):
             parameter.grad = None if gradient is None else torch.empty_like(parameter).copy_(gradient)
         for ours, theirs in zip(optimizers.buffers(keys), buffers, strict=True):
             ours.copy_(theirs)
-        self.agent.step(keys, parameters, loss)
+        self.agent.learner.step(keys, parameters, loss)
         return [parameter.clone() for parameter in parameters]
 
     def observe(self, statistic: Statistic, parts: list[Moments]) -> Any:
-        self.agent.observe(statistic, parts)
+        self.agent.learner.observe(statistic, parts)
         return snapshot(self.agent.bundle.scaling), snapshot(self.agent.bundle.reward_scaling)
 
     def count(self, name: str) -> int:
-        return self.agent.count(name)
+        return self.agent.learner.count(name)
 
     def sync_target(self, tau: float) -> bool:
-        self.agent.sync_target(tau)
+        self.agent.learner.sync_target(tau)
         return True

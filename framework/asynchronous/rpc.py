@@ -12,7 +12,7 @@ from framework.comm.group import Group
 from framework.errors import RankFailed
 
 JOIN_SECONDS = 10  # a worker that is stuck in the user's code must not hang the exit
-Ask = Callable[..., Any]  # (the name of a method of the hub, its arguments) to its answer, which is never None
+Ask = Callable[..., Any]  # (the name of a method of the stream, its arguments) to its answer, which is never None
 
 
 class Dismissed(BaseException):

@@ -2,7 +2,7 @@
 
 import threading
 from abc import abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import suppress
 from copy import deepcopy
 from functools import partial
@@ -13,7 +13,8 @@ from framework.asynchronous.worker import Worker
 from framework.callbacks.state import State
 from framework.callbacks.table import Callbacks
 from framework.comm.group import Group
-from framework.engine.signals import Interrupts
+from framework.config.experience import WorkerOptions
+from framework.config.options import view
 from framework.errors import RankFailed
 from framework.streams.stream import Batch, Stream
 
@@ -26,18 +27,15 @@ class AsyncStream(Stream):
 
     questions: tuple[str, ...] = ("report",)  # the methods that a worker may call
 
-    def __init__(self, state: State, callbacks: Callbacks, job: Group, interrupts: Interrupts) -> None:
+    def __init__(self, state: State, callbacks: Callbacks, job: Group, worker_stream: type[Stream]) -> None:
         super().__init__(state, callbacks)
-        self.job, self._interrupts = job, interrupts
+        self.job, self._worker_stream, self._opt = job, worker_stream, view(state.opt, WorkerOptions)
+        self._tables: dict[int, Any] = {}  # of each worker process, as of its latest report
         self._requests = RequestQueue()
         self._unstarted: dict[int, Callable[..., None]] = {}
         self._reported: Batch = (None, 0)
         self._one_worker = threading.Lock()
-        self._first_options, self._changed = self.opt.scalars(), set[str]()
-
-    @property
-    @abstractmethod
-    def worker_stream(self) -> type[Stream]: ...
+        self._first_options, self._changed = self.state.opt.scalars(), set[str]()
 
     @abstractmethod
     def handle(self, stream: Stream, sample: dict[str, Any]) -> dict[str, Any]:
@@ -50,22 +48,33 @@ class AsyncStream(Stream):
         elif job.size > 1:
             self._unstarted = {rank: partial(relay, job, rank) for rank in range(1, job.size)}
         else:
-            threads = self.opt.num_workers or THREADS
+            threads = self._opt.num_workers or THREADS
             for number in range(1, threads + 1):
                 worker = self._hire(number, threads, deepcopy(self.agent.bundle), make)
                 self._unstarted[number] = partial(worker.run, self.handle)
         self.cleanup.callback(self._requests.dismiss)
 
     def _hire(self, number: int, workers: int, bundle: Any, make: Callable[[], Any]) -> Worker:
-        worker = Worker(self.state, bundle, number, workers, self.worker_stream, self.callbacks)
-        self.cleanup.callback(worker.stream.close)
+        worker = Worker(self.state, bundle, number, workers, self._worker_stream, self.callbacks)
+        self.cleanup.push(worker.stream.cleanup)
         worker.stream.turn = self._one_worker
         worker.stream.open(make)
         return worker
 
+    def share_tables(self) -> None:
+        """On every rank: a resumed worker process gets back its tables."""
+        self._tables = self.job.broadcast(self._tables)
+        self._load_own_tables()
+
+    def _load_own_tables(self) -> None:
+        if self.job.rank in self._tables:
+            self.callbacks.load_state_dict(deepcopy(self._tables[self.job.rank]))
+
     def work(self) -> None:
         """On a rank above 0: be a worker until the run ends."""
-        self._own.signal, self._own.state.out = lambda: self._interrupts.received, self.state.out
+        self.callbacks.fire("onStart", self.state)
+        self._load_own_tables()  # onStart has had its effect on a resumed run already
+        self._own.state.out = self.state.out
         with suppress(Dismissed):
             self._own.run(self.handle, partial(ask_rank_0, self.job))
 
@@ -74,7 +83,7 @@ class AsyncStream(Stream):
         self._start()
         if self.job.size == 1:
             self._requests.dismiss()
-        elif stuck := self._requests.dismiss(self.opt.worker_timeout):
+        elif stuck := self._requests.dismiss(self._opt.worker_timeout):
             raise RankFailed(f"the run is complete and saved, but worker {stuck[0]} has not stopped")
 
     def _start(self) -> None:
@@ -84,7 +93,7 @@ class AsyncStream(Stream):
     def listen(self) -> Batch:
         """Answer one question. If it was a report, return what that held."""
         self._start()
-        self._requests.serve(self._answer, WAIT_SECONDS, self.opt.worker_timeout)
+        self._requests.serve(self._answer, WAIT_SECONDS, self._opt.worker_timeout)
         reported, self._reported = self._reported, (None, 0)
         return reported
 
@@ -93,22 +102,27 @@ class AsyncStream(Stream):
             raise RankFailed(f"a worker asked for {name!r}: do all ranks run the same version and rule?")
         return getattr(self, name)(*arguments)
 
-    def report(self, sample: Any, count: int, metrics: Mapping[str, Any], stop: bool, number: int) -> dict[str, Any]:
-        state, options = self.state, self.opt.scalars()
+    def report(self, sample: Any, count: int, metrics: Any, stop: bool, signal: int, tables: Any) -> dict[str, Any]:
+        state, options = self.state, self.state.opt.scalars()
         self._reported = (sample, count)
         state.meters["train"].absorb(metrics)
         state.stopped |= stop
-        if number:
-            self._interrupts.received = self._interrupts.received or number
+        state.signal, self._tables = state.signal or signal, self._tables | tables
         self._changed |= {name for name, value in options.items() if value != self._first_options.get(name)}
         return {
             "bundle": snapshot(self.agent.bundle),
-            "counts": {name: value for name, value in self.agent.rule.saved.items() if isinstance(value, int)},
+            "counts": {name: value for name, value in self.agent.learner.saved.items() if isinstance(value, int)},
             "options": {name: options[name] for name in self._changed & options.keys()},
             "epoch": state.epoch,
             "step": state.step,
             "progress": state.progress,
         }
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"tables": self._tables}
+
+    def load_state_dict(self, saved: dict[str, Any]) -> None:
+        self._tables = saved.get("tables", {})
 
 
 def snapshot(module: Any) -> dict[str, Any]:

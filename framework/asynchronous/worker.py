@@ -1,42 +1,41 @@
 """A worker of an asynchronous run: forward models, a stream and a copy of the agent, all its own."""
 
 from collections.abc import Callable
-from copy import copy
+from copy import copy, deepcopy
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from bundles import Bundle
 from bundles.scaling import Moments
 from forward_models.seeds import derive_seed
-from framework.agent import Agent, Statistic
+from framework.agent import Agent
 from framework.asynchronous.rpc import Ask
 from framework.callbacks.state import State
 from framework.callbacks.table import Callbacks
+from framework.config.options import assign
 from framework.errors import UsageError
+from framework.learning.learner import Learner, Statistic
 from framework.learning.metrics import Meter
 from framework.streams.stream import Stream
 
 REPORT_STEPS = 64  # of the environments, between reports while there is nothing to learn from
 
 
-class RemoteAgent(Agent):
+class RemoteLearner(Learner):
     """Whatever would change the models goes to the server, which answers with their new state."""
 
     ask: Ask
 
-    def update(self, loss: Tensor, *model_names: str) -> None:
-        if self.training:
-            keys = self.optimizers.keys(model_names)
-            parameters = self.optimizers.backward(loss, keys)
-            gradients = [None if p.grad is None else p.grad.to_dense() for p in parameters]
-            if all(gradient is None for gradient in gradients):
-                raise UsageError("the loss does not depend on this learner's models: reach them through agent.bundle")
-            weights = self.ask("update", keys, loss.detach(), gradients, self.optimizers.buffers(keys))
-            with torch.no_grad():
-                for parameter, weight in zip(parameters, weights, strict=True):
-                    parameter.copy_(weight)
+    @torch.no_grad()
+    def step(self, keys: list[str], parameters: list[nn.Parameter], loss: Tensor) -> None:
+        gradients = [None if p.grad is None else p.grad.to_dense() for p in parameters]
+        if all(gradient is None for gradient in gradients):
+            raise UsageError("the loss does not depend on this learner's models: reach them through agent.bundle")
+        weights = self.ask("update", keys, loss.detach(), gradients, self.optimizers.buffers(keys))
+        for parameter, weight in zip(parameters, weights, strict=True):
+            parameter.copy_(weight)
 
     def observe(self, statistic: Statistic, parts: list[Moments]) -> None:
         inputs, rewards = self.ask("observe", statistic, parts)
@@ -44,10 +43,10 @@ class RemoteAgent(Agent):
         self.bundle.reward_scaling.load_state_dict(rewards)
 
     def count(self, name: str) -> int:
-        self.rule.saved[name] = self.ask("count", name)
-        return self.rule.saved[name]
+        self.saved[name] = self.ask("count", name)
+        return self.saved[name]
 
-    def sync_target(self, tau: float = 1.0) -> None:
+    def sync_target(self, tau: float) -> None:
         self.ask("sync_target", tau)
 
 
@@ -70,15 +69,17 @@ class Worker:
     ) -> None:
         opt = copy(run.opt)
         opt.epoch_size = -(-opt.epoch_size // workers)  # so that what a stream logs once an epoch arrives as often
-        self.agent = RemoteAgent(bundle, opt, run.agent.optim)
+        self.agent, self._own_process = Agent(bundle, opt, run.agent.optim), bundle is run.agent.bundle
+        self.agent.policy = deepcopy(run.agent.policy, {id(run.agent.actor): self.agent.actor})
+        self._learner, self._run = RemoteLearner(bundle, self.agent.optimizers, {}), run
+        self.agent.use_learner(self._learner)
         self.state = WorkerState(self.agent, opt, rank=number, peers=workers)
         self.stream = kind(self.state, callbacks)
-        self.signal: Callable[[], int] = lambda: 0
 
     def run(self, handle: Callable[[Stream, dict[str, Any]], Any], ask: Ask) -> None:
         """Until it is dismissed."""
         state, unreported = self.state, 0
-        self.agent.ask = ask
+        self._learner.ask = ask
         self.agent.bundle.train()
         self._report(None, 0)
         state.opt.seed = derive_seed(state.opt.seed, 3, state.version)  # a resumed run plays new episodes
@@ -96,8 +97,9 @@ class Worker:
         state = self.state
         metrics, stop = state.meters["train"].state_dict(), state.stopped
         state.meters["train"], state.stopped = Meter(), False
-        news = self.agent.ask("report", sample, count, metrics, stop, self.signal())
+        tables = {state.rank: self.stream.callbacks.state_dict()} if self._own_process else {}
+        news = self._learner.ask("report", sample, count, metrics, stop, self._run.signal, tables)
         self.agent.bundle.load_state_dict(news["bundle"])
-        self.agent.rule.saved.update(news["counts"])
-        vars(state.opt).update(news["options"])
+        self._learner.saved.update(news["counts"])
+        assign(state.opt, news["options"])
         state.epoch, state.version, state.run_progress = news["epoch"], news["step"], news["progress"]

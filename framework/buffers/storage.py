@@ -1,4 +1,4 @@
-"""Replay memory that keeps each frame once, in its own dtype."""
+"""The storage of a replay buffer. It keeps each frame once, in its own dtype."""
 
 import math
 from collections.abc import Mapping
@@ -13,7 +13,7 @@ from gymnasium import Space
 from forward_models.spaces import space_tree
 from framework.errors import UsageError
 
-_PER_FRAME = ("s", "s_next", "mask", "mask_next")
+_PER_FRAME, _ENDINGS = ("s", "s_next", "mask", "mask_next"), ("terminated", "truncated")
 _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")  # psutil reports the host's memory, even in a container
 
 
@@ -22,8 +22,12 @@ def available_bytes() -> int:
     return min(psutil.virtual_memory().available, int(limit) if limit.isdigit() else 2**63)
 
 
-class ReplayMemory:
-    """A ring of frames for each environment, as arrays [slot, environment].
+def _take(store: np.ndarray, indices: np.ndarray) -> np.ndarray:
+    return store.reshape(-1, *store.shape[2:]).take(indices, 0)
+
+
+class FrameStorage:
+    """A ring of frames for each environment, as arrays [slot, environment]. An index counts through both.
 
     A transition lives in the slot of its observation, and its next observation is in the slot after. An episode's
     last frame has a slot in which no transition starts, so neither a transition nor an n-step return spans a reset.
@@ -87,39 +91,30 @@ class ReplayMemory:
         self._starts_transition[slots, envs] = True
         self._mid_episode[envs] = ~(made["terminated"][envs] | made["truncated"][envs])
 
-    def draw(self, count: int, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        """The places of `count` transitions, uniformly and with replacement. There must be at least one."""
-        used = min(max(self._written.tolist()), self._slots) * self._envs
-        found = np.empty(0, int)
-        while len(found) < count:
-            tries = (random.random(2 * count) * used).astype(int)  # a third of the time of `integers`
-            found = np.concatenate([found, tries[self._starts_transition.ravel()[tries]]])
-        return np.divmod(found[:count], self._envs)
+    @property
+    def valid(self) -> np.ndarray:
+        """For each index that has been written, whether a transition starts there."""
+        return self._starts_transition[: max(self._written.tolist())].ravel()
 
-    def everything(self) -> tuple[np.ndarray, ...]:
-        return np.nonzero(self._starts_transition)
+    def following(self, indices: np.ndarray) -> np.ndarray:
+        """Where the next frame of the same environment is."""
+        return (indices + self._envs) % (self._slots * self._envs)
 
-    def read(self, slots: np.ndarray, envs: np.ndarray, steps: int = 1, gamma: float = 1.0) -> dict[str, Any]:
-        """Transitions of up to `steps` steps: `r` is the discounted sum, and `steps` how many there were."""
-        sample = {key: column[slots, envs] for key, column in self._columns.items()}
-        last, taken = slots, np.ones(len(slots), int)
-        for step in range(1, steps):
-            after = (last + 1) % self._slots
-            goes_on = self._starts_transition[after, envs]
-            sample["r"] = sample["r"] + np.where(goes_on, gamma**step * self._columns["r"][after, envs], 0)
-            last, taken = np.where(goes_on, after, last), taken + goes_on
-        after = (last + 1) % self._slots
-        if steps > 1:
-            sample |= {key: self._columns[key][last, envs] for key in ("terminated", "truncated")}
+    def column(self, key: str, indices: np.ndarray) -> np.ndarray:
+        return _take(self._columns[key], indices)
+
+    def read(self, first: np.ndarray, last: np.ndarray) -> dict[str, Any]:
+        """Transitions that begin with the steps at `first`, and end as those at `last` do."""
+        sample = {key: _take(column, last if key in _ENDINGS else first) for key, column in self._columns.items()}
+        after = self.following(last)
         if "mask" in sample:
-            sample["mask_next"] = self._columns["mask"][after, envs]
-        return sample | {"s": self._observe(slots, envs), "s_next": self._observe(after, envs), "steps": taken}
+            sample["mask_next"] = self.column("mask", after)
+        return sample | {"s": self._observe(first), "s_next": self._observe(after)}
 
-    def _observe(self, slots: np.ndarray, envs: np.ndarray) -> Any:
+    def _observe(self, indices: np.ndarray) -> Any:
         if self._stack > 1:
-            slots, envs = (slots[:, None] + np.arange(1 - self._stack, 1)) % self._slots, envs[:, None]
-        rows = slots * self._envs + envs  # `take` is quicker than two indices
-        return self._structure.unflatten([store.reshape(-1, *store.shape[2:]).take(rows, 0) for store in self._frames])
+            indices = (indices[:, None] + self._envs * np.arange(1 - self._stack, 1)) % (self._slots * self._envs)
+        return self._structure.unflatten([_take(store, indices) for store in self._frames])
 
     def end_episodes(self) -> None:
         """Episodes that were under way stay unfinished: the next steps start new ones."""

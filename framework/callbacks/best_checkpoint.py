@@ -7,10 +7,11 @@ from pathlib import Path
 
 from framework.callbacks.state import State
 from framework.callbacks.table import Callbacks
+from framework.config.options import view
+from framework.config.run import EpochOptions
 from framework.errors import UsageError, suggestion
 from framework.io import checkpoints
 from framework.io.run_folder import BEST, LAST, METRICS, OPTIONS
-from framework.streams.stream import Stream
 
 # For the user's own metrics, where --maximize is not given.
 SCORE = re.compile("(acc|accuracy|top|return|reward|success|score|win|f1|auc|precision|recall)s?\\d*|@")
@@ -18,10 +19,11 @@ ERROR = re.compile("loss|err|error|mse|mae")
 
 
 class BestCheckpointer:
-    def __init__(self, state: State, callbacks: Callbacks, test: Stream) -> None:
-        opt, self._callbacks = state.opt, callbacks
-        known = test.metrics()  # name: whether more is better
-        own_rule = state.agent.optim is not None and test.measures_with_rule
+    """`known` names the test metrics, the default --loss first, and says for each whether more is better."""
+
+    def __init__(self, state: State, callbacks: Callbacks, known: dict[str, bool]) -> None:
+        opt, self._callbacks = view(state.opt, EpochOptions), callbacks
+        own_rule = state.agent.optim is not None and state.agent.rule.tests_on_records
         self._name: str | None = opt.loss or (None if own_rule else next(iter(known)))
         self._known, self._maximize = known, opt.maximize
         # The user's own code may add metrics, and then only the first test pass can tell.
@@ -54,7 +56,7 @@ class BestCheckpointer:
         err = metrics[self._name]
         if math.isnan(err) or (state.best is not None and self._sign * (err - state.best) <= 0):
             return
-        state.agent.check_finite(weights=True)
+        state.agent.learner.check_finite(weights=True)
         state.best, state.model_saved, state.saved_filename = err, True, str(state.out / BEST)
         if not state.rank and not self._holds_better(state.out / BEST, err):
             checkpoints.save(state.out / BEST, {**state.agent.export(), "score": {self._name: err}})

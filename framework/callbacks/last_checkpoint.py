@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from copy import deepcopy
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -15,15 +15,15 @@ from framework.agent import EXPORTED
 from framework.callbacks.state import State
 from framework.comm.ranks import say
 from framework.config.flags import Trait
-from framework.config.options import assign, names_with
+from framework.config.options import assign, names_with, view
+from framework.config.run import EpochOptions
 from framework.errors import UsageError
 from framework.io import checkpoints
 from framework.io.run_folder import LAST, METRICS
 from framework.learning.metrics import Meter
 
-LARGE_MEMORY = 16 * 2**20  # bytes of replay memory from which saves are rationed
+LARGE_MEMORY = 16 * 2**20  # bytes of replay buffer from which saves are rationed
 SAVING_SHARE = 0.05  # of the run's time, at most, when they are
-PER_RANK = ("options", "state", "rule", "stream", "tables", "random")  # the parts in which ranks may differ
 
 
 class RandomState:
@@ -79,21 +79,27 @@ def _for_rank(saved: dict[str, Any], rank: int, size: int) -> dict[str, Any]:
     return saved | {"ranks": [each if each is theirs else short for each, short in zip(ranks, brief, strict=True)]}
 
 
-class LastCheckpointer:
-    """`parts` are the things of a run that have `state_dict` and `load_state_dict`."""
+class Part(NamedTuple):
+    """A stateful part of a run. Registering it is all that it takes to be saved and resumed."""
 
-    def __init__(self, state: State, parts: Mapping[str, Any]) -> None:
-        self._state = state
+    owner: Any  # it has state_dict and load_state_dict
+    per_rank: bool = True  # else it is the same on all ranks, and saved once
+    bulky: bool = False  # callbacks cannot reach it, so it is not copied to undo what they do
+
+
+class LastCheckpointer:
+    def __init__(self, state: State, parts: Mapping[str, Part]) -> None:
+        self._state, self._group, self._opt = state, state.agent.learner.group, view(state.opt, EpochOptions)
         # Options first, since the others may depend on them; generators last, since the others may draw on them.
-        self._parts = {"options": ChangedOptions(state), **parts, "random": RandomState(state.agent.device)}
+        self._parts = {"options": Part(ChangedOptions(state)), **parts, "random": Part(RandomState(state.agent.device))}
         self._held: dict[str, Any] = {}
         self._saved_at, self._took = time.monotonic(), 0.0
         self._skipped = self._resumed = False
-        checkpoints.pack(parts["tables"].state_dict(), "tables", {})  # refused now, not after an epoch
+        checkpoints.pack(parts["tables"].owner.state_dict(), "tables", {})  # refused now, not after an epoch
 
     def resume(self, folder: Path) -> bool:
         """Whether there was anything to resume from. Rank 0 reads for all, which need not see its files."""
-        group = self._state.agent.group
+        group = self._group
         saved = group.receive(0) if group.rank else self._read(folder)
         for rank in () if group.rank else range(1, group.size):
             group.send(saved and _for_rank(saved, rank, group.size), rank)
@@ -111,18 +117,18 @@ class LastCheckpointer:
         saved = checkpoints.load(folder / LAST, *EXPORTED, "training")
         first = saved.pop("training")
         others = first.pop("other_ranks")
-        self._parts["options"].refuse_stranger(saved["options"], first["options"], folder / LAST)
+        self._parts["options"].owner.refuse_stranger(saved["options"], first["options"], folder / LAST)
         return saved | {"ranks": [first, *(first | share for share in others)]}
 
     def _load(self, ranks: list[dict[str, Any]]) -> None:
-        state, group = self._state, self._state.agent.group
+        state, group = self._state, self._group
         same, known = len(ranks) == group.size, group.rank < len(ranks)
         if not same:
             say(
                 f"The run was saved by {len(ranks)} processes and goes on in {group.size}, so it will not be bit-exact."
             )
-        for name, part in self._parts.items():
-            if name == "stream" and not same:
+        for name, (part, per_rank, bulky) in self._parts.items():
+            if per_rank and bulky and not same:
                 part.load_shares([rank[name] for rank in ranks])
             elif name != "random" or known:  # a new rank keeps its own seed
                 part.load_state_dict(ranks[group.rank if known else 0][name])
@@ -132,10 +138,8 @@ class LastCheckpointer:
     @contextmanager
     def starting(self) -> Iterator[None]:
         """`onStart` has had its effect on a resumed run already, so what it changes of the saved state is undone."""
-        bundle = self._state.agent.bundle
-        parts = {name: part for name, part in self._parts.items() if name not in ("stream", "test")} | {
-            "bundle": bundle
-        }
+        parts = {name: part.owner for name, part in self._parts.items() if not part.bulky}
+        parts["bundle"] = self._state.agent.bundle
         before = deepcopy({name: part.state_dict() for name, part in parts.items()}) if self._resumed else {}
         yield
         stopped = self._state.stopped
@@ -146,9 +150,8 @@ class LastCheckpointer:
     @contextmanager
     def testing(self) -> Iterator[None]:
         """A test pass is resumed from its start, so a save within it has what it changes as it was before."""
-        self._held = deepcopy(
-            {name: self._parts[name].state_dict() for name in ("options", "state", "tables", "random")}
-        )
+        exposed = {name: part.owner for name, part in self._parts.items() if part.per_rank and not part.bulky}
+        self._held = deepcopy({name: part.state_dict() for name, part in exposed.items()})
         try:
             yield
         finally:
@@ -157,23 +160,23 @@ class LastCheckpointer:
     def save(self) -> None:
         state, began = self._state, time.monotonic()
         assert state.out is not None
-        state.agent.check_finite(weights=True)
-        training = {name: part.state_dict() for name, part in self._parts.items()} | self._held
-        shares = state.agent.group.collect({name: training[name] for name in PER_RANK})
+        state.agent.learner.check_finite(weights=True)
+        training = {name: part.owner.state_dict() for name, part in self._parts.items()} | self._held
+        shares = self._group.collect({name: training[name] for name, part in self._parts.items() if part.per_rank})
         if not state.rank:
             training["other_ranks"] = shares[1:]
             checkpoints.save(state.out / LAST, {**state.agent.export(), "training": training})
-        state.agent.group.wait_for_all()  # a rank that left now would have torchrun end the others
+        self._group.wait_for_all()  # a rank that left now would have torchrun end the others
         self._saved_at = time.monotonic()
         self._took, self._skipped = self._saved_at - began, False
 
     def _affordable(self) -> bool:
         """Rank 0 decides, since it does the writing."""
-        large = self._parts["stream"].saved_bytes * self._state.peers > LARGE_MEMORY
+        large = self._parts["stream"].owner.saved_bytes * self._state.peers > LARGE_MEMORY
         return not self._state.rank and not (large and (time.monotonic() - self._saved_at) * SAVING_SHARE < self._took)
 
     def due(self) -> bool:
-        seconds = self._state.opt.checkpoint_seconds
+        seconds = self._opt.checkpoint_seconds
         return 0 < seconds <= time.monotonic() - self._saved_at and self._affordable()
 
     def catch_up(self) -> None:
@@ -182,8 +185,8 @@ class LastCheckpointer:
 
     def onEndEpoch(self, state: State) -> None:
         assert state.out is not None
-        if state.opt.keep_every and state.epoch % state.opt.keep_every == 0 and not state.rank:
+        if self._opt.keep_every and state.epoch % self._opt.keep_every == 0 and not state.rank:
             state.agent.save(state.out / f"epoch-{state.epoch:04}.safetensors")
-        self._skipped = not state.agent.group.total(self._affordable())
+        self._skipped = not self._group.total(self._affordable())
         if not self._skipped:
             self.save()

@@ -5,8 +5,9 @@ from typing import Any
 
 from framework.agent import Agent
 from framework.callbacks.state import State
+from framework.config.experience import ReplayOptions
 from framework.errors import UsageError
-from framework.updates.rule import is_critic
+from framework.learning.optimizers import is_critic
 
 FLOOR = 1e-3  # a rate that reached zero could not be scaled back up when a resumed run gets a larger budget
 DECAYS = {"linear": lambda spent: 1 - spent, "cosine": lambda spent: (1 + math.cos(math.pi * spent)) / 2}
@@ -23,8 +24,8 @@ class Schedule:
     def undo(agent: Agent) -> None:
         """Undo the decay of the agent's previous run, for the rates that nobody has set since."""
         for key, rate in agent.get_lr().items():
-            agent.set_lr(agent.undecayed.get((key, rate), rate), key)
-        agent.undecayed = {}
+            agent.set_lr(agent.optimizers.undecayed.get((key, rate), rate), key)
+        agent.optimizers.undecayed = {}
 
     def onUpdate(self, state: State) -> None:
         if state.opt.schedule in DECAYS:
@@ -33,7 +34,9 @@ class Schedule:
             for key, rate in state.agent.get_lr().items():
                 state.agent.set_lr(rate * factor / self.factor, key)
             self.factor = factor
-            state.agent.undecayed = {(key, rate): rate / factor for key, rate in state.agent.get_lr().items()}
+            state.agent.optimizers.undecayed = {
+                (key, rate): rate / factor for key, rate in state.agent.get_lr().items()
+            }
 
     def tune_lr(self, state: State) -> None:
         if state.opt.schedule == "plateau" and state.epoch >= FIRST_EPOCH:
@@ -43,10 +46,10 @@ class Schedule:
                 self.epochs_without_best = 0
 
     def state_dict(self) -> dict[str, Any]:
-        return dict(vars(self))
+        return {"factor": self.factor, "epochs_without_best": self.epochs_without_best}
 
     def load_state_dict(self, saved: dict[str, Any]) -> None:
-        vars(self).update(saved)
+        self.factor, self.epochs_without_best = saved["factor"], saved["epochs_without_best"]
 
 
 class CriticWarmup:
@@ -59,7 +62,8 @@ class CriticWarmup:
 
     def onUpdate(self, state: State) -> None:
         held = state.agent.optimizers.held
-        if state.samples < state.opt.built_in("warmup", 0) + state.opt.critic_warmup:
+        opt = state.agent.rule.opt
+        if state.samples < (opt.warmup if isinstance(opt, ReplayOptions) else 0) + opt.critic_warmup:
             held.update(self._others)
         else:
             held.clear()

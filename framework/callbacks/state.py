@@ -5,32 +5,22 @@ import time
 from dataclasses import dataclass, field
 from math import inf
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
+from framework.agent import Agent
 from framework.callbacks.timing import Times
 from framework.config.flags import Trait
-from framework.config.options import Options, names_with
+from framework.config.options import Options, names_with, view
+from framework.config.run import EpochOptions
 from framework.learning.metrics import Meter
 
-if TYPE_CHECKING:
-    from framework.agent import Agent
-
-_SAVED = (
-    "epoch",
-    "step",
-    "samples",
-    "best",
-    "model_saved",
-    "tested",
-    "in_epoch",
-    "epoch_first_step",
-    "epoch_first_sample",
-)
+_SAVED: tuple[str, ...] = ("epoch", "step", "samples", "best", "model_saved", "tested", "in_epoch")
+_SAVED += ("epoch_first_step", "epoch_first_sample")
 
 
 @dataclass(repr=False, eq=False)
 class State:
-    agent: "Agent"
+    agent: Agent
     opt: Options
     sample: dict[str, Any] = field(default_factory=dict)
     signature: Literal["train", "test"] = "train"
@@ -49,6 +39,7 @@ class State:
     peers: int = 1  # the ranks, or the workers, among which the environments are divided
     agreed_seconds: float | None = None  # in lockstep, the clock of rank 0 after the latest batch
     agreed_options: dict[str, Any] | None = None
+    signal: int = 0  # the first that asked to save and stop
     stopped: bool = False
     tested: bool = False
     in_epoch: bool = False
@@ -86,7 +77,7 @@ class State:
     @property
     def progress(self) -> float:
         """The share of the budget that is spent, from 0 to 1."""
-        opt = self.opt
+        opt = view(self.opt, EpochOptions)
         epochs = self.epoch - 1 + min(self.epoch_samples / opt.epoch_size, 1) if self.in_epoch else self.epoch
         seconds = self.seconds / opt.max_seconds if opt.max_seconds else 0
         return min(max(epochs / (opt.maxepoch or inf), self.samples / (opt.total_steps or inf), seconds), 1)

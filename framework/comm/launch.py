@@ -17,7 +17,8 @@ import torch
 
 from forward_models.processes import usable_cores
 from framework.comm.ranks import FIRST_FOLDER, STORE
-from framework.config.options import Options
+from framework.config.experience import WorkerOptions
+from framework.config.options import Options, view
 from framework.errors import Interrupted, RankFailed, UsageError
 
 PARENT = "MOYO_PARENT"
@@ -32,7 +33,7 @@ def refuse_missing_devices(opt: Options, device: torch.device) -> None:
     found = 0 if device.type == "cpu" else torch.accelerator.device_count()
     if device.index is not None:
         raise UsageError(f"--nGPU {opt.nGPU} takes the first devices, not {device}: choose with CUDA_VISIBLE_DEVICES")
-    cpu_will_do = opt.device == "cpu" or (opt.device == "auto" and opt.built_in("asynchronous"))
+    cpu_will_do = opt.device == "cpu" or (opt.device == "auto" and view(opt, WorkerOptions).asynchronous)
     if found < opt.nGPU and not cpu_will_do:
         raise UsageError(f"--nGPU {opt.nGPU}, but the GPUs here number {found}; for CPU processes, add --device cpu")
 

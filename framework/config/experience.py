@@ -69,17 +69,24 @@ class WorkerOptions:
 
 
 @dataclass
-class RolloutOptions:
+class RolloutOptions(ControlOptions):
     """Rollouts."""
 
     rollout_length: int = flag(128, "steps of each environment in a rollout", gt=0)
 
 
 @dataclass
-class EpisodeOptions:
+class EpisodeOptions(ControlOptions):
     """Whole episodes."""
 
     batchsize: int = flag(1000, "whole episodes are gathered until they hold this many steps", gt=0)
+
+
+@dataclass
+class NoiseOptions:
+    """Exploration noise."""
+
+    action_noise: float = flag(0.1, "its standard deviation, where the bounds of an action are -1 and 1", ge=0)
 
 
 @dataclass
@@ -92,7 +99,7 @@ class EpsilonOptions:
 
 
 @dataclass
-class ReplayOptions(EpsilonOptions):
+class ReplayOptions(EpsilonOptions, ControlOptions):
     """The replay buffer."""
 
     batchsize: int = flag(128, "transitions in a gradient step", gt=0)
@@ -103,3 +110,12 @@ class ReplayOptions(EpsilonOptions):
     opt_interval: int = flag(1, "environment steps between updates", gt=0)
     updates_per_opt: int = flag(1, "updates each time", gt=0)
     return_steps: int = flag(1, "n of the n-step return", gt=0)
+
+    @property
+    def batches_per_update(self) -> int:
+        """The batches of --batchsize that one update takes."""
+        return 1
+
+    @property
+    def discount(self) -> float:
+        return self.gamma

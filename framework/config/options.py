@@ -29,9 +29,6 @@ class Options(SimpleNamespace):
     def __reduce__(self) -> Any:
         return type(self), (), (vars(self), {"_traits": self._traits})
 
-    def built_in(self, name: str, default: Any = None) -> Any:
-        return default if Trait.SCRIPT in self._traits.get(name, Trait.NONE) else vars(self).get(name, default)
-
     def __getattr__(self, name: str) -> Any:
         raise AttributeError(f"this run has no option {name!r}{suggestion(name, vars(self))}")
 

@@ -1,4 +1,4 @@
-"""Puts one run together: its ranks, streams, folder and recorders."""
+"""Puts one run together: its ranks, streams, folder and built-in tables."""
 
 import time
 from contextlib import ExitStack, closing
@@ -8,28 +8,37 @@ from typing import Any
 from torch import nn
 
 from framework.agent import Agent
+from framework.asynchronous.actors import ActorRollouts
 from framework.asynchronous.parameter_server import ParameterServer
 from framework.asynchronous.stream import AsyncStream
 from framework.callbacks.best_checkpoint import BestCheckpointer
 from framework.callbacks.console import Console
-from framework.callbacks.last_checkpoint import LastCheckpointer
+from framework.callbacks.last_checkpoint import LastCheckpointer, Part
 from framework.callbacks.logger import MetricsLogger
 from framework.callbacks.schedule import CriticWarmup, Schedule
 from framework.callbacks.state import State
 from framework.callbacks.table import Callbacks
 from framework.comm import restarts
-from framework.comm.group import Group
 from framework.comm.ranks import own_rank, say
 from framework.comm.rendezvous import JOB
+from framework.config.experience import WorkerOptions
 from framework.config.flags import Trait
-from framework.config.options import Options, names_with, overridden
+from framework.config.options import Options, names_with, overridden, view
 from framework.engine import lockstep
 from framework.engine.signals import Interrupts
 from framework.errors import UsageError
 from framework.io.run_folder import LAST, named_folder, open_run, write_options
 from framework.io.tensors import keep_freed_memory
-from framework.streams.records import TrainRecords
+from framework.learning.all_reduce import AllReduceLearner
+from framework.learning.optimizers import CriticOptions
+from framework.streams.episodes import TestEpisodes
+from framework.streams.records import TestRecords, TrainRecords
+from framework.streams.replay import Replay
+from framework.streams.rollouts import Rollouts, WholeEpisodes
 from framework.streams.stream import Stream
+
+STREAMS: dict[str, type[Stream]] = {"records": TrainRecords, "replay": Replay, "episodes": WholeEpisodes}
+STREAMS |= {"rollouts": Rollouts, "actors": Rollouts}  # each actor gathers its own
 
 
 class Run:
@@ -40,8 +49,7 @@ class Run:
         self.agent, self.opt, self._cleanup = agent, opt, cleanup
         self.state = State(agent, opt)
         self.callbacks = Callbacks(tables)
-        self.interrupts = Interrupts(from_shell=bool(opt.command_line))
-        self._asynchronous = bool(opt.built_in("asynchronous"))
+        self._workers = view(opt, WorkerOptions)
         cleanup.callback(agent.bundle.train, agent.training)
         keep_freed_memory()
 
@@ -50,7 +58,7 @@ class Run:
         self.state.rank = own_rank()
         if self.state.rank:
             self._cleanup.enter_context(overridden(self.opt, **dict.fromkeys(names_with(self.opt, Trait.OUTPUT))))
-        self.test = self._open(self.agent.rule.test_stream, "test")
+        self.test = self._open_test()
         self._add_console()
 
     def open_for_training(self) -> None:
@@ -63,7 +71,7 @@ class Run:
         launchers = restarts.launchers(self._job, JOB.runs)
         if restarted := restarts.restarted_run(opt.out, launchers):
             self._cleanup.enter_context(overridden(opt, out=str(restarted), resume=True))
-        self.train = self._open(TrainRecords if opt.sampling == "replay" else agent.rule.train_stream, "train")
+        self.train = self._open_train()
         if not self.is_worker:
             self._prepare_loop()
         if not state.rank:
@@ -80,6 +88,8 @@ class Run:
         if resume and not self.is_worker:
             resumed = self.last.resume(state.out)
             say(f"Resuming {state.out} after {state.step:,} updates." if resumed else f"Starting {state.out}.")
+        if isinstance(self.train, AsyncStream):
+            self.train.share_tables()
         callbacks.add({"onEndEpoch": lockstep.pool_metrics})  # for what the user's tables log last
         if not state.rank:
             write_options(state.out, options)
@@ -87,45 +97,59 @@ class Run:
             callbacks.add(MetricsLogger(state))
         if not self.is_worker:
             callbacks.add(self.last)
-        self._cleanup.enter_context(self.interrupts)
+        self._cleanup.enter_context(Interrupts(state))
 
     def _enter_job(self) -> None:
         agent, opt = self.agent, self.opt
         job = self._job = self._cleanup.enter_context(JOB.run(opt, agent.device))
-        self.state.rank, self.is_worker = job.rank, self._asynchronous and job.rank > 0
-        if (job.size > 1 or self._asynchronous) and any(map(nn.parameter.is_lazy, agent.bundle.parameters())):
+        self.state.rank, self.is_worker = job.rank, self._workers.asynchronous and job.rank > 0
+        if (job.size > 1 or self._workers.asynchronous) and any(map(nn.parameter.is_lazy, agent.bundle.parameters())):
             raise UsageError("lazy modules cannot be shared among ranks or workers: run one batch through them first")
-        if job.size > 1 and opt.built_in("num_workers") not in (None, job.size - 1):
+        if job.size > 1 and self._workers.num_workers not in (None, job.size - 1):
             raise UsageError(f"--num_workers {opt.num_workers}, but {job.size} processes make {job.size - 1} workers")
-        if not self._asynchronous:
-            if opt.built_in("batchsize", job.size) < job.size:
+        if job.size > 1 and not self._workers.asynchronous:
+            if hasattr(agent.rule.options, "batchsize") and opt.batchsize < job.size:
                 raise UsageError(f"--batchsize {opt.batchsize} is the total, and too small for {job.size} processes")
-            agent.group, agent.share, self.state.peers = job, 1 / job.size, job.size
-            self._cleanup.callback(vars(agent).update, group=Group(), share=1.0)
+            self._cleanup.callback(agent.use_learner, agent.learner)
+            agent.use_learner(AllReduceLearner(agent.learner, job, lambda: self.train.share))
+            self.state.peers = job.size
 
     def _prepare_loop(self) -> None:
         agent, state, callbacks = self.agent, self.state, self.callbacks
-        self.test = self._open(agent.rule.test_stream, "test")
-        self.best = BestCheckpointer(state, callbacks, self.test)
+        self.test = self._open_test()
+        self.best = BestCheckpointer(state, callbacks, self.test.metrics())
         schedule = Schedule()
         schedule.undo(agent)
-        parts = {"state": state, "optimizers": agent.optimizers, "rule": agent.rule, "test": self.test}
-        self.last = LastCheckpointer(state, {**parts, "stream": self.train, "tables": callbacks, "schedule": schedule})
+        parts = {
+            "state": Part(state),
+            "optimizers": Part(agent.optimizers, per_rank=False),
+            "rule": Part(agent.learner),
+            "test": Part(self.test, per_rank=False, bulky=True),
+            "stream": Part(self.train, bulky=True),
+            "tables": Part(callbacks),
+            "schedule": Part(schedule, per_rank=False),
+        }
+        self.last = LastCheckpointer(state, parts)
         if "tune_lr" not in callbacks:
             callbacks.add({"onUpdate": schedule.onUpdate, "tune_lr": schedule.tune_lr})
-        if self.opt.built_in("critic_warmup"):
+        if view(self.opt, CriticOptions).critic_warmup:
             callbacks.add(CriticWarmup(agent))
             self._cleanup.callback(agent.optimizers.held.clear)
 
-    def _open(self, kind: type[Stream], partition: str) -> Stream:
-        stream: Stream
-        if self._asynchronous and partition == "train":
-            hub = kind if issubclass(kind, AsyncStream) else ParameterServer
-            stream = hub(self.state, self.callbacks, self._job, self.interrupts)
-        else:
-            stream = kind(self.state, self.callbacks)
-        self._cleanup.callback(stream.close)
-        stream.open(self.callbacks.generator(partition))
+    def _open_train(self) -> Stream:
+        name = "records" if self.opt.sampling == "replay" else self.agent.rule.stream
+        if not self._workers.asynchronous:
+            return self._open(STREAMS[name](self.state, self.callbacks))
+        server = ActorRollouts if name == "actors" else ParameterServer
+        return self._open(server(self.state, self.callbacks, self._job, STREAMS[name]))
+
+    def _open_test(self) -> Stream:
+        kind = TestRecords if self.agent.rule.tests_on_records else TestEpisodes
+        return self._open(kind(self.state, self.callbacks))
+
+    def _open(self, stream: Stream) -> Stream:
+        self._cleanup.push(stream.cleanup)
+        stream.open(self.callbacks.generator(stream.partition))
         return stream
 
     def _add_console(self) -> None:
@@ -134,12 +158,6 @@ class Run:
         for name in ("print", "print_intermediate"):
             if name not in self.callbacks:
                 self.callbacks.add({name: Console.write})
-
-    def work(self) -> None:
-        """What a rank above 0 of an asynchronous run does in place of the loop."""
-        assert isinstance(self.train, AsyncStream)
-        self.callbacks.fire("onStart", self.state)
-        self.train.work()
 
     def finish(self) -> None:
         """All ranks end with the same models and results, and find the run's files written."""

@@ -31,7 +31,7 @@ def start_alike(state: State, group: Group) -> None:
         for name, value in everyone[0].items():
             if options.get(name) != value:
                 raise UsageError(f"--{name} is {value} on rank 0, but {options.get(name)} on rank {rank}")
-    if state.agent.group.size > 1 and state.agent.device.type == "cuda":
+    if state.agent.learner.group.size > 1 and state.agent.device.type == "cuda":
         _connect_gpus(state.agent.device, group)
     share_agent(state, group)
     if group.rank:
@@ -47,7 +47,7 @@ def _connect_gpus(device: torch.device, group: Group) -> None:
 
 
 def share_agent(state: State, group: Group) -> None:
-    parts: list[Any] = [state.agent.bundle, state.agent.optimizers, state.agent.rule]
+    parts: list[Any] = [state.agent.bundle, state.agent.optimizers, state.agent.learner]
     for part in parts if group.size > 1 else ():
         saved = group.broadcast(part.state_dict())
         if group.rank:
@@ -59,7 +59,7 @@ def agree(state: State, *news: int) -> tuple[int, bool, bool]:
 
     The clock, the options and the learning rates are rank 0's. This goes over gloo, so it does not wait for a GPU.
     """
-    agent, group = state.agent, state.agent.group
+    agent, group = state.agent, state.agent.learner.group
     rates, options = agent.get_lr(), state.opt.scalars()
     first = [-math.inf] * (1 + len(rates)) if group.rank else [time.monotonic() - state.began, *rates.values()]
     said = torch.tensor([*news, state.stopped, options != state.agreed_options, *first], dtype=torch.double)
@@ -74,7 +74,7 @@ def agree(state: State, *news: int) -> tuple[int, bool, bool]:
 
 def pool_metrics(state: State) -> None:
     """Each rank takes an equal share of the sums of all, so that the means agree and pooling can be repeated."""
-    group = state.agent.group
+    group = state.agent.learner.group
     if group.size > 1:
         everyone = group.gather({name: meter.state_dict() for name, meter in state.meters.items()})
         for name in state.meters:

@@ -7,10 +7,12 @@ from typing import Any
 import torch
 
 from framework.agent import EXPORTED, Agent
+from framework.asynchronous.stream import AsyncStream
 from framework.callbacks.best_checkpoint import BestCheckpointer
 from framework.callbacks.console import epoch_line, intermediate_line
 from framework.callbacks.state import State
-from framework.config.options import Options
+from framework.config.options import Options, view
+from framework.config.run import EpochOptions
 from framework.engine import lockstep
 from framework.engine.assembly import Run
 from framework.engine.signals import how_to_resume
@@ -25,7 +27,8 @@ FINITE_CHECK_EVERY = 100  # updates; each check waits for the device
 
 class Engine:
     def __init__(self, run: Run) -> None:
-        self.run, self.state, self.agent, self.opt, self.fire = run, run.state, run.agent, run.opt, run.callbacks.fire
+        self.run, self.state, self.agent, self.fire = run, run.state, run.agent, run.callbacks.fire
+        self.opt, self.learner = view(run.opt, EpochOptions), run.agent.learner
 
     def train(self) -> None:
         state, opt = self.state, self.opt
@@ -53,8 +56,8 @@ class Engine:
         last.catch_up()
 
     def _finished(self, best: BestCheckpointer) -> bool:
-        state, opt = self.state, self.opt
-        at_minlr = opt.minlr and max(self.agent.get_lr().values()) <= opt.minlr
+        state, minlr = self.state, self.agent.optimizers.opt.minlr
+        at_minlr = minlr and max(self.agent.get_lr().values()) <= minlr
         return state.stopped or (state.tested and (state.progress >= 1 or at_minlr or best.reached(state)))
 
     def _test_and_keep_best(self, test: Stream, best: BestCheckpointer) -> None:
@@ -70,19 +73,21 @@ class Engine:
         state, opt, on_update = self.state, self.opt, self.run.callbacks.hooks["onUpdate"]
         self.agent.bundle.train()
         for sample, count in state.times.training(stream.batches()):
-            if sample is not None:  # None while a replay memory fills
-                stream.learn(sample)
+            if sample is not None:  # None while a replay buffer fills
+                stream.present(sample)
+                if not stream.optimized_elsewhere:
+                    stream.after_update(self.agent.optimize(state.sample))
                 state.t, state.step = state.t + 1, state.step + 1
             state.samples += count
             if sample is not None:
                 if state.step % FINITE_CHECK_EVERY == 0:
-                    self.agent.check_finite()
+                    self.learner.check_finite()
                 for callback in on_update:
                     callback(state)
                 if opt.intermediate_step and state.t % opt.intermediate_step == 0:
                     self._print("print_intermediate", intermediate_line)
             self._agree()
-        self.agent.check_finite(weights=True)
+        self.learner.check_finite(weights=True)
         lockstep.pool_metrics(state)
 
     def _test_pass(self, stream: Stream) -> None:
@@ -92,8 +97,9 @@ class Engine:
         with torch.no_grad():
             for sample, count in stream.batches():
                 assert sample is not None
-                stream.show(sample)
-                state.meters["test"].add(stream.measure(state.sample), count)
+                stream.present(sample)
+                if self.agent.rule.tests_on_records:
+                    state.meters["test"].add(self.agent.optimize(state.sample), count)
                 state.t += 1
                 self.fire("onForward", state)
                 self._agree(testing=True)
@@ -121,13 +127,13 @@ class Engine:
         state, run = self.state, self.run
         if state.out is None:  # only testing
             return False
-        signal, save_due = run.interrupts.received, run.last.due()
-        if self.agent.group.size > 1:
+        signal, save_due = state.signal, run.last.due()
+        if self.learner.group.size > 1:
             signal, save_due, testing = lockstep.agree(state, signal, save_due, testing)
         if signal or save_due:
             run.last.save()
         if signal:
-            raise Interrupted(signal, f"interrupted and saved. To continue:\n{how_to_resume(self.opt, state.out)}")
+            raise Interrupted(signal, f"interrupted and saved. To continue:\n{how_to_resume(run.opt, state.out)}")
         return testing
 
 
@@ -141,8 +147,8 @@ def run_rl(agent: Agent, callbacks: Any, opt: Options | None = None) -> State:
         run = Run(agent, callbacks, opt, cleanup)
         run.open_for_training()
         try:
-            if run.is_worker:
-                run.work()
+            if isinstance(run.train, AsyncStream) and run.is_worker:
+                run.train.work()
             else:
                 Engine(run).train()
         except Diverged as error:

@@ -6,20 +6,20 @@ import threading
 from typing import Any, Self
 
 from forward_models.processes import STOP_SIGNALS
+from framework.callbacks.state import State
 from framework.comm.ranks import under_torchrun
 from framework.config.options import Options
 from framework.errors import Interrupted
 
 
 class Interrupts:
-    """`received` is the first signal's number. Only Ctrl-C cuts the save short: schedulers send several signals.
+    """The first signal goes into the state. Only Ctrl-C cuts the save short: schedulers send several signals.
 
     Where the process is a command line's, that ends it, even if it is stuck. In a notebook or the like, it raises.
     """
 
-    def __init__(self, from_shell: bool) -> None:
-        self.received = 0
-        self._from_shell = from_shell
+    def __init__(self, state: State) -> None:
+        self._state, self._from_shell = state, bool(state.opt.command_line)
         self._previous: dict[int, Any] = {}
 
     def __enter__(self) -> Self:
@@ -30,9 +30,9 @@ class Interrupts:
         return self
 
     def _handle(self, number: int, _: object) -> None:
-        if self.received and number == signal.SIGINT:
+        if self._state.signal and number == signal.SIGINT:
             raise Interrupted(number, "interrupted twice: stopped without saving")
-        self.received = self.received or number
+        self._state.signal = self._state.signal or number
         if self._from_shell and signal.SIGINT in self._previous:
             signal.signal(signal.SIGINT, signal.SIG_DFL)
 

@@ -1,19 +1,29 @@
-"""Averages gradients over the ranks."""
+"""The learner of ranks in lockstep, which averages their gradients."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import torch
 from torch import Tensor, nn
 
 from framework.comm.group import Group
+from framework.learning.learner import Learner
+
+
+class AllReduceLearner(Learner):
+    """`share()` is this rank's fraction of a batch."""
+
+    def __init__(self, local: Learner, group: Group, share: Callable[[], float]) -> None:
+        super().__init__(local.bundle, local.optimizers, local.saved)
+        self.group, self._share = group, share
+
+    def step(self, keys: list[str], parameters: list[nn.Parameter], loss: Tensor) -> None:
+        _average(self.group, self._share(), parameters, self.optimizers.buffers(self.bundle.trainable))
+        super().step(keys, parameters, loss)
 
 
 @torch.no_grad()
-def average(group: Group, share: float, parameters: Sequence[nn.Parameter], buffers: Iterable[Tensor]) -> None:
-    """One call carries all: the gradients, who has one, and rank 0's buffers, such as those of batch norm.
-
-    `share` is this rank's fraction of the batch.
-    """
+def _average(group: Group, share: float, parameters: Sequence[nn.Parameter], buffers: Iterable[Tensor]) -> None:
+    """One call carries all: the gradients, who has one, and rank 0's buffers, such as those of batch norm."""
     unused = [parameter.grad is None for parameter in parameters]
     gradients = [torch.zeros_like(p) if p.grad is None else p.grad.to_dense() for p in parameters]
     shared = [buffer.data for buffer in buffers if buffer.is_floating_point()]

@@ -1,14 +1,18 @@
 """One optimizer a model, each with its own learning rate."""
 
 import inspect
-from collections.abc import Callable, Iterable
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from bundles.bundle import Bundle, output_names
-from framework.config.options import Options
+from framework.config.flags import Trait, flag
+from framework.config.options import Options, view
+from framework.config.run import OptimizerOptions
 from framework.errors import UsageError, suggestion
 from framework.learning.fast_optimizers import Adam, Muon, Stepper, TorchOptimizer
 
@@ -17,8 +21,23 @@ _NAMES = ("SGD", "Adam", "AdamW", "RMSprop", "Adagrad", "Adadelta", "Adamax", "N
 _KINDS: dict[str, Any] = {name.lower(): getattr(torch.optim, name) for name in _NAMES} | {"muon": Muon}
 
 
+@dataclass
+class CriticOptions:
+    """The critic's optimizer."""
+
+    critic_alpha: float | None = flag(
+        None, "the learning rate of the critics; --alpha by default", Trait.OPTIMIZER, ge=0
+    )
+    critic_warmup: int = flag(0, "samples, after any --warmup, in which only the critics learn", ge=0)
+
+
+def is_critic(key: str) -> bool:
+    return all(re.fullmatch(r"(q|value)\d*", name) for name in output_names(key))
+
+
 class Optimizers:
-    def __init__(self, bundle: Bundle, opt: Options, first_rate: Callable[[str], float]) -> None:
+    def __init__(self, bundle: Bundle, options: Options) -> None:
+        opt, critics = view(options, OptimizerOptions), view(options, CriticOptions)
         if opt.optimizer.lower() not in _KINDS:
             hint = suggestion(opt.optimizer, _KINDS) or f"; use one of {', '.join(_KINDS)}"
             raise UsageError(f"unknown --optimizer {opt.optimizer!r}{hint}")
@@ -28,7 +47,9 @@ class Optimizers:
             raise UsageError(f"--optimizer {opt.optimizer} ignores --momentum")
         if opt.optimizer_eps and not isinstance(getattr(self._accepted.get("eps"), "default", None), float):
             raise UsageError(f"--optimizer {opt.optimizer} ignores --optimizer_eps")
-        self.rates = {key: first_rate(key) for key in bundle.trainable}
+        critic_rate = opt.alpha if critics.critic_alpha is None else critics.critic_alpha
+        self.rates = {key: critic_rate if is_critic(key) else opt.alpha for key in bundle.trainable}
+        self.undecayed: dict[tuple[str, float], float] = {}  # for a rate that a schedule left, what it was
         self.held: set[str] = set()  # models that do not move for now
         self._built: dict[str, Stepper] = {}
         self._weights: dict[str, list[nn.Parameter]] = {}
@@ -64,8 +85,8 @@ class Optimizers:
         # Built on first use, when lazy modules have their shapes.
         if key not in self._built:
             opt, weights = self.opt, self._weights_of(key)
-            settings = {"weight_decay": opt.weight_decay, "momentum": opt.momentum, "eps": opt.optimizer_eps}
-            settings = {name: value for name, value in settings.items() if name in self._accepted and value is not None}
+            given = {"weight_decay": opt.weight_decay, "momentum": opt.momentum, "eps": opt.optimizer_eps}
+            settings = {name: value for name, value in given.items() if name in self._accepted and value is not None}
             if opt.optimizer.lower() == "muon":
                 self._built[key] = Muon(weights, **settings)
             elif self._kind in (torch.optim.Adam, torch.optim.AdamW) and Adam.can_move(weights):

@@ -18,7 +18,7 @@ from gymnasium import Space
 from forward_models.data import minari_sets
 from forward_models.data.episodes import Episode
 from framework.comm.ranks import say
-from framework.config.options import Options
+from framework.config.experience import EnvOptions
 from framework.errors import UsageError, require_extra, writing
 from framework.io.files import replacing
 
@@ -53,9 +53,9 @@ class CsvWriter:
 class MinariWriter:
     """Keeps the episodes until all are played, then stores them for Minari."""
 
-    def __init__(self, opt: Options) -> None:
-        minari_sets.check_new(opt.record)
-        self._opt = opt
+    def __init__(self, opt: EnvOptions) -> None:
+        self._opt, self._name = opt, opt.record or ""
+        minari_sets.check_new(self._name)
         self._steps: dict[int, list[Any]] = defaultdict(list)
 
     def add(self, made: Mapping[str, Any]) -> None:
@@ -76,8 +76,8 @@ class MinariWriter:
             limit = opt.max_episode_steps or spec.max_episode_steps
             spec = replace(spec, kwargs=spec.kwargs | opt.env_kwargs, max_episode_steps=limit)
         episodes = [self._episode(self._steps[number]) for number in sorted(self._steps)]
-        with writing(opt.record, "no part of it is left"):
-            minari_sets.write(opt.record, minari_sets.Recorded(episodes, observation_space, action_space, spec))
+        with writing(self._name, "no part of it is left"):
+            minari_sets.write(self._name, minari_sets.Recorded(episodes, observation_space, action_space, spec))
         say(f"Recorded {len(episodes):,} episodes as {opt.record}.")
 
 

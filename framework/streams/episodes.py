@@ -10,28 +10,31 @@ import numpy as np
 import optree
 
 from forward_models.seeds import derive_seed
+from framework.config.experience import EnvOptions
+from framework.config.options import view
 from framework.io.tensors import to_device
-from framework.streams.environments import Playing
+from framework.streams.environments import EnvStream
 from framework.streams.episode_writers import CsvWriter, MinariWriter, Video
 from framework.streams.stream import Batch
 
 
-class TestEpisodes(Playing):
+class TestEpisodes(EnvStream):
     partition = "test"
 
     def open(self, make: Callable[[], Any]) -> None:
-        self._video = Video(self.opt.video) if self.opt.video else None
-        self._book = MinariWriter(self.opt) if self.opt.record else None
+        opt = view(self.state.opt, EnvOptions)
+        self._video = Video(opt.video) if opt.video else None
+        self._minari = MinariWriter(opt) if opt.record else None
         super().open(make)
 
     def _count(self) -> int:
-        return 1 if self.opt.render or self.opt.video else min(super()._count(), self.opt.episodes)
+        return 1 if self.env_opt.render or self.env_opt.video else min(super()._count(), self.env_opt.episodes)
 
     def metrics(self) -> dict[str, bool]:
-        return dict.fromkeys(["return", "length", *self.opt.info_keys], True)
+        return dict.fromkeys(["return", "length", *self.env_opt.info_keys], True)
 
     def batches(self) -> Iterator[Batch]:
-        opt = self.opt
+        opt = self.env_opt
         with ExitStack() as files:
             table = files.enter_context(CsvWriter.at(opt.csv)) if opt.csv else None
             if self._video:
@@ -40,24 +43,23 @@ class TestEpisodes(Playing):
             ours = self.group.part(opt.episodes)
             for first in ours[::width]:
                 yield from self._round(first, min(width, ours.stop - first), table)
-        if self._book:
-            self._book.write(self.envs.observation_space, self.envs.action_space)
+        if self._minari:
+            self._minari.write(self.envs.observation_space, self.envs.action_space)
         for key in () if self.state.rank else set(opt.info_keys) - self.state.test_errs.keys():
             warnings.warn(f"--info_keys: no test episode gave {key!r}", stacklevel=1)
 
     def _round(self, first: int, count: int, table: CsvWriter | None) -> Iterator[Batch]:
         # A seed an episode, so that the result does not depend on how many are played at once.
-        self.reset([derive_seed(self.opt.seed, 1, first + number) for number in range(self.envs.count)])
+        self.collector.reset([derive_seed(self.run.seed, 1, first + number) for number in range(self.envs.count)])
         self._show()
-        for made, valid in self.play_round(count, "max"):
+        for made, valid in self.collector.episodes(count, self.env_opt.max_episode_steps):
             self._show()
-            del made["explored"]
-            made |= {"a": self.agent.actor.units.fit(made["a"]), "episode": first + np.arange(len(valid))}
+            made |= {"a": self.agent.actor.codec.fit(made["a"]), "episode": first + np.arange(len(valid))}
             rows = optree.tree_map(itemgetter(valid), made)
             if table:
                 table.add(rows)
-            if self._book:
-                self._book.add(rows)
+            if self._minari:
+                self._minari.add(rows)
             yield to_device(rows, self.agent.device), len(rows["r"])
         if table:
             table.flush()
@@ -65,5 +67,5 @@ class TestEpisodes(Playing):
     def _show(self) -> None:
         if self._video:
             self._video.add(self.envs.render())
-        elif self.opt.render and not self.envs.renders_itself:
+        elif self.env_opt.render and not self.envs.renders_itself:
             self.envs.render()

@@ -2,13 +2,17 @@
 
 import itertools
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sized
+from collections.abc import Callable, Iterator, Sized
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 from forward_models import BatchedForwardModel, ForwardModel, ForwardModelError, IndexedDataset
 from forward_models.data.pool import PlainPool
 from forward_models.data.records import FMRecords
+from framework.config.experience import RecordOptions
+from framework.config.options import view
+from framework.config.run import DeviceOptions
 from framework.errors import UsageError
 from framework.io.tensors import as_tensors, pinned, upload
 from framework.streams.prefetch import Prefetcher
@@ -19,10 +23,15 @@ COMPACT_ON = ("cuda", "mps")  # the devices to which a batch has a bus to cross
 TEST_SEED = 0  # not --seed: runs with different seeds are then compared on the same samples
 
 
+@dataclass
+class _Reading(RecordOptions, DeviceOptions): ...
+
+
 class _Records(Stream):
     _samples: Iterator[dict[str, Any]] | None = None
 
     def open(self, make: Callable[[], Any]) -> None:
+        self.opt = view(self.state.opt, _Reading)
         first, width = make(), self.opt.num_forward_models
         self.model: BatchedForwardModel
         if isinstance(first, IndexedDataset):
@@ -97,9 +106,9 @@ def _widen(sample: dict[str, Any]) -> dict[str, Any]:
 
 class TrainRecords(_Records):
     def _plans(self) -> Iterator[Any]:
-        seed, self._size = self.opt.seed, self.opt.batchsize
+        seed, self._size = self.run.seed, self.opt.batchsize
         ours = self.group.part(self._size)
-        self.agent.share = len(ours) / self._size
+        self.share = len(ours) / self._size
         starts = itertools.count(self.state.samples + ours.start, self._size)
         return (self.model.plan(seed, start, len(ours)) for start in starts)
 
@@ -111,7 +120,7 @@ class TrainRecords(_Records):
 class TestRecords(_Records):
     """The same samples at every pass, none of them twice."""
 
-    partition, measures_with_rule = "test", True
+    partition = "test"
 
     def open(self, make: Callable[[], Any]) -> None:
         super().open(make)
@@ -126,9 +135,3 @@ class TestRecords(_Records):
 
     def batches(self) -> Iterator[Batch]:
         return ((next(self._start()), count) for _, count in self._spans)
-
-    def metrics(self) -> dict[str, bool]:
-        return self.agent.rule.metrics()
-
-    def measure(self, sample: dict[str, Any]) -> Mapping[str, Any]:
-        return self.agent.optimize(sample)

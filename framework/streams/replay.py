@@ -1,4 +1,4 @@
-"""Batches from a replay memory, with the environments stepped between them."""
+"""Batches from a replay buffer, with the environments stepped between them."""
 
 import warnings
 from collections.abc import Callable, Iterator
@@ -6,33 +6,32 @@ from typing import Any
 
 import numpy as np
 
-from bundles.scaling import moments
-from framework.buffers.storage import ReplayMemory
+from framework.buffers.replay import ReplayBuffer, n_step, uniform_sampler
+from framework.buffers.storage import FrameStorage
+from framework.config.experience import ReplayOptions
 from framework.errors import UsageError
 from framework.io.tensors import to_device
 from framework.learning.metrics import Latest
-from framework.streams.environments import Continuing
+from framework.learning.normalization import fit_once
+from framework.streams.environments import ContinuingStream
 from framework.streams.stream import Batch
 
 CHUNK = 1024  # transitions read at a time when the whole warm-up is measured
 
 
-class Replay(Continuing):
+class Replay(ContinuingStream):
     def open(self, make: Callable[[], Any]) -> None:
         super().open(make)
-        opt, envs = self.opt, self.envs
-        self.memory = ReplayMemory(
-            opt.replay_capacity,
-            envs.count,
-            envs.observation_space,
-            envs.action_space,
-            envs.stacked_frames,
-            self.state.peers,
+        self.opt: ReplayOptions = self.agent.rule.opt
+        opt, envs, rank = self.opt, self.envs, self.state.rank
+        spaces = envs.observation_space, envs.action_space
+        self.storage = FrameStorage(opt.replay_capacity, envs.count, *spaces, envs.stacked_frames, self.state.peers)
+        self.buffer = ReplayBuffer(
+            self.storage, uniform_sampler, lambda storage, rows: n_step(storage, rows, opt.return_steps, opt.discount)
         )
-        self._random = np.random.default_rng([opt.seed, self.state.rank] if self.state.rank else opt.seed)
-        self._warm = False
-        self._unspent_steps = self._owed_updates = 0
-        budget = opt.total_steps or (opt.maxepoch or 0) * opt.epoch_size
+        self._random = np.random.default_rng([self.run.seed, rank] if rank else self.run.seed)
+        self._warm, self._unspent_steps, self._owed_updates, self._progress = False, 0, 0, 1.0
+        budget = self._budget.total_steps or (self._budget.maxepoch or 0) * self._budget.epoch_size
         learners = self.state.peers // self.group.size  # asynchronous ones warm up each for itself
         if 0 < budget <= opt.warmup * learners and not self.group.rank and self.state.rank <= 1:
             each = f" of each of {learners} learners" if learners > 1 else ""
@@ -42,23 +41,23 @@ class Replay(Continuing):
             )
 
     def batches(self) -> Iterator[Batch]:
-        opt, state, rule = self.opt, self.state, self.agent.rule
-        while (self._owed_updates and not state.stopped) or self.epoch_goes_on():
+        while (self._owed_updates and not self.state.stopped) or self.epoch_goes_on():
             if self._owed_updates:
                 self._owed_updates -= 1
-                places = self.memory.draw(len(self.group.part(opt.batchsize)) * rule.replay_batches, self._random)
-                sample = self.memory.read(*places, opt.return_steps, rule.discount)
-                yield to_device(sample, self.agent.device), 0
+                count = len(self.group.part(self.opt.batchsize)) * self.opt.batches_per_update
+                yield to_device(self.buffer.sample(count, self._random), self.agent.device), 0
             else:
                 yield None, self._gather()
-        if self.agent.actor.eps:
-            state.log("eps", Latest(self.agent.actor.eps))
+        for name, value in self.collector.policy.metrics().items():
+            self.state.log(name, Latest(value))
 
     def _gather(self) -> int:
-        opt, before = self.opt, self.state.samples
-        self.agent.actor.progress = self.state.progress
-        made, valid = self.step("uniform" if before < opt.warmup and not opt.init_from else None)
-        self.memory.add(made, valid)
+        opt, before, policy, self._progress = self.opt, self.state.samples, self.collector.policy, self.state.progress
+        policy.anneal(self._progress)
+        made, valid = self.step(
+            policy.with_sampling("uniform") if before < opt.warmup and not self.run.init_from else None
+        )
+        self.storage.add(made, valid)
         count = self.group.total(int(np.count_nonzero(valid)))
         if not self._warm and before + count >= opt.warmup:
             self._end_warmup()
@@ -68,47 +67,47 @@ class Replay(Continuing):
         return count
 
     def _end_warmup(self) -> None:
-        self._warm = True
-        slots, envs = self.memory.everything()
-        reward, parts = 0.0, []
-        for start in range(0, len(slots), CHUNK):
-            chunk = self.memory.read(slots[start : start + CHUNK], envs[start : start + CHUNK])
-            reward += chunk["r"].sum()
-            if self.opt.normalize_obs:
-                parts.append(moments(to_device(chunk["s"], self.agent.device)))
-        # Fixed from here on: statistics that moved would change the meaning of all that the models have learned.
-        self.agent.observe("warmup", parts)
-        rewards, steps = zip(*self.group.gather((reward, len(slots))), strict=True)
-        self.agent.rule.warmed_up(mean_reward=float(sum(rewards) / sum(steps)))
+        self._warm, storage, learner = True, self.storage, self.agent.learner
+        indices = np.flatnonzero(storage.valid)
+        chunks = np.split(indices, range(CHUNK, len(indices), CHUNK))
+        if self.opt.normalize_obs:
+            fit_once(learner, (to_device(storage.read(rows, rows)["s"], self.agent.device) for rows in chunks))
+        reward = sum(storage.column("r", rows).sum() for rows in chunks)
+        rewards, steps = zip(*self.group.gather((reward, len(indices))), strict=True)
+        learner.saved["warmup_reward"] = float(sum(rewards) / sum(steps))
 
     @property
     def saved_bytes(self) -> int:
-        return self.memory.used_bytes
+        return self.storage.used_bytes
 
     def state_dict(self) -> dict[str, Any]:
-        counters = [self._warm, self._unspent_steps, self._owed_updates, self.agent.actor.progress]
-        ours = {"memory": self.memory.state_dict(), "random": self._random.bit_generator.state, "counters": counters}
+        counters = [self._warm, self._unspent_steps, self._owed_updates, self._progress]
+        ours = {"memory": self.storage.state_dict(), "random": self._random.bit_generator.state, "counters": counters}
         return super().state_dict() | ours
 
     def load_state_dict(self, saved: dict[str, Any]) -> None:
         super().load_state_dict(saved)
-        self.memory.load_state_dict(saved["memory"])
-        if not self.started:
-            self.memory.end_episodes()
+        self.storage.load_state_dict(saved["memory"])
+        if not self.collector.started:
+            self.storage.end_episodes()
         self._random.bit_generator.state = saved["random"]
-        self._warm, self._unspent_steps, self._owed_updates, self.agent.actor.progress = saved["counters"]
+        self._load_counters(saved)
+
+    def _load_counters(self, saved: dict[str, Any]) -> None:
+        self._warm, self._unspent_steps, self._owed_updates, self._progress = saved["counters"]
+        self.collector.policy.anneal(self._progress)
 
     def load_shares(self, shares: list[dict[str, Any]]) -> None:
         """Each environment's ring goes to the rank that now has that environment."""
         before, now = len(shares[0]["memory"]["written"]), self.envs.count
         if before * len(shares) != now * self.group.size:
             raise UsageError(
-                f"the saved replay memory is of {before * len(shares)} environments, but {self.group.size} processes "
+                f"the saved replay buffer is of {before * len(shares)} environments, but {self.group.size} processes "
                 f"would have {now * self.group.size}: resume with {len(shares)}"
             )
         super().load_shares(shares)
         for rank, share in enumerate(shares):
-            self.memory.load_state_dict(share["memory"], rank * before - self.group.rank * now)
-        self.memory.end_episodes()
-        self._random = np.random.default_rng([self.opt.seed, self.state.rank, self.state.samples])
-        self._warm, self._unspent_steps, self._owed_updates, self.agent.actor.progress = shares[0]["counters"]
+            self.storage.load_state_dict(share["memory"], rank * before - self.group.rank * now)
+        self.storage.end_episodes()
+        self._random = np.random.default_rng([self.run.seed, self.state.rank, self.state.samples])
+        self._load_counters(shares[0])

@@ -7,6 +7,8 @@ from typing import Any
 
 from framework.callbacks.state import State
 from framework.callbacks.table import Callbacks
+from framework.config.options import view
+from framework.config.run import EpochOptions, RunOptions
 from framework.errors import UsageError
 
 # A sample on the device, or None if there is nothing to learn from yet; and how many samples are new, over all ranks
@@ -17,12 +19,14 @@ Batch = tuple[dict[str, Any] | None, int]
 class Stream(ABC):
     partition = "train"
     length: int | None = None  # batches in a test pass, where that is known
-    measures_with_rule = False
+    optimized_elsewhere = False  # whether workers have already learned from its samples
     turn: AbstractContextManager[Any] = nullcontext()  # workers in threads take turns at the user's tables
 
     def __init__(self, state: State, callbacks: Callbacks) -> None:
-        self.state, self.opt, self.agent, self.callbacks = state, state.opt, state.agent, callbacks
-        self.group, self.cleanup = state.agent.group, ExitStack()
+        self.state, self.agent, self.callbacks, self.cleanup = state, state.agent, callbacks, ExitStack()
+        self.group, self.run = state.agent.learner.group, view(state.opt, RunOptions)
+        self.share = 1 / self.group.size  # of a batch's rows, on this rank
+        self._budget = view(state.opt, EpochOptions)
 
     @abstractmethod
     def open(self, make: Callable[[], Any]) -> None:
@@ -32,7 +36,7 @@ class Stream(ABC):
     def batches(self) -> Iterator[Batch]:
         """One pass, or in training what is left of one."""
 
-    def show(self, sample: dict[str, Any]) -> None:
+    def present(self, sample: dict[str, Any]) -> None:
         """Make it the state's sample, as the callbacks change it."""
         hooks, self.state.sample = self.callbacks.hooks, sample
         if hooks["forward_model_batch_postprocess"] or hooks["onSample"]:
@@ -42,10 +46,9 @@ class Stream(ABC):
                         self.state.sample = changed
                 self.callbacks.fire("onSample", self.state)
 
-    def learn(self, sample: dict[str, Any]) -> None:
-        self.show(sample)
-        if metrics := self.agent.optimize(self.state.sample):
-            self.state.meters["train"].add(metrics, self.agent.share)
+    def after_update(self, metrics: Mapping[str, Any]) -> None:
+        if metrics:
+            self.state.meters["train"].add(metrics, self.share)
 
     def claim(self, model: Any) -> Any:
         """Refuse a model with a state of its own that another slot, or the other partition, is already using."""
@@ -56,7 +59,7 @@ class Stream(ABC):
         return model
 
     def epoch_goes_on(self) -> bool:
-        state, opt = self.state, self.opt
+        state, opt = self.state, self._budget
         done = state.epoch_samples
         if state.stopped or done >= opt.epoch_size:
             return False
@@ -65,11 +68,7 @@ class Stream(ABC):
 
     def metrics(self) -> dict[str, bool]:
         """The metrics of a test pass, the default `--loss` first, and for each whether more is better."""
-        return {}
-
-    def measure(self, sample: dict[str, Any]) -> Mapping[str, Any]:
-        """The metrics of one test batch."""
-        return {}
+        return self.agent.rule.metrics()
 
     @property
     def saved_bytes(self) -> int:
@@ -85,6 +84,3 @@ class Stream(ABC):
     def load_shares(self, shares: list[dict[str, Any]]) -> None:
         """Take on the states of another number of ranks."""
         self.load_state_dict(shares[0])
-
-    def close(self) -> None:
-        self.cleanup.close()

@@ -45,7 +45,7 @@ class Control(Task):
         from framework.tasks.agents import make_agent
 
         agent = make_agent(_env_name(opt), opt)
-        if opt.init_from and not (opt.resume or own_rank() or agent.actor.units.discrete):
+        if opt.init_from and not (opt.resume or own_rank() or agent.actor.codec.discrete):
             saved = checkpoints.load(opt.init_from, "options", "models")
             if (kind := saved["options"].get("clone_for")) and not agent.bundle.fits(
                 "policy", saved["models"]["policy"]

@@ -34,7 +34,7 @@ class _Acting(nn.Module):
     def forward(self, *leaves: Tensor) -> tuple[Tensor, ...]:
         actor, outputs = self._actor, self.bundle(self._structure.unflatten(leaves), *self._names)
         action = outputs[self._names[0]]
-        action = action.clone() if actor.regression else actor.units.decode(actor.distribution(action).mode())
+        action = action.clone() if actor.regression else actor.codec.decode(actor.distribution(action).mode())
         if isinstance(box := actor.action_space, spaces.Box):
             action = action.clamp(*to_device((box.low, box.high), action.device))
         if "value" in outputs:

@@ -38,7 +38,7 @@ class Task(ABC):
         return None
 
     def flags(self, rule: str) -> dict[str, Flag]:
-        return flags_of([*COMMON, *self.groups, *find_rule(rule, self.recorded).settings])
+        return flags_of([*COMMON, *self.groups, find_rule(rule, self.recorded).options])
 
     def offered(self, rule: str) -> dict[str, Flag]:
         return {name: spec for name, spec in self.flags(rule).items() if name not in self.unused}

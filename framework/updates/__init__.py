@@ -1,9 +1,10 @@
 """Update rules, one a file. They are named here as text, so that listing them does not import torch."""
 
 import pkgutil
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from framework.config.options import Options
+from framework.config.experience import OfflineOptions
+from framework.config.options import Options, view
 from framework.errors import UsageError, suggestion
 
 if TYPE_CHECKING:
@@ -39,12 +40,12 @@ def rule_name(name: str) -> str:
     return name
 
 
-def find_rule(name: str, on_episodes: bool = False) -> "type[Rule]":
+def find_rule(name: str, on_episodes: bool = False) -> "type[Rule[Any]]":
     """`on_episodes`: the data are recorded episodes of an environment, whose spaces are known."""
     name = rule_name(name)
     place = "cloning:Cloning" if on_episodes and name == "supervised" else RULES[name]
     return pkgutil.resolve_name(f"{__name__}.{place}")
 
 
-def rule_of(opt: Options) -> "type[Rule]":
-    return find_rule(opt.optim, bool(opt.built_in("minari")))
+def rule_of(opt: Options) -> "type[Rule[Any]]":
+    return find_rule(opt.optim, bool(view(opt, OfflineOptions).minari))

@@ -3,16 +3,13 @@
 from torch import Tensor, nn
 
 from framework.acting.distributions import Gaussian
-from framework.config.experience import RolloutOptions
-from framework.streams.rollouts import Rollouts
 from framework.updates import on_policy
 from framework.updates.losses import policy_gradient_loss
-from framework.updates.rule import CriticOptions, Rule, Sample
+from framework.updates.rule import Rule, Sample
 
 
-class ActorCritic(Rule):
-    settings = (RolloutOptions, on_policy.AdvantageOptions, on_policy.EntropyOptions, CriticOptions)
-    train_stream, head = Rollouts, Gaussian
+class ActorCritic(Rule[on_policy.AdvantageOptions]):
+    options, stream, continuous = on_policy.AdvantageOptions, "rollouts", Gaussian
     defaults = on_policy.ACTOR_CRITIC_DEFAULTS
 
     models = staticmethod(on_policy.policy_and_value)
@@ -27,7 +24,9 @@ class ActorCritic(Rule):
         policy_loss = policy_gradient_loss(policy.log_prob(rows["a"]), advantages)
         value_loss = nn.functional.mse_loss(values, values.detach() + advantages)
         entropy = policy.entropy().mean()
-        self.agent.update(policy_loss + opt.value_weight * value_loss - opt.entropy_weight * entropy, "policy", "value")
+        self.learner.update(
+            policy_loss + opt.value_weight * value_loss - opt.entropy_weight * entropy, "policy", "value"
+        )
         return {"policy": policy_loss, "value": value_loss, "entropy": entropy}
 
 

@@ -7,20 +7,20 @@ from torch import Tensor, nn
 
 from bundles.control import Networks
 from framework.acting.distributions import Deterministic
-from framework.config.experience import ReplayOptions
-from framework.streams.replay import Replay
+from framework.acting.exploration import EpsilonGreedy
+from framework.config.options import Options
 from framework.updates import off_policy
-from framework.updates.rule import CriticOptions, Rule, Sample
+from framework.updates.rule import Rule, Sample
 
 
-class DDPG(Rule):
-    settings = (ReplayOptions, off_policy.TargetOptions, off_policy.NoiseOptions, CriticOptions)
-    train_stream, head, discrete = Replay, Deterministic, False
-    frozen = ("policy", "q")
+class DDPG(Rule[off_policy.DeterministicOptions]):
+    options, stream, policy = off_policy.DeterministicOptions, "replay", EpsilonGreedy
+    continuous, discrete = Deterministic, False
+    target_networks = ("policy", "q")
     defaults = off_policy.CONTINUOUS_DEFAULTS
 
     @staticmethod
-    def models(networks: Networks, opt: Any) -> dict[str, nn.Module]:
+    def models(networks: Networks, opt: Options) -> dict[str, nn.Module]:
         return {"policy": networks.deterministic_policy(), "q": networks.q()}
 
     def check(self) -> None:
@@ -32,7 +32,7 @@ class DDPG(Rule):
             next_q = self.bundle.output("fix_q", s_next, off_policy.greedy_action(self, "fix_policy", s_next))
         metrics = off_policy.fit_critics(self, sample, off_policy.bootstrap(sample, self.opt.gamma, next_q), "q")
         policy_loss = -self.value(s, None).mean()
-        self.agent.update(policy_loss, "policy")
+        self.learner.update(policy_loss, "policy")
         off_policy.update_targets(self)
         return {**metrics, "policy": policy_loss}
 

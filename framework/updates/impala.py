@@ -1,22 +1,22 @@
 """IMPALA (Espeholt et al. 2018): an actor-critic on the rollouts of older policies, corrected by V-trace."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from torch import Tensor, nn
 
 from framework.acting.distributions import Gaussian
-from framework.asynchronous.actors import ActorRollouts
-from framework.config.experience import RolloutOptions
+from framework.acting.policy import ActorPolicy, Extras
+from framework.buffers.rollout import flatten_time
 from framework.config.flags import flag
-from framework.streams.rollouts import flatten_time
 from framework.updates import on_policy
 from framework.updates.losses import policy_gradient_loss
 from framework.updates.returns import vtrace
-from framework.updates.rule import CriticOptions, Rule, Sample
+from framework.updates.rule import Rule, Sample
 
 
 @dataclass
-class Settings:
+class ImpalaOptions(on_policy.AdvantageOptions):
     """IMPALA."""
 
     batchsize: int = flag(256, "actors' rollouts are joined until they hold this many steps", gt=0)
@@ -24,22 +24,22 @@ class Settings:
     clip_pg_rho: float = flag(1.0, "the bound on those in the policy's gradient", gt=0)
 
 
-class Impala(Rule):
-    settings = (RolloutOptions, Settings, on_policy.AdvantageOptions, on_policy.EntropyOptions, CriticOptions)
-    train_stream, head = ActorRollouts, Gaussian
+class BehaviourPolicy(ActorPolicy):
+    """Notes the log-probability of each action, which the learner's newer weights could not give."""
+
+    def choose(self, distribution: Any, sampling: str) -> tuple[Tensor, Extras]:
+        action, _ = super().choose(distribution, sampling)
+        return action, {"log_prob": distribution.log_prob(action)}
+
+
+class Impala(Rule[ImpalaOptions]):
+    options, stream, policy, continuous = ImpalaOptions, "actors", BehaviourPolicy, Gaussian
     defaults = {**on_policy.ACTOR_CRITIC_DEFAULTS, "asynchronous": True}
 
     models = staticmethod(on_policy.policy_and_value)
 
     def check(self) -> None:
         on_policy.check_on_policy(self, "policy", "value")
-
-    def behaviour(self, sample: Sample) -> Tensor:
-        """In an actor, the log-probabilities of the actions that it has just taken."""
-        rows = on_policy.rows_of(self, sample)
-        with self.bundle.inference():
-            policy = self.agent.actor.distribution(self.bundle.output("policy", rows["s"]), rows["mask"])
-        return policy.log_prob(rows["a"]).view_as(sample["r"])
 
     def update(self, sample: Sample) -> dict[str, Tensor]:
         opt, rows, r = self.opt, on_policy.rows_of(self, sample), on_policy.scaled_rewards(self, sample)
@@ -55,7 +55,9 @@ class Impala(Rule):
         policy_loss = policy_gradient_loss(log_prob, advantages)
         value_loss = nn.functional.mse_loss(values, targets)
         entropy = policy.entropy().mean()
-        self.agent.update(policy_loss + opt.value_weight * value_loss - opt.entropy_weight * entropy, "policy", "value")
+        self.learner.update(
+            policy_loss + opt.value_weight * value_loss - opt.entropy_weight * entropy, "policy", "value"
+        )
         metrics = {"policy": policy_loss, "value": value_loss, "entropy": entropy}
         metrics["kl"] = (log_rho.expm1() - log_rho).mean()
         return metrics | ({"policy_lag": sample["lag"].float().mean()} if "lag" in sample else {})

@@ -1,7 +1,6 @@
 """REINFORCE (Williams 1992) on whole episodes, with reward-to-go."""
 
 from dataclasses import dataclass
-from typing import Any
 
 from torch import Tensor, nn
 
@@ -9,7 +8,7 @@ from bundles.control import Networks
 from framework.acting.distributions import Gaussian
 from framework.config.experience import EpisodeOptions
 from framework.config.flags import flag
-from framework.streams.rollouts import WholeEpisodes
+from framework.config.options import Options
 from framework.updates.losses import policy_gradient_loss
 from framework.updates.on_policy import EntropyOptions, check_on_policy, rows_of
 from framework.updates.returns import discounted_sums, standardize
@@ -17,15 +16,14 @@ from framework.updates.rule import Rule, Sample
 
 
 @dataclass
-class Settings:
+class ReinforceOptions(EntropyOptions, EpisodeOptions):
     """REINFORCE."""
 
     normalize_returns: bool = flag(True, "standardize a batch's returns, which serves as a baseline")
 
 
-class PolicyGradient(Rule):
-    settings = (EpisodeOptions, EntropyOptions, Settings)
-    train_stream, head = WholeEpisodes, Gaussian
+class PolicyGradient(Rule[ReinforceOptions]):
+    options, stream, continuous = ReinforceOptions, "episodes", Gaussian
     defaults = {
         "total_steps": 300_000,
         "epoch_size": 15_000,
@@ -36,7 +34,7 @@ class PolicyGradient(Rule):
     }
 
     @staticmethod
-    def models(networks: Networks, opt: Any) -> dict[str, nn.Module]:
+    def models(networks: Networks, opt: Options) -> dict[str, nn.Module]:
         return {"policy": networks.stochastic_policy()}
 
     def check(self) -> None:
@@ -46,10 +44,10 @@ class PolicyGradient(Rule):
         opt, rows = self.opt, rows_of(self, sample)
         ended = sample["terminated"].bool() | sample["truncated"].bool()
         returns = discounted_sums(sample["r"].float(), ended, opt.gamma).flatten()
-        policy = self.agent.actor.distribution(self.bundle.output("policy", rows["s"]), rows["mask"])
+        policy = self.actor.distribution(self.bundle.output("policy", rows["s"]), rows["mask"])
         loss = policy_gradient_loss(
             policy.log_prob(rows["a"]), standardize(returns) if opt.normalize_returns else returns
         )
         entropy = policy.entropy().mean()
-        self.agent.update(loss - opt.entropy_weight * entropy, "policy")
+        self.learner.update(loss - opt.entropy_weight * entropy, "policy")
         return {"policy": loss, "entropy": entropy}

@@ -10,17 +10,15 @@ import torch
 from torch import Tensor, nn
 
 from framework.acting.distributions import Gaussian
-from framework.config.experience import RolloutOptions
 from framework.config.flags import flag
-from framework.streams.rollouts import Rollouts
 from framework.updates import on_policy
 from framework.updates.losses import clipped_surrogate_loss
 from framework.updates.returns import standardize
-from framework.updates.rule import CriticOptions, Rule, Sample
+from framework.updates.rule import Rule, Sample
 
 
 @dataclass
-class Settings:
+class PPOOptions(on_policy.AdvantageOptions):
     """PPO."""
 
     batchsize: int = flag(256, "steps in a minibatch", gt=0)
@@ -29,9 +27,8 @@ class Settings:
     normalize_advantages: bool = flag(True, "standardize them in each minibatch")
 
 
-class PPO(Rule):
-    settings = (RolloutOptions, Settings, on_policy.AdvantageOptions, on_policy.EntropyOptions, CriticOptions)
-    train_stream, head = Rollouts, Gaussian
+class PPO(Rule[PPOOptions]):
+    options, stream, continuous = PPOOptions, "rollouts", Gaussian
     defaults = {
         "total_steps": 200_000,
         "epoch_size": 10_000,
@@ -71,7 +68,7 @@ class PPO(Rule):
     def _minibatches(self, rows: Any) -> Iterator[Any]:
         """Of even sizes: a last one of a few steps would be mostly noise."""
         size, device = len(rows["a"]), rows["a"].device
-        count = -(-size * self.agent.group.size // self.opt.batchsize)
+        count = -(-size * self.learner.group.size // self.opt.batchsize)
         if count == 1:
             return iter([rows])
         parts = torch.randperm(size, device=device).tensor_split(count)
@@ -87,5 +84,5 @@ class PPO(Rule):
         loss = policy_loss.add(value_loss, alpha=opt.value_weight)
         if opt.entropy_weight:
             loss = loss.sub(policy.entropy().mean(), alpha=opt.entropy_weight)
-        self.agent.update(loss, "policy", "value")
+        self.learner.update(loss, "policy", "value")
         return policy_loss.detach(), value_loss.detach(), log_ratio.detach()

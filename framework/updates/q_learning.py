@@ -6,18 +6,17 @@ import torch
 from torch import Tensor, nn
 
 from bundles.control import Networks
-from framework.config.experience import ReplayOptions
-from framework.streams.replay import Replay
-from framework.updates.off_policy import TargetOptions, bootstrap, update_targets
+from framework.acting.exploration import EpsilonGreedy
+from framework.config.options import Options
+from framework.updates.off_policy import OffPolicyOptions, bootstrap, update_targets
 from framework.updates.rule import Rule, Sample
 
 
-class QLearning(Rule):
+class QLearning(Rule[OffPolicyOptions]):
     """Serves both names, which differ in one thing: the model that picks the next action."""
 
-    settings = (ReplayOptions, TargetOptions)
-    train_stream = Replay
-    frozen = ("q",)
+    options, stream, policy = OffPolicyOptions, "replay", EpsilonGreedy
+    target_networks = ("q",)
     defaults = {
         "actor": "q",
         "sampling": "max",
@@ -36,25 +35,25 @@ class QLearning(Rule):
     }
 
     @staticmethod
-    def models(networks: Networks, opt: Any) -> dict[str, nn.Module]:
+    def models(networks: Networks, opt: Options) -> dict[str, nn.Module]:
         return {"q": networks.q()}
 
     def check(self) -> None:
         self.require("q")
 
     def _choices(self, name: str, s: Any, mask: Tensor | None = None) -> Any:
-        return self.agent.actor.distribution(self.bundle.output(name, s), mask)
+        return self.actor.distribution(self.bundle.output(name, s), mask)
 
     def update(self, sample: Sample) -> dict[str, Tensor]:
         s_next, mask_next = sample["s_next"], sample.get("mask_next")
-        double = self.opt.optim == "double_q_learning"
+        double = self.run.optim == "double_q_learning"
         with self.bundle.inference("q") if double else torch.no_grad():
-            frozen = self._choices("fix_q", s_next, mask_next)
-            picker = self._choices("q", s_next, mask_next) if double else frozen
-            target = bootstrap(sample, self.opt.gamma, frozen.score(picker.mode()))
-        q = self._choices("q", sample["s"]).score(self.agent.actor.units.encode(sample["a"]))
+            targets = self._choices("fix_q", s_next, mask_next)
+            picker = self._choices("q", s_next, mask_next) if double else targets
+            target = bootstrap(sample, self.opt.gamma, targets.score(picker.mode()))
+        q = self._choices("q", sample["s"]).score(self.actor.codec.encode(sample["a"]))
         loss = nn.functional.smooth_l1_loss(q, target)
-        self.agent.update(loss, "q")
+        self.learner.update(loss, "q")
         update_targets(self)
         return {"q": loss, "mean_q": q.mean()}
 

@@ -62,15 +62,6 @@ def vtrace(
     return v_t + correction_t, rho_t.clamp(max=clip_pg_rho) * (errors + gamma * correction_tp1)
 
 
-def running_returns(r_t: Tensor, ended_t: Tensor, gamma: float, before: Tensor) -> tuple[Tensor, Tensor]:
-    """The discounted sum of each episode's rewards so far, and the `before` of the next rollout."""
-    sums = []
-    for r, carry in zip(r_t, gamma * ~ended_t.bool(), strict=True):
-        sums.append(r + before)
-        before = sums[-1] * carry
-    return torch.stack(sums), before
-
-
 def standardize(x: Tensor) -> Tensor:
     if x.numel() < 2:
         return x

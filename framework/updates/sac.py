@@ -6,39 +6,42 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from bundles import Bundle
 from bundles.blueprints import build
 from bundles.control import Networks
 from framework.acting.distributions import SquashedGaussian
-from framework.config.experience import ReplayOptions
+from framework.acting.exploration import EpsilonGreedy
 from framework.config.flags import flag
-from framework.streams.replay import Replay
+from framework.config.options import Options, view
+from framework.learning.optimizers import CriticOptions
 from framework.updates import off_policy
-from framework.updates.rule import CriticOptions, Rule, Sample
+from framework.updates.rule import Rule, Sample
 
 
 @dataclass
-class Settings:
+class SACOptions(CriticOptions, off_policy.OffPolicyOptions):
     """SAC."""
 
     temperature: float | None = flag(None, "a fixed weight for the entropy; by default it is tuned, from 1", ge=0)
     target_entropy: float | None = flag(None, "what tuning aims at; minus the action's dimensions by default")
 
 
-class SAC(Rule):
-    settings = (ReplayOptions, Settings, off_policy.TargetOptions, CriticOptions)
-    train_stream, head, discrete = Replay, SquashedGaussian, False
-    frozen = ("q1", "q2")
+class SAC(Rule[SACOptions]):
+    options, stream, policy = SACOptions, "replay", EpsilonGreedy
+    continuous, discrete = SquashedGaussian, False
+    target_networks = ("q1", "q2")
     defaults = off_policy.CONTINUOUS_DEFAULTS
 
     @staticmethod
-    def models(networks: Networks, opt: Any) -> dict[str, nn.Module]:
+    def models(networks: Networks, opt: Options) -> dict[str, nn.Module]:
         return {"policy": networks.squashed_policy(), "q1": networks.q(), "q2": networks.q()}
 
-    def complete_bundle(self) -> None:
-        super().complete_bundle()
-        trains = "policy" in self.bundle and "q1" in self.bundle and "q2" in self.bundle
-        if trains and self.opt.temperature is None and "temperature" not in self.bundle:
-            self.bundle.add("temperature", build("control.temperature"))
+    @classmethod
+    def complete_bundle(cls, bundle: Bundle, opt: Options) -> None:
+        super().complete_bundle(bundle, opt)
+        trains = all(name in bundle for name in ("policy", "q1", "q2"))
+        if trains and view(opt, SACOptions).temperature is None and "temperature" not in bundle:
+            bundle.add("temperature", build("control.temperature"))
 
     def check(self) -> None:
         self.require("policy", "q1", "q2")
@@ -51,7 +54,7 @@ class SAC(Rule):
     def update(self, sample: Sample) -> dict[str, Any]:
         opt, s, s_next = self.opt, sample["s"], sample["s_next"]
         tuned = self.bundle.output("temperature", s) if opt.temperature is None else None
-        temperature = opt.temperature if tuned is None else tuned.detach()
+        temperature: Any = opt.temperature if tuned is None else tuned.detach()
         with torch.no_grad():
             action, log_prob = self._draw(s_next)
             soft_value = off_policy.min_q(self, ("fix_q1", "fix_q2"), s_next, action) - temperature * log_prob
@@ -59,11 +62,11 @@ class SAC(Rule):
 
         action, log_prob = self._draw(s)
         policy_loss = (temperature * log_prob - off_policy.min_q(self, ("q1", "q2"), s, action)).mean()
-        self.agent.update(policy_loss, "policy")
+        self.learner.update(policy_loss, "policy")
         entropy = -log_prob.detach().mean()
         if tuned is not None:
             goal = -action.shape[1] if opt.target_entropy is None else opt.target_entropy
-            self.agent.update(tuned.log() * (entropy - goal), "temperature")
+            self.learner.update(tuned.log() * (entropy - goal), "temperature")
         off_policy.update_targets(self)
         return {**metrics, "policy": policy_loss, "entropy": entropy, "temperature": temperature}
 

@@ -2,22 +2,19 @@
 
 from typing import Any
 
-import numpy as np
-import optree
-from torch import Tensor, nn
+from torch import Tensor
 
 from bundles import BundleError
+from framework.acting.actor import CLASSIFIERS
+from framework.config.experience import RecordOptions
 from framework.errors import UsageError
-from framework.streams.records import TestRecords, TrainRecords
 from framework.updates.rule import Rule, Sample
 
-CLASSIFIERS = (nn.CrossEntropyLoss, nn.NLLLoss)
 
-
-class Supervised(Rule):
+class Supervised(Rule[RecordOptions]):
     """The target of a criterion is the sample's entry of the same name, or else `a`."""
 
-    train_stream, test_stream = TrainRecords, TestRecords
+    options, stream, tests_on_records = RecordOptions, "records", True
 
     def check(self) -> None:
         if not self.bundle.crits:
@@ -33,15 +30,6 @@ class Supervised(Rule):
 
     def _accuracy_name(self, name: str) -> str:
         return "accuracy" if name == "policy" or len(self.bundle.crits) == 1 else f"{name}_accuracy"
-
-    def note(self, sample: Sample) -> None:
-        """Records declare no spaces, so the first batch tells `predict` what it takes and gives."""
-        actor = self.agent.actor
-        if actor.observation_shape is None and "s" in sample:
-            target = sample.get("policy", sample.get("a"))
-            actor.observation_shape = tuple(np.shape(optree.tree_leaves(sample["s"])[0])[1:])
-            classifies = isinstance(self.bundle.crits.get("policy"), CLASSIFIERS)
-            actor.regression = isinstance(target, Tensor) and target.is_floating_point() and not classifies
 
     def update(self, sample: Sample) -> dict[str, Tensor]:
         crits = self.bundle.crits
@@ -59,7 +47,7 @@ class Supervised(Rule):
             elif isinstance(crit, CLASSIFIERS):
                 scores[self._accuracy_name(name)] = _accuracy(output, target, crit.ignore_index)
         first, *others = losses.values()
-        self.agent.update(sum(others, first), *crits)
+        self.learner.update(sum(others, first), *crits)
         return losses | scores
 
 

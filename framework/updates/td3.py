@@ -8,31 +8,31 @@ from torch import Tensor, nn
 
 from bundles.control import Networks
 from framework.acting.distributions import Deterministic
-from framework.config.experience import ReplayOptions
+from framework.acting.exploration import EpsilonGreedy
 from framework.config.flags import flag
-from framework.streams.replay import Replay
+from framework.config.options import Options
 from framework.updates import off_policy
-from framework.updates.rule import CriticOptions, Rule, Sample
+from framework.updates.rule import Rule, Sample
 
 
 @dataclass
-class Settings:
+class TD3Options(off_policy.DeterministicOptions):
     """TD3."""
 
-    policy_delay: int = flag(2, "critic updates for each update of the actor and the frozen copies", gt=0)
+    policy_delay: int = flag(2, "critic updates for each update of the actor and the target networks", gt=0)
     target_noise: float = flag(0.2, "the standard deviation of the noise that smooths the target's action", ge=0)
     target_noise_clip: float = flag(0.5, "the bound on that noise", ge=0)
     bc_weight: float = flag(0.0, "of the actor's distance from the sample's actions; 1/α of TD3+BC", ge=0)
 
 
-class TD3(Rule):
-    settings = (ReplayOptions, Settings, off_policy.TargetOptions, off_policy.NoiseOptions, CriticOptions)
-    train_stream, head, discrete = Replay, Deterministic, False
-    frozen = ("policy", "q1", "q2")
+class TD3(Rule[TD3Options]):
+    options, stream, policy = TD3Options, "replay", EpsilonGreedy
+    continuous, discrete = Deterministic, False
+    target_networks = ("policy", "q1", "q2")
     defaults = off_policy.CONTINUOUS_DEFAULTS
 
     @staticmethod
-    def models(networks: Networks, opt: Any) -> dict[str, nn.Module]:
+    def models(networks: Networks, opt: Options) -> dict[str, nn.Module]:
         return {"policy": networks.deterministic_policy(), "q1": networks.q(), "q2": networks.q()}
 
     def check(self) -> None:
@@ -45,14 +45,14 @@ class TD3(Rule):
             noise = (torch.randn_like(action) * opt.target_noise).clamp(-opt.target_noise_clip, opt.target_noise_clip)
             next_q = off_policy.min_q(self, ("fix_q1", "fix_q2"), s_next, (action + noise).clamp(-1, 1))
         metrics = off_policy.fit_critics(self, sample, off_policy.bootstrap(sample, opt.gamma, next_q), "q1", "q2")
-        if self.agent.count("critic_updates") % opt.policy_delay == 0:
+        if self.learner.count("critic_updates") % opt.policy_delay == 0:
             action = off_policy.greedy_action(self, "policy", s)
             q = self.bundle.output("q1", s, action)
             metrics["policy"] = loss = -q.mean()
             if opt.bc_weight:
-                metrics["bc"] = nn.functional.mse_loss(action, self.agent.actor.units.encode(sample["a"]))
+                metrics["bc"] = nn.functional.mse_loss(action, self.actor.codec.encode(sample["a"]))
                 loss = loss / q.detach().abs().mean().clamp(min=1e-6) + opt.bc_weight * metrics["bc"]
-            self.agent.update(loss, "policy")
+            self.learner.update(loss, "policy")
             off_policy.update_targets(self)
         return metrics
 

@@ -26,7 +26,7 @@ class OpponentPool:
 
     def forward_model_generator(self, context: None, partition: str) -> GoSimulator:
         opt = self._agent.opt
-        count = -(-opt.num_forward_models // self._agent.group.size)
+        count = -(-opt.num_forward_models // self._agent.learner.group.size)
         if partition == "test":
             return GoSimulator(self._start, partition, opt, min(count, opt.episodes))
         return GoSimulator(self._any, partition, opt, count)

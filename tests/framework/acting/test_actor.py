@@ -10,6 +10,8 @@ from torch import distributions, nn
 import framework as rl
 from bundles import BundleError
 from framework.acting.distributions import Categorical, Gaussian, SquashedGaussian
+from framework.config.experience import EpsilonOptions
+from framework.config.options import view
 from tests.toy_envs import Match, tiny
 
 
@@ -69,7 +71,7 @@ def test_a_flag_of_the_script_does_not_steer_the_core():
     opt = rl.parse_options([], extra=extra, optim="ppo", device="cpu")
     rl.make_agent("CartPole-v1", opt).save("agent.safetensors")
     for agent in (rl.make_agent("CartPole-v1", copy.deepcopy(opt)), rl.load_agent("agent.safetensors", device="cpu")):
-        assert (agent.opt.eps, agent.actor.eps) == (1, 0)
+        assert (agent.opt.eps, view(agent.opt, EpsilonOptions).eps) == (1, 0)
         assert 0.3 < agent.sample(torch.zeros(200, 4)).float().mean() < 0.7
 
 

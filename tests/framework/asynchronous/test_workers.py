@@ -49,8 +49,8 @@ def test_the_server_owns_the_optimizers_of_every_rule(rule):
 def test_the_server_owns_the_counts_and_the_first_warm_up_fixes_the_scaling():
     state = run(partial(Match, "box"), "cacla", asynchronous=True, total_steps=600, num_workers=3)
     # A learner may be between its gradient and its report when the run ends.
-    assert 0 <= state.agent.rule.saved["updates"] - state.step <= 3
-    assert state.agent.rule.saved["actor_iterations"] > 0
+    assert 0 <= state.agent.learner.saved["updates"] - state.step <= 3
+    assert state.agent.learner.saved["actor_iterations"] > 0
     assert state.agent.bundle.scaling["policy"].count == state.opt.warmup
 
 

@@ -1,17 +1,20 @@
+from functools import partial
+
 import numpy as np
 import pytest
 from gymnasium import spaces
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from framework.buffers.storage import ReplayMemory
+from framework.buffers.replay import ReplayBuffer, n_step, uniform_sampler
+from framework.buffers.storage import FrameStorage
 
 
 @settings(max_examples=100)
 @given(st.integers(0, 999), st.integers(1, 40), st.integers(1, 3), st.integers(1, 3), st.integers(1, 4))
 def test_it_agrees_with_plain_lists_of_episodes(seed, capacity, envs, stack, steps):
     random, shape = np.random.default_rng(seed), (stack,) * (stack > 1) + (1,)
-    memory = ReplayMemory(capacity, envs, spaces.Box(0, 1, shape), spaces.Discrete(2), stack)
+    memory = FrameStorage(capacity, envs, spaces.Box(0, 1, shape), spaces.Discrete(2), stack)
     s, episodes, known = random.random((envs, *shape), np.float32), [[] for _ in range(envs)], {}
     for time in range(40):
         s_next = random.random(s.shape, np.float32)
@@ -31,9 +34,10 @@ def test_it_agrees_with_plain_lists_of_episodes(seed, capacity, envs, stack, ste
             s[env] = s_next[env]
             if terminated[env] or truncated[env]:
                 s[env], episodes[env] = random.random(shape), []
-    restored = ReplayMemory(capacity, envs, spaces.Box(0, 1, shape), spaces.Discrete(2), stack)
+    restored = FrameStorage(capacity, envs, spaces.Box(0, 1, shape), spaces.Discrete(2), stack)
     restored.load_state_dict(memory.state_dict())
-    sample = restored.read(*restored.draw(50, random), steps, 0.5)
+    sample = ReplayBuffer(restored, uniform_sampler, partial(n_step, steps=steps, gamma=0.5)).sample(50, random)
+    assert memory.column("a", sample.pop("buffer_index")).tolist() == sample["a"].tolist()
     for row, a in enumerate(sample["a"]):
         episode, start = known[a]
         span = episode[start : start + steps]
@@ -42,11 +46,11 @@ def test_it_agrees_with_plain_lists_of_episodes(seed, capacity, envs, stack, ste
         assert {key: sample[key][row].tolist() for key in sample} == {
             key: value if key in ("r", "steps") else value.tolist() for key, value in expected.items()
         }
-    assert max(known) in memory.read(*memory.everything())["a"]
+    assert max(known) in memory.column("a", np.flatnonzero(memory.valid))
 
 
 def test_each_frame_is_kept_once_in_its_own_dtype():
-    memory = ReplayMemory(100, 1, spaces.Box(0, 255, (4, 8, 8), np.uint8), spaces.Discrete(2), stack=4)
+    memory = FrameStorage(100, 1, spaces.Box(0, 255, (4, 8, 8), np.uint8), spaces.Discrete(2), stack=4)
     frames, no = np.arange(14, dtype=np.uint8).repeat(64).reshape(1, 14, 8, 8), np.zeros(1, bool)
     for t in range(10):
         memory.add(

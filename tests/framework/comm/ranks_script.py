@@ -63,7 +63,7 @@ def at(step, rank, action):
 
 def summary(state):
     weights = b"".join(value.numpy().tobytes() for value in state.agent.bundle.state_dict().values())
-    counts = {name: value for name, value in state.agent.rule.saved.items() if isinstance(value, int)}
+    counts = {name: value for name, value in state.agent.learner.saved.items() if isinstance(value, int)}
     numbers = {"errs": state.errs, "test": state.test_errs, "lr": state.agent.get_lr(), "counts": counts}
     return {"weights": hashlib.sha1(weights).hexdigest(), "step": state.step, "samples": state.samples, **numbers}
 

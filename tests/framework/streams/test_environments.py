@@ -207,10 +207,10 @@ def test_caclas_average_reward_starts_at_the_warm_ups():
 def test_a_run_resumes_with_its_memory_and_counters(rule):
     make, at_start = partial(Match, "box"), []
     before = run(make, rule, out="run", total_steps=48)
-    table = {"onStart": lambda state: at_start.append((repr(state.agent.rule.saved), state.step))}
+    table = {"onStart": lambda state: at_start.append((repr(state.agent.learner.saved), state.step))}
     opt = rl.parse_options(["--resume", "--out", "run", "--total_steps", "96"])
     after = rl.run_rl(rl.make_agent(make(), opt), [table, {"forward_model_generator": lambda *_: make()}], opt)
-    assert at_start == [(repr(before.agent.rule.saved), before.step)]
+    assert at_start == [(repr(before.agent.learner.saved), before.step)]
     assert after.step == run(make, rule).step
 
 

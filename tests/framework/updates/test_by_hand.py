@@ -165,6 +165,6 @@ def test_caclas_actor_learns_from_exploratory_actions_that_every_critic_likes():
 def test_cacla_with_average_reward():
     models = {"policy": Constant([0]), "value1": Constant(2)}
     agent = agent_of("cacla", models, num_critics=1, critic_alpha=0.5, reward_mode="average", avg_reward_step=0.25)
-    agent.rule.warmed_up(mean_reward=3)
+    agent.learner.saved["warmup_reward"] = 3
     assert agent.optimize(transitions([[0.0]], [7]))["average_reward"] == 3 + (7 - 3) / 4
     assert models["value1"].value == 7 - 3 + 2

@@ -5,8 +5,9 @@ import torch
 from torch import tensor
 
 from bundles import BundleError
+from framework.learning.normalization import running_returns
 from framework.updates.losses import clipped_surrogate_loss, policy_gradient_loss
-from framework.updates.returns import discounted_sums, gae, running_returns, standardize, td_target, vtrace
+from framework.updates.returns import discounted_sums, gae, standardize, td_target, vtrace
 
 
 def test_only_termination_stops_the_bootstrap():

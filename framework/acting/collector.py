@@ -1,0 +1,92 @@
+"""Steps environments with a policy, keeps its carry, and scores the episodes."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import optree
+import torch
+
+from forward_models.envs.base import Environments
+from framework.acting.actor import Actor
+from framework.acting.policy import Policy
+from framework.errors import Diverged
+from framework.io.tensors import to_device
+
+ENDLESS_EPISODE = 10_000  # steps after which a whole episode is cut, if nothing else limits it
+Step = tuple[dict[str, Any], np.ndarray]  # NumPy arrays, a row an environment; and which rows hold a transition
+
+
+class Collector:
+    """`log(name, value)` gets the scores of each finished episode."""
+
+    def __init__(self, envs: Environments, actor: Actor, policy: Policy, log: Callable[[str, float], None]) -> None:
+        actor.bind(envs.observation_space, envs.action_space)
+        self.envs, self.policy, self._codec, self._device, self._log = envs, policy, actor.codec, actor.device, log
+        self.started = False
+
+    def reset(self, seeds: Sequence[int]) -> None:
+        count = self.envs.count
+        self.envs.reset(seeds)
+        self.started, self._carry = True, self.policy.initial_carry(count)
+        self._returns, self._lengths = np.zeros(count), np.zeros(count, int)
+        self._infos: list[dict[str, float]] = [{} for _ in range(count)]
+
+    def step(self, policy: Policy | None = None, active: np.ndarray | None = None, cut: bool = False) -> Step:
+        """One step of all environments, or of the `active` ones. `cut` truncates every episode."""
+        envs, s, mask = self.envs, self.envs.obs, self.envs.mask
+        legal = None if mask is None else to_device(mask, self._device)
+        action, extras, self._carry = (policy or self.policy).act(to_device(s, self._device), legal, self._carry)
+        a = action.numpy(force=True)
+        if not (self._codec.discrete or np.isfinite(a).all()):
+            raise Diverged("an action is not finite")
+        step = envs.step(self._codec.fit(a), active)
+        made = {**step.extras, "s": s, "a": a, "r": step.r, "s_next": step.s_next, "terminated": step.terminated}
+        made["truncated"] = ~step.terminated if cut else step.truncated
+        for name, value in extras.items():
+            made[name] = value.numpy(force=True)
+        if mask is not None:
+            made |= {"mask": mask, "mask_next": step.mask_next}
+        ended = step.terminated | made["truncated"]
+        self._score(step.r, ended, step.valid, step.info)
+        if self._carry is not None:
+            self._restart_carry(torch.as_tensor(ended | ~step.valid, device=self._device))
+        return made, step.valid
+
+    def _restart_carry(self, rows: torch.Tensor) -> None:
+        def restart(first: torch.Tensor, now: torch.Tensor) -> torch.Tensor:
+            return torch.where(rows.view(-1, *[1] * (now.ndim - 1)), first, now)
+
+        self._carry = optree.tree_map(restart, self.policy.initial_carry(len(rows)), self._carry)
+
+    def _score(self, r: np.ndarray, ended: np.ndarray, valid: np.ndarray, infos: Sequence[dict[str, float]]) -> None:
+        self._returns += r * valid
+        self._lengths += valid
+        for row in np.flatnonzero(valid).tolist() if any(infos) else ():
+            self._infos[row].update(infos[row])
+        for row in (valid & ended).nonzero()[0].tolist():
+            for name, value in {"return": self._returns[row], "length": self._lengths[row], **self._infos[row]}.items():
+                self._log(name, value)
+            self._returns[row], self._lengths[row], self._infos[row] = 0, 0, {}
+
+    def episodes(self, count: int, limit: int | None) -> Iterator[Step]:
+        """After a reset, an episode in each of the first `count` environments: the first to end would be short ones."""
+        limit = limit or (None if self.envs.has_time_limit else ENDLESS_EPISODE)
+        active, steps = np.arange(self.envs.count) < count, 0
+        while active.any():
+            steps += 1
+            made, valid = self.step(None, active, cut=steps == limit)
+            active = active & ~(made["terminated"] | made["truncated"])
+            yield made, valid
+
+    def state_dict(self) -> dict[str, Any]:
+        scores = [self._returns, self._lengths, self._infos]
+        return {"trails": self.envs.state_dict(), "obs": self.envs.obs, "scores": scores, "carry": self._carry}
+
+    def load_state_dict(self, saved: Mapping[str, Any]) -> None:
+        """`started` then says whether the environments are where they were."""
+        leaves = optree.tree_leaves
+        restored = self.envs.restore(saved["trails"])
+        self.started = restored and all(map(np.array_equal, leaves(self.envs.obs), leaves(saved["obs"])))
+        self._returns, self._lengths, self._infos = saved["scores"]
+        self._carry = to_device(saved.get("carry"), self._device)

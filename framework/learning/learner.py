@@ -1,0 +1,77 @@
+"""All that an update rule may change: weights, target networks, counters and statistics."""
+
+import itertools
+import math
+from typing import Any, Literal
+
+import torch
+from torch import Tensor, nn
+
+from bundles import Bundle
+from bundles.scaling import Moments
+from framework.comm.group import Group
+from framework.errors import Diverged
+from framework.io.tensors import to_device
+from framework.learning.optimizers import Optimizers
+
+# Observations; observations for a model that has no statistics yet; discounted returns.
+Statistic = Literal["inputs", "warmup", "returns"]
+
+
+class Learner:
+    """The local form. The all-reduce and the remote form share its optimizers and `saved`."""
+
+    group = Group()
+
+    def __init__(self, bundle: Bundle, optimizers: Optimizers, saved: dict[str, Any]) -> None:
+        self.bundle, self.optimizers = bundle, optimizers
+        self.saved = saved  # counters and the like, which checkpoints keep
+        self._losses: Tensor | float = 0.0
+
+    @property
+    def training(self) -> bool:
+        return self.bundle.training
+
+    def update(self, loss: Tensor, *model_names: str) -> None:
+        if self.training:
+            keys = self.optimizers.keys(model_names)
+            self.step(keys, self.optimizers.backward(loss, keys), loss)
+
+    def step(self, keys: list[str], parameters: list[nn.Parameter], loss: Tensor) -> None:
+        """The second half of `update`, once the parameters have their gradients."""
+        self._losses = self._losses + (loss.item() if loss.is_cpu else loss.detach())
+        self.optimizers.step(keys, parameters)
+
+    def sync_target(self, tau: float) -> None:
+        self.bundle.sync_target(tau)
+
+    def count(self, name: str) -> int:
+        """Count one more of a rule's iterations, in training, and return the total."""
+        self.saved[name] = self.saved.get(name, 0) + self.training
+        return self.saved[name]
+
+    def observe(self, statistic: Statistic, parts: list[Moments]) -> None:
+        """Add batches, with those of the other ranks, to the statistics for normalization."""
+        inputs = [scaling for key, scaling in self.bundle.scaling.items() if key not in self.optimizers.held]
+        scalings: list[Any] = [self.bundle.reward_scaling] if statistic == "returns" else inputs
+        scalings = [scaling for scaling in scalings if not (statistic == "warmup" and scaling.fitted)]
+        for part, scaling in itertools.product(itertools.chain(*self.group.gather(parts)), scalings):
+            scaling.merge(part)
+
+    def check_finite(self, weights: bool = False) -> None:
+        """Raise if a loss since the last call, or a weight, was not finite. This waits for the device."""
+        losses, self._losses = self._losses, 0.0
+        if not math.isfinite(losses):
+            raise Diverged("the loss is not finite")
+        # Of the buffers, only the statistics of norm layers: a mask may hold infinities on purpose.
+        statistics = (pair for pair in self.bundle.named_buffers() if ".running_" in pair[0])
+        for name, weight in itertools.chain(self.bundle.named_parameters(), statistics) if weights else ():
+            if not torch.nn.parameter.is_lazy(weight) and not weight.isfinite().all():
+                raise Diverged(f"{name} is not finite")
+
+    def state_dict(self) -> dict[str, Any]:
+        return dict(self.saved)
+
+    def load_state_dict(self, saved: dict[str, Any]) -> None:
+        self.saved.clear()
+        self.saved.update(to_device(saved, self.bundle.reward_scaling.count.device))
