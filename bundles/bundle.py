@@ -11,9 +11,10 @@ from torch import Tensor, nn
 
 from bundles.blueprints import blueprint
 from bundles.errors import BundleError
+from bundles.fast_paths import Inference, child, lerp_, tensors
 from bundles.scaling import Scaling
 
-TARGET = "fix_"  # `fix_q` is a frozen copy of `q`
+TARGET = "fix_"  # `fix_q` is the target network of `q`: a frozen copy
 Criterion = Callable[[Tensor, Any], Tensor]
 
 
@@ -36,15 +37,6 @@ def _by_name(key: str, result: Any) -> dict[str, Tensor]:
     if len(result) != len(names) or not all(isinstance(output, Tensor) for output in result):
         raise BundleError(f"model {key!r} must return a tensor for each of {list(names)}, as a tuple or a dict")
     return dict(zip(names, result, strict=True))
-
-
-def _tree(root: nn.Module) -> list[nn.Module]:
-    """`root.modules()` in a tenth of the time, for what runs at every step. A shared module comes twice."""
-    modules: list[Any] = [root]
-    for module in modules:
-        if module._modules:
-            modules += [child for child in module._modules.values() if child is not None]
-    return modules
 
 
 class Bundle(nn.Module):
@@ -128,10 +120,9 @@ class Bundle(nn.Module):
         return self._run(self.key_of(name), s, action)[name]
 
     def _run(self, key: str, s: Any, action: Tensor | None) -> dict[str, Tensor]:
-        parts: Any = self._modules  # not as attributes, which Module is slow to find
-        scaling, model = parts["scaling"][self.source_of(key)], parts["models"][key]
+        scaling, model = child(child(self, "scaling"), self.source_of(key)), child(child(self, "models"), key)
         if scaling.fitted:
-            s = scaling.forward(s)
+            s = scaling(s)
         if self._compiled and torch.is_grad_enabled():
             model = self._compiled.get(model, model)
         result = model(s) if action is None else model(s, action)
@@ -150,20 +141,11 @@ class Bundle(nn.Module):
                 model.eval()
         return self
 
-    @contextmanager
-    def inference(self, name: str | None = None) -> Iterator[None]:
-        """Eval mode without gradients, for one model or all, after which each module has the mode it had."""
-        root = self if name is None else self.models[self.key_of(name)]
-        training, had_gradients = [vars(module) for module in _tree(root) if module.training], torch.is_grad_enabled()
-        for attributes in training:
-            attributes["training"] = False  # Module.__setattr__ is slow, and acting does this at every step
-        torch.set_grad_enabled(False)
-        try:
-            yield
-        finally:
-            torch.set_grad_enabled(had_gradients)
-            for attributes in training:
-                attributes["training"] = True
+    train.sets_only_flags = True  # type: ignore[attr-defined]
+
+    def inference(self, name: str | None = None) -> Inference:
+        """Eval mode without gradients, for one model or all."""
+        return Inference(self if name is None else child(child(self, "models"), self.key_of(name)))
 
     @contextmanager
     def compiled(self, cuda_graphs: bool = False) -> Iterator[None]:
@@ -177,20 +159,18 @@ class Bundle(nn.Module):
 
     @torch.no_grad()
     def sync_target(self, tau: float = 1.0) -> None:
-        """Move each frozen model's parameters `tau` of the way to its source's, and copy the buffers."""
+        """Move each target network's parameters `tau` of the way to its source's, and copy the buffers."""
         weights: dict[int, tuple[Tensor, Any]] = {}  # by id, so that a shared one moves once
         for key, target in self.models.items():
             if key.startswith(TARGET):
-                for ours, theirs in zip(_tree(target), _tree(self.models[self.source_of(key)]), strict=True):
-                    for name, weight in ours._parameters.items():
-                        if weight is not None:
-                            weights[id(weight)] = weight, theirs._parameters[name]
-                    for name, buffer in ours._buffers.items():
-                        if buffer is not None:
-                            buffer.copy_(theirs.get_buffer(name))
-        if weights:
-            old, new = zip(*weights.values(), strict=True)
-            torch._foreach_lerp_(old, new, tau)
+                (ours, our_buffers), (theirs, their_buffers) = (
+                    tensors(target),
+                    tensors(self.models[self.source_of(key)]),
+                )
+                weights |= {id(pair[0]): pair for pair in zip(ours, theirs, strict=True)}
+                for buffer, value in zip(our_buffers, their_buffers, strict=True):
+                    buffer.copy_(value)
+        lerp_([old for old, _ in weights.values()], [new for _, new in weights.values()], tau)
 
     def export(self, keys: Iterable[str]) -> dict[str, dict[str, Any]]:
         """For each key, all that the model needs to be used alone."""
@@ -218,7 +198,7 @@ class Bundle(nn.Module):
         return shapes(ours) == shapes(theirs)
 
     def restore(self, exported: Mapping[str, Mapping[str, Any]]) -> None:
-        """Take on the models of an `export`. A frozen copy that it lacks follows its source."""
+        """Take on the models of an `export`. A target network that it lacks follows its source."""
         for key, saved in exported.items():
             if key in self.models and not self.fits(key, saved):
                 raise BundleError(f"the bundle's model {key!r} differs from the saved one in its layers or shapes")

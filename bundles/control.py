@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from bundles.blueprints import build
 from bundles.encoders import Encoder, layout
+from bundles.fast_paths import child
 from bundles.linear import linear
 
 ACTIVATIONS: dict[str, Any] = {"relu": partial(nn.ReLU, inplace=True), "tanh": nn.Tanh}
@@ -43,10 +44,9 @@ class Network(nn.Module):
             self.log_std = nn.Parameter(torch.zeros(width))
 
     def forward(self, s: Any, action: Tensor | None = None) -> Tensor | tuple[Tensor, Tensor]:
-        parts: Any = self._modules  # on so small a network, Module's look-ups and calls cost as much as the layers
-        x = parts["encoder"].forward(s)
-        x = parts["hidden"].forward(x if action is None else torch.cat([x, action], dim=1))
-        y = parts["head"](x)
+        x = child(self, "encoder")(s)
+        x = child(self, "hidden")(x if action is None else torch.cat([x, action], dim=1))
+        y = child(self, "head")(x)
         if self.output == "scalar":
             y = y.squeeze(1)
         elif self.output == "bounded":

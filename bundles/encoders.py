@@ -93,5 +93,5 @@ class Encoder(nn.ModuleList):
 
     def forward(self, s: Any) -> Tensor:
         leaves = [s] if isinstance(s, Tensor) else optree.tree_leaves(s)
-        features = [part.forward(leaf) for part, leaf in zip(self, leaves, strict=True)]
+        features = [part(leaf) for part, leaf in zip(self, leaves, strict=True)]
         return features[0] if len(features) == 1 else torch.cat(features, dim=1)

@@ -6,6 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from bundles.fast_paths import ONEDNN, onednn_linear
+
 # Below these sizes, the calls from Python cost what the products gain.
 MIN_WEIGHTS, MIN_ROWS = 2**16, 128
 
@@ -14,16 +16,16 @@ MIN_WEIGHTS, MIN_ROWS = 2**16, 128
 def onednn_pays() -> bool:
     """torch multiplies float32 with MKL, which takes twice oneDNN's time on an AMD processor with AVX-512."""
     cpu = torch.cpu.get_capabilities()
-    return torch.backends.mkldnn.is_available() and "AMD" in cpu.get("cpu_name", "") and bool(cpu.get("avx512_f"))
+    return ONEDNN and "AMD" in cpu.get("cpu_name", "") and bool(cpu.get("avx512_f"))
 
 
 class _Product(torch.autograd.Function):
-    """x wᵀ + bias. The operator is the one that torch.compile emits, and has no derivative of its own."""
+    """x wᵀ + bias."""
 
     @staticmethod
     def forward(context: Any, x: Tensor, w: Tensor, bias: Tensor | None) -> Tensor:
         context.save_for_backward(x, w)
-        return torch.ops.mkldnn._linear_pointwise.default(x, w, bias, "none", [], "")
+        return onednn_linear(x, w, bias)
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> Any:

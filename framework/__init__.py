@@ -17,18 +17,8 @@ if TYPE_CHECKING:
     from framework.tasks.loading import load_agent
     from framework.tasks.parsing import parse_options
 
-__all__ = [
-    "Agent",
-    "Bundle",
-    "Options",
-    "State",
-    "UsageError",
-    "load_agent",
-    "make_agent",
-    "parse_options",
-    "run_rl",
-    "train",
-]
+__all__ = ["Agent", "Bundle", "Options", "State", "UsageError"]
+__all__ += ["load_agent", "make_agent", "parse_options", "run_rl", "train"]
 
 # Imported on first use, so that `--help` and `moyo index` start without torch.
 _HOMES = {

@@ -1,8 +1,10 @@
 import os
+from functools import partial
 
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
+from gymnasium.vector import AutoresetMode, SyncVectorEnv
 
 import framework as rl
 
@@ -72,6 +74,15 @@ class Counting(gym.Env):
         return np.full((16, 16, 3), 50 * self.obs[0], np.uint8)
 
 
+def copying():
+    """In SAME_STEP mode, Gymnasium resets before it copies the last observation."""
+    return gym.wrappers.TransformObservation(Counting(), np.copy, None)
+
+
+SOURCES = {
+    "pool": Counting,
+    **{mode.name: partial(SyncVectorEnv, [copying] * 3, autoreset_mode=mode) for mode in AutoresetMode},
+}
 FAULTS = {
     "not finite": (0, np.array([0, np.nan], np.float32)),
     "has shape": (0, np.zeros(3, np.float32)),

@@ -23,7 +23,7 @@ class Episode(NamedTuple):
 
 
 class FMEpisodes:
-    """Transitions of up to `return_steps` steps, as a replay memory gives them. A pass shows each once."""
+    """Transitions of up to `return_steps` steps, as a replay buffer gives them. A pass shows each once."""
 
     def __init__(self, episodes: Sequence[Episode], return_steps: int = 1, gamma: float = 1.0) -> None:
         self._return_steps, self._gamma = return_steps, gamma

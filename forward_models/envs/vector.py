@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 import optree
-from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
+from gymnasium.wrappers.vector import NormalizeObservation
 
 from forward_models.envs.action_log import ActionLog
 from forward_models.envs.base import Environments, Settings, Step
@@ -22,6 +23,12 @@ def _row(info: Mapping[str, Any], row: Any, keys: Sequence[str]) -> dict[str, An
     return {key: info[key][row] for key in keys if key in info and (f"_{key}" not in info or info[f"_{key}"][row])}
 
 
+def _can_reset_some(env: Any) -> bool:
+    if env is env.unwrapped:
+        return isinstance(env, SyncVectorEnv | AsyncVectorEnv)
+    return not isinstance(env, NormalizeObservation) and _can_reset_some(env.env)
+
+
 class Vector(Environments):
     def __init__(self, env: VectorEnv, role: str, opt: Settings) -> None:
         self._env, self.count, self.name = env, env.num_envs, f"{name_of(env)} ({role})"
@@ -33,7 +40,8 @@ class Vector(Environments):
         self._mode = AutoresetMode(mode or AutoresetMode.NEXT_STEP)
         self._checks = Checks(self.observation_space, self.action_space, opt.info_keys)
         self._keys = ["action_mask", *opt.info_keys]
-        self._steps = 0
+        self._steps, self._limit = 0, opt.max_episode_steps
+        self._resets_some = self._mode == AutoresetMode.DISABLED or _can_reset_some(env)
 
     @contextmanager
     def _located(self, row: int | None = None) -> Iterator[None]:
@@ -79,7 +87,7 @@ class Vector(Environments):
             self.obs = self._observe(obs)
         masks = self._first_masks(info, range(self.count))
         self.mask = np.array(masks) if self._checks.masked else None
-        self._restarting = np.zeros(self.count, bool)
+        self._restarting, self._ages = np.zeros(self.count, bool), np.zeros(self.count, int)
 
     def state_dict(self) -> Any:
         """One for all, from the start of the run: a vector's own restarts take no seed."""
@@ -119,7 +127,9 @@ class Vector(Environments):
         if self._mode == AutoresetMode.NEXT_STEP:
             self._restarting = terminated | truncated
         elif len(ended):
-            self._restart(info, terminated | truncated)
+            self._restart(info, terminated | truncated, reset=self._mode == AutoresetMode.DISABLED)
+        if self._limit and active is None:  # whole episodes are cut by their caller
+            truncated = truncated | self._cut(valid, terminated | truncated)
         chosen = [{key: value for key, value in row.items() if key != "action_mask"} for row in chosen]
         return Step(valid, r, terminated, truncated, s_next, mask_next, chosen, {})
 
@@ -138,10 +148,20 @@ class Vector(Environments):
         )
         return np.array(masks) if self._checks.masked else None
 
-    def _restart(self, info: Mapping[str, Any], ended: np.ndarray) -> None:
-        if self._mode == AutoresetMode.DISABLED:
+    def _cut(self, valid: np.ndarray, ended: np.ndarray) -> np.ndarray:
+        """Restart the episodes that have reached --max_episode_steps, or all if they cannot be reset singly."""
+        self._ages = np.where(ended, 0, self._ages + valid)
+        rows = self._ages == self._limit
+        if rows.any():
+            rows |= not self._resets_some
+            self._restart({}, rows, reset=True)
+            self._ages[rows], self._restarting = 0, self._restarting & ~rows
+        return rows & valid & ~ended
+
+    def _restart(self, info: Mapping[str, Any], ended: np.ndarray, reset: bool) -> None:
+        if reset:
             with self._located():
-                obs, info = self._env.reset(options={"reset_mask": ended.copy()})
+                obs, info = self._env.reset(options={"reset_mask": ended.copy()} if self._resets_some else None)
                 self.obs = self._observe(obs)
         if self.mask is not None:
             self.mask = self.mask.copy()

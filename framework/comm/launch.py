@@ -9,7 +9,8 @@ import sys
 import tempfile
 import threading
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -57,13 +58,30 @@ def threads_for(processes: int) -> int:
     return int(os.environ.get("OMP_NUM_THREADS", 0)) or max(usable_cores() // processes, 1)
 
 
+@contextmanager
+def on_loopback() -> Iterator[None]:
+    """torch takes the interface from the environment alone. The children inherit it, and ours is restored."""
+    before = {name: os.environ.get(name) for name in ("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME")}
+    os.environ.update(dict.fromkeys(before, next(name for _, name in socket.if_nameindex() if name.startswith("lo"))))
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            os.environ.pop(name) if value is None else os.environ.update({name: value})
+
+
+class FailsAtExit:
+    """An exit handler can set the status only by skipping the other handlers, so this waits for the very end."""
+
+    def __del__(self, leave: Any = os._exit) -> None:
+        leave(1)
+
+
 class Children:
     """Ranks 1 and up. They meet us through a file in a private folder, and listen on loopback only."""
 
     def __init__(self, command: Command, size: int) -> None:
         self.size, self.store = size, str(Path(tempfile.mkdtemp(prefix="moyo-"), "store"))
-        loopback = next(name for _, name in socket.if_nameindex() if name.startswith("lo"))
-        os.environ.update(GLOO_SOCKET_IFNAME=loopback, NCCL_SOCKET_IFNAME=loopback)
         shared = {STORE: self.store, PARENT: os.getpid(), "WORLD_SIZE": size, "OMP_NUM_THREADS": threads_for(size)}
         self._processes = {}
         for rank in range(1, size):
@@ -77,7 +95,7 @@ class Children:
         ended = [(code, rank) for rank, process in self._processes.items() if (code := process.poll()) is not None]
         if not ended:
             return None
-        code, rank = min(ended)
+        code, rank = min(ended, key=lambda end: (not end[0], end))
         return f"rank {rank} " + (f"was killed by {signal.Signals(-code).name}" if code < 0 else f"exited with {code}")
 
     def failed(self) -> bool:

@@ -7,7 +7,7 @@ import threading
 import time
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from typing import Any
 
 import torch
@@ -47,7 +47,8 @@ class Job:
         if self._command:
             torch.set_num_threads(min(threads, launch.threads_for(self._size)))
         try:
-            yield Group(self._rank, self._size, self)
+            with launch.on_loopback() if self._command else nullcontext():
+                yield Group(self._rank, self._size, self)
         except BaseException as error:
             self._failed = True
             if self._store is not None and not isinstance(error, RankFailed):
@@ -94,8 +95,8 @@ class Job:
         return self._children.death() if self._children else None
 
     def _connect(self) -> None:
-        atexit.unregister(self.end)
-        atexit.register(self.end)
+        atexit.unregister(self._end_at_exit)
+        atexit.register(self._end_at_exit)
         on_gpu = self._device.type == "cuda"
         if on_gpu and self._device.index is not None:
             torch.cuda.set_device(self._device)
@@ -171,6 +172,15 @@ class Job:
         children, self._children, self._root_store = self._children, None, None
         if children:
             children.end(GRACE_SECONDS if self._failed else None)
+            if children.failed() and not self._failed:
+                raise RankFailed(f"{children.death()} after the run had ended")
+
+    def _end_at_exit(self) -> None:
+        try:
+            self.end()
+        except RankFailed as error:
+            print(f"moyo: error: {error}", file=sys.stderr)
+            vars(sys)["moyo_failure"] = launch.FailsAtExit()  # sys is the last module to be torn down
 
 
 JOB = Job()

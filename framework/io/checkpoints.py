@@ -46,7 +46,7 @@ def pack(value: Any, path: str, tensors: dict[str, torch.Tensor]) -> Any:
         while path in tensors:
             path += "'"
         if isinstance(value, np.ndarray):
-            # Not copied, since a replay memory may fill the machine, unless it is saved twice.
+            # Not copied, since a replay buffer may fill the machine, unless it is saved twice.
             view = torch.from_numpy(np.require(value, requirements=["C", "W"]))
             tensors[path] = view.clone() if any(view.data_ptr() == t.data_ptr() for t in tensors.values()) else view
             return {"array": path}
@@ -77,7 +77,7 @@ def unpack(value: Any, tensor_at: Callable[[str], torch.Tensor]) -> Any:
     ((kind, content),) = value.items()
     if kind in ("tensor", "array"):
         tensor = tensor_at(content)
-        # Off the memory map, since the file will be replaced; but a replay memory may not fit twice.
+        # Off the memory map, since the file will be replaced; but a replay buffer may not fit twice.
         tensor = tensor if kind == "array" and tensor.nbytes > LARGE_BYTES else tensor.clone()
         return tensor if kind == "tensor" else tensor.numpy()
     if kind == "float":

@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any, Protocol
 
 import torch
 from torch import Tensor
 
+from bundles.fast_paths import adam_
 from bundles.precision import has_bfloat16
 from framework.errors import UsageError
 
@@ -43,9 +45,10 @@ class Adam:
     """Calls torch's fused kernel itself: on a small network, torch.optim takes eight times as long as the kernel."""
 
     def __init__(self, weights: Sequence[Tensor], decoupled: bool, weight_decay: float, eps: float = 1e-8) -> None:
-        self._weights, self._kernel = list(weights), torch._fused_adamw_ if decoupled else torch._fused_adam_
-        self._settings: dict[str, Any] = {"beta1": 0.9, "beta2": 0.999, "amsgrad": False, "maximize": False}
-        self._settings |= {"weight_decay": weight_decay, "eps": eps}
+        self._weights, self._kernel = (
+            list(weights),
+            partial(adam_, decoupled=decoupled, weight_decay=weight_decay, eps=eps),
+        )
         self._counts = torch.zeros(len(weights), device=weights[0].device if weights else None)
         # The kernel reads memory in order, so everything has the layout of its weight, as autograd's gradients do.
         self._state = {
@@ -72,7 +75,7 @@ class Adam:
             for count in lists[-1]:
                 count.add_(1)
         if used:
-            self._kernel(*lists[:-1], [], lists[-1], lr=lr, **self._settings)  # type: ignore[call-overload]
+            self._kernel(lists, lr=lr)
 
     def state_dict(self) -> Moments:
         stepped = self._counts.nonzero().flatten().tolist()

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from bundles.bundle import Bundle, output_names
+from bundles.fast_paths import clip_grad_norm_
 from framework.config.flags import Trait, flag
 from framework.config.options import Options, view
 from framework.config.run import OptimizerOptions
@@ -42,7 +43,7 @@ class Optimizers:
             hint = suggestion(opt.optimizer, _KINDS) or f"; use one of {', '.join(_KINDS)}"
             raise UsageError(f"unknown --optimizer {opt.optimizer!r}{hint}")
         self._bundle, self.opt, self._kind = bundle, opt, _KINDS[opt.optimizer.lower()]
-        self._accepted = inspect.signature(self._kind).parameters
+        self._accepted = dict(inspect.signature(self._kind).parameters)
         if opt.momentum and "momentum" not in self._accepted:
             raise UsageError(f"--optimizer {opt.optimizer} ignores --momentum")
         if opt.optimizer_eps and not isinstance(getattr(self._accepted.get("eps"), "default", None), float):
@@ -61,7 +62,7 @@ class Optimizers:
             raise UsageError(f"model {frozen[0]!r} is frozen: it has no optimizer")
         return keys
 
-    def _modules(self, keys: Iterable[str]) -> nn.Module:
+    def _with_criteria(self, keys: Iterable[str]) -> nn.Module:
         crits, models = self._bundle.crit_modules, self._bundle.models
         return nn.ModuleList(
             module
@@ -71,7 +72,7 @@ class Optimizers:
 
     def _weights_of(self, key: str) -> list[nn.Parameter]:
         if key not in self._weights:
-            self._weights[key] = list(self._modules([key]).parameters())
+            self._weights[key] = list(self._with_criteria([key]).parameters())
         return self._weights[key]
 
     def parameters(self, keys: list[str]) -> list[nn.Parameter]:
@@ -79,7 +80,7 @@ class Optimizers:
         return list({id(p): p for key in keys for p in self._weights_of(key) if p.requires_grad}.values())
 
     def buffers(self, keys: Iterable[str]) -> list[Tensor]:
-        return list(self._modules(keys).buffers())
+        return list(self._with_criteria(keys).buffers())
 
     def _stepper(self, key: str) -> Stepper:
         # Built on first use, when lazy modules have their shapes.
@@ -107,7 +108,7 @@ class Optimizers:
             for key in keys:
                 self._bundle.gradient_modifier(key, self._bundle.models[key])
         if self.opt.max_grad_norm:
-            _clip([p.grad for p in parameters if p.grad is not None], self.opt.max_grad_norm)
+            clip_grad_norm_(parameters, self.opt.max_grad_norm)
         for key in keys:
             if key not in self.held:
                 self._stepper(key).step(self.rates[key])
@@ -127,13 +128,3 @@ class Optimizers:
         self._built.clear()
         for key, moments in saved["moments"].items():
             self._stepper(key).load_state_dict(moments)
-
-
-def _clip(gradients: list[Tensor], limit: float) -> None:
-    """`clip_grad_norm_`, in a third of its time."""
-    if gradients:
-        norm = torch.linalg.vector_norm(torch.stack(torch._foreach_norm(gradients)))
-        if not norm.is_cpu:  # where a branch would wait for the device
-            torch._foreach_mul_(gradients, (limit / (norm + 1e-6)).clamp(max=1))
-        elif (excess := (norm.item() + 1e-6) / limit) > 1:
-            torch._foreach_div_(gradients, torch.scalar_tensor(excess))

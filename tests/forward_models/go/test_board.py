@@ -65,7 +65,7 @@ def test_a_seki_lives():
 
 def test_a_game_under_way_has_the_planes_of_its_record(games_dir):
     opt = SimpleNamespace(feature_type="tactical", userank=True, with_value=True, nstep=1, with_passes=True)
-    vars(opt).update(data_augmentation=False, num_forward_models=None)
+    opt.data_augmentation, opt.num_forward_models = False, None
     model = FMGo(dataset := IndexedDataset(["toy_test"], games_dir), "test", opt)
     sample = model.read(model.plan(0, 0, 60))
     for s, ply, number, value in zip(*(sample[key] for key in ("s", "ply", "sgf_idx", "value")), strict=True):

@@ -43,7 +43,8 @@ def test_the_server_owns_the_optimizers_of_every_rule(rule):
     state = run(partial(Match, "discrete" if rule in DISCRETE_RULES else "box"), rule, table, asynchronous=True)
     assert stepped_in == {threading.main_thread()}
     assert learners - {state.agent}
-    assert not any(agent.optimizers.state_dict()["moments"].get("policy") for agent in learners - {state.agent})
+    assert state.agent.optimizers.state_dict()["moments"][state.opt.actor]
+    assert not any(agent.optimizers.state_dict()["moments"] for agent in learners - {state.agent})
 
 
 def test_the_server_owns_the_counts_and_the_first_warm_up_fixes_the_scaling():

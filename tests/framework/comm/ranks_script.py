@@ -57,6 +57,22 @@ def after_async(out, **options):
     return rl.run_rl(agent, table, tiny("actor_critic", out=out, **options))
 
 
+class Tally:
+    batches = 0
+
+    def onStart(self, state):
+        self.at_start, self.batches = self.batches, 1000
+
+    def onSample(self, state):
+        self.batches += 1
+
+    def state_dict(self):
+        return {"batches": self.batches}
+
+    def load_state_dict(self, saved):
+        self.batches = saved["batches"]
+
+
 def at(step, rank, action):
     return {"onUpdate": lambda state: (state.step, state.rank) == (step, rank) and action(state)}
 
@@ -104,6 +120,9 @@ def main(size):
     note("async failed", control, "a3c", {"onSample": lambda state: state.rank and 1 / 0})
     note("async cut", control, "a3c", {"onSample": lambda state: state.rank and signal.raise_signal(signal.SIGTERM)})
     note("async resumed", control, "a3c", out="async cut", resume=True)
+    note("async tables", control, "a3c", Tally())
+    note("async tables", control, "a3c", tally := Tally(), resume=True, total_steps=192)
+    seen["tally"] = [tally.at_start, tally.batches]
     note("after async", after_async)
     Path(f"rank-{rank}.json").write_text(json.dumps(seen))
 

@@ -126,6 +126,26 @@ def test_a_worker_process_can_fail_or_be_signalled(job):
     assert job.agreed("async resumed")["samples"] >= 96
 
 
+def test_the_tables_of_worker_processes_are_resumed(job):
+    at_start, at_end = np.array(job.each("tally")[1:]).T - 1000  # what the first onStart set
+    assert at_start.sum() == 96 // (8 * -(-2 // len(at_start)))  # a batch is 8 steps of a worker's environments
+    assert at_end.sum() >= 2 * at_start.sum()
+
+
+def test_a_launch_restores_the_environment_and_reports_a_late_failure():
+    Path("late.py").write_text(
+        "import atexit, os\n"
+        "from tests.helpers import run_signs\n"
+        "atexit.register(print, 'cleaned up')\n"
+        "if 'RANK' not in os.environ: os.environ['GLOO_SOCKET_IFNAME'] = 'mine'\n"
+        "if run_signs(nGPU=2).rank: os._exit(3)\n"
+        "print(os.environ['GLOO_SOCKET_IFNAME'], 'NCCL_SOCKET_IFNAME' in os.environ)\n"
+    )
+    done = python("late.py")
+    assert (done.returncode, done.stdout.splitlines()[-2:]) == (1, ["mine False", "cleaned up"])
+    assert done.stderr == "moyo: error: rank 1 exited with 3 after the run had ended\n"
+
+
 def test_a_rank_that_is_killed_ends_the_command(go_flags):
     Path("doomed.py").write_text(
         "import os, torch\n"

@@ -11,18 +11,7 @@ from gymnasium.vector import AutoresetMode, SyncVectorEnv
 import framework as rl
 from forward_models import ForwardModelError
 from tests.helpers import lines, same_weights
-from tests.toy_envs import FAULTS, Counting, Match, Noise, run, samples_of, tiny
-
-
-def copying():
-    """In SAME_STEP mode, Gymnasium resets before it copies the last observation."""
-    return gym.wrappers.TransformObservation(Counting(), np.copy, None)
-
-
-SOURCES = {
-    "pool": Counting,
-    **{mode.name: partial(SyncVectorEnv, [copying] * 3, autoreset_mode=mode) for mode in AutoresetMode},
-}
+from tests.toy_envs import FAULTS, SOURCES, Counting, Match, Noise, copying, run, samples_of, tiny
 
 
 @pytest.mark.parametrize("source", SOURCES)
@@ -45,6 +34,29 @@ def test_every_transition_is_a_real_one(rule, source):
             assert torch.equal(step[1:], (next_step * ~ended)[:-1])
         if rule == "policy_gradient":
             assert (step[0], ended[-1], len(step) >= 16) == (0, True, True)
+
+
+def test_the_samples_that_are_counted_are_those_trained_on():
+    seen = []
+    state = run(SOURCES["NEXT_STEP"], "ppo", {"onUpdate": lambda state: seen.append(state.sample["r"].numel())})
+    assert state.samples == sum(seen) == 96
+
+
+@pytest.mark.parametrize("mode", AutoresetMode)
+def test_a_vector_keeps_to_max_episode_steps_in_training(mode):
+    make = partial(SyncVectorEnv, [copying] * 3, autoreset_mode=mode)
+    for sample in samples_of(make, "ppo", max_episode_steps=3):
+        (step, tag), next_step = sample["s"].unbind(-1), sample["s_next"][..., 0]
+        assert torch.equal(next_step, step + 1)
+        assert torch.equal(sample["truncated"], (next_step == 3) & (tag % 3 == 2))
+        assert torch.equal(step[1:], (next_step * ~(sample["terminated"] | sample["truncated"]))[:-1])
+
+
+def test_a_vector_that_resets_only_as_a_whole_is_truncated_as_a_whole():
+    make = partial(gym.make_vec, "CartPole-v1", 4, vectorization_mode="vector_entry_point")
+    for sample in samples_of(make, "ppo", max_episode_steps=4):
+        assert sample["truncated"].T.tolist() == [[False, False, False, True] * 2] * 4
+        assert sample["s"][4].abs().max() <= 0.05  # a fresh start
 
 
 def test_gymnasiums_native_vector_cartpole():

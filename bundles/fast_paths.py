@@ -1,0 +1,120 @@
+"""Fast paths on torch's private calls. Each falls back to the public call, and is tested against it."""
+
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.optim.adam import adam
+
+MODULE_DICTS = {"_modules", "_parameters", "_buffers", "training"} <= vars(nn.Module()).keys()
+FOREACH = all(hasattr(torch, f"_foreach_{name}") for name in ("lerp_", "norm", "mul_", "div_"))
+FUSED_ADAM = hasattr(torch, "_fused_adam_") and hasattr(torch, "_fused_adamw_")
+ONEDNN = torch.backends.mkldnn.is_available() and hasattr(torch.ops.mkldnn, "_linear_pointwise")
+
+
+def child(module: nn.Module, name: str) -> Any:
+    return module._modules[name] if MODULE_DICTS else getattr(module, name)
+
+
+def buffer(module: nn.Module, name: str) -> Tensor | None:
+    return module._buffers.get(name) if MODULE_DICTS else getattr(module, name, None)
+
+
+def modules(root: nn.Module) -> list[Any]:
+    """Each after its parent. A shared one comes twice."""
+    if not MODULE_DICTS:
+        return [module for _, module in root.named_modules(remove_duplicate=False)]
+    found: list[Any] = [root]
+    for module in found:
+        if module._modules:
+            found += [each for each in module._modules.values() if each is not None]
+    return found
+
+
+def tensors(root: nn.Module) -> tuple[list[Any], list[Any]]:
+    """Its parameters and its buffers, in an order that its copies share. A shared one comes twice."""
+    if not MODULE_DICTS:
+        named = root.named_parameters(remove_duplicate=False), root.named_buffers(remove_duplicate=False)
+        return [tensor for _, tensor in named[0]], [tensor for _, tensor in named[1]]
+    found = modules(root)
+    parameters = [tensor for module in found for tensor in module._parameters.values() if tensor is not None]
+    return parameters, [tensor for module in found for tensor in module._buffers.values() if tensor is not None]
+
+
+@cache
+def _mode_is_a_flag(kind: Any) -> bool:
+    """Not in TorchScript, for one, or where `train` is overridden."""
+    methods = ((getattr(kind, name), getattr(nn.Module, name)) for name in ("train", "eval", "__setattr__"))
+    return all(ours is usual or hasattr(ours, "sets_only_flags") for ours, usual in methods) and not hasattr(
+        kind, "training"
+    )
+
+
+class Inference:
+    """Eval mode without gradients, after which each module has the mode that it had. Acting does this at every step."""
+
+    def __init__(self, root: nn.Module) -> None:
+        self._root = root
+
+    def __enter__(self) -> None:
+        found, self._modes = modules(self._root), []
+        self._training = [module for module in found if module.training]
+        if MODULE_DICTS and all(
+            _mode_is_a_flag(each.__class__) and "train" not in vars(each) for each in self._training
+        ):
+            for module in self._training:
+                vars(module)["training"] = False
+        else:
+            self._training, self._modes = [], [(module, module.training) for module in found]
+            self._root.eval()
+        self._had_gradients = torch.is_grad_enabled()
+        torch.set_grad_enabled(False)
+
+    def __exit__(self, *_: object) -> None:
+        torch.set_grad_enabled(self._had_gradients)
+        for module in self._training:
+            vars(module)["training"] = True
+        for module, mode in self._modes:
+            if module.training != mode:
+                module.train(mode)
+
+
+def lerp_(old: Sequence[Tensor], new: Sequence[Tensor], share: float) -> None:
+    if FOREACH and old:
+        torch._foreach_lerp_(list(old), list(new), share)
+        return
+    for ours, theirs in zip(old, new, strict=True):
+        ours.lerp_(theirs, share)
+
+
+def clip_grad_norm_(parameters: Sequence[Tensor], limit: float) -> None:
+    if not (FOREACH and (gradients := [p.grad for p in parameters if p.grad is not None])):
+        nn.utils.clip_grad_norm_(parameters, limit)
+        return
+    norm = torch.linalg.vector_norm(torch.stack(torch._foreach_norm(gradients)))
+    if not norm.is_cpu:  # where a branch would wait for the device
+        torch._foreach_mul_(gradients, (limit / (norm + 1e-6)).clamp(max=1))
+    elif (excess := (norm.item() + 1e-6) / limit) > 1:
+        torch._foreach_div_(gradients, torch.scalar_tensor(excess))
+
+
+def adam_(lists: list[list[Any]], decoupled: bool, **settings: Any) -> None:
+    """`lists` are the weights, their gradients, both moments, and the step counts, this step included."""
+    weights, gradients, means, squares, counts = lists
+    settings |= {"beta1": 0.9, "beta2": 0.999, "amsgrad": False, "maximize": False}
+    if FUSED_ADAM:
+        kernel = torch._fused_adamw_ if decoupled else torch._fused_adam_
+        kernel(weights, gradients, means, squares, [], counts, **settings)
+        return
+    with torch.no_grad():
+        before = [count - 1 for count in counts]
+        adam(weights, gradients, means, squares, [], before, decoupled_weight_decay=decoupled, **settings)
+
+
+def onednn_linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    """The operator that torch.compile emits. It has no derivative."""
+    if not ONEDNN:
+        return nn.functional.linear(x, weight, bias)
+    return torch.ops.mkldnn._linear_pointwise.default(x, weight, bias, "none", [], "")
