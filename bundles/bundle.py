@@ -2,16 +2,17 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from copy import deepcopy
-from functools import cache
+from functools import cache, partial
 from typing import Any, Self
 
+import optree
 import torch
 from torch import Tensor, nn
 
 from bundles.blueprints import blueprint
 from bundles.errors import BundleError
-from bundles.fast_paths import Inference, child, lerp_, tensors
+from bundles.fast_paths import EvalMode, child
+from bundles.modules import copy_module, freeze, frozen_parts, has_lazy, matched, move_toward, weights_of
 from bundles.scaling import Scaling
 
 TARGET = "fix_"  # `fix_q` is the target network of `q`: a frozen copy
@@ -39,6 +40,12 @@ def _by_name(key: str, result: Any) -> dict[str, Tensor]:
     return dict(zip(names, result, strict=True))
 
 
+def _in_cuda_graphs(model: nn.Module) -> Callable[..., Any]:
+    """A graph's outputs are overwritten when it is replayed, so callers get copies."""
+    compiled = torch.compile(model, mode="reduce-overhead")
+    return lambda *inputs: optree.tree_map(lambda x: x.clone() if isinstance(x, Tensor) else x, compiled(*inputs))
+
+
 class Bundle(nn.Module):
     """`models` maps a name to a module. A key such as "policy,value" names the outputs of one shared model.
 
@@ -58,6 +65,8 @@ class Bundle(nn.Module):
         self.models, self.scaling = nn.ModuleDict(), nn.ModuleDict()
         self.reward_scaling = Scaling()
         self._keys: dict[str, str] = {}
+        self.uses_cuda_graphs = False
+        self._frozen: list[nn.Module] = []
         self._compiled: dict[nn.Module, Callable[..., Any]] = {}
         for key, model in models.items():
             self.add(key, model)
@@ -78,7 +87,7 @@ class Bundle(nn.Module):
         if key.startswith(TARGET):
             if any(model is other for other in self.models.values()):
                 raise BundleError(f"{key!r} must be a copy, not the same module: use copy.deepcopy")
-            model.requires_grad_(False).eval()
+            freeze(model)
         else:
             self.scaling[key] = Scaling()
         self.models[key] = model
@@ -87,7 +96,7 @@ class Bundle(nn.Module):
         """Add `fix_NAME` if there is a `NAME` without one."""
         if name in self and TARGET + name not in self:
             key = self.key_of(name)
-            self.add(",".join(TARGET + name for name in output_names(key)), deepcopy(self.models[key]))
+            self.add(",".join(TARGET + name for name in output_names(key)), copy_module(self.models[key]))
 
     def __contains__(self, name: str) -> bool:
         return name in self._keys or name in self.models
@@ -107,6 +116,21 @@ class Bundle(nn.Module):
     @property
     def trainable(self) -> list[str]:
         return list(self.scaling)
+
+    @property
+    def _targets(self) -> list[str]:
+        return [key for key in self.models if key.startswith(TARGET)]
+
+    def initialize_lazy(self, s: Any, action: Tensor | None) -> None:
+        """Give lazy layers their shapes, and their target networks the same weights. Only Q models get `action`."""
+        for key in self.trainable:
+            kind = output_names(key)[0].rstrip("0123456789")
+            if kind in ("policy", "value", "q") and has_lazy(self.models[key]):
+                with self.inference(key):
+                    self._run(key, s, action if kind == "q" else None)
+        for key in self._targets:
+            if has_lazy(self.models[key]):
+                self.models[key].load_state_dict(weights_of(self.models[self.source_of(key)]), strict=False)
 
     def forward(self, s: Any, *names: str, action: Tensor | None = None) -> dict[str, Tensor]:
         """The named outputs, or all that are not frozen. A shared model runs once."""
@@ -135,67 +159,55 @@ class Bundle(nn.Module):
         return outputs
 
     def train(self, mode: bool = True) -> Self:
+        """Target networks, and the parts that the user has frozen, stay in eval mode."""
+        if self.training:  # only then can the user's choices be told from ours
+            parts = (*self.models.values(), *self.crit_modules.values())
+            self._frozen = [frozen for part in parts for frozen in frozen_parts(part)]
         super().train(mode)
-        for key, model in self.models.items():
-            if key.startswith(TARGET):
-                model.eval()
+        for module in (*self._frozen, *(self.models[key] for key in self._targets)):
+            module.eval()
         return self
 
     train.sets_only_flags = True  # type: ignore[attr-defined]
 
-    def inference(self, name: str | None = None) -> Inference:
+    def inference(self, name: str | None = None) -> EvalMode:
         """Eval mode without gradients, for one model or all."""
-        return Inference(self if name is None else child(child(self, "models"), self.key_of(name)))
+        return EvalMode(self if name is None else child(child(self, "models"), self.key_of(name)), gradients=False)
 
     @contextmanager
     def compiled(self, cuda_graphs: bool = False) -> Iterator[None]:
         """Passes with gradients go through torch.compile. The others, whose shapes and modes vary, stay as they are."""
-        mode = "reduce-overhead" if cuda_graphs else None
-        self._compiled = {self.models[key]: torch.compile(self.models[key], mode=mode) for key in self.trainable}
+        wrap = _in_cuda_graphs if cuda_graphs else partial(torch.compile, mode=None)
+        self._compiled = {self.models[key]: wrap(self.models[key]) for key in self.trainable}
+        self.uses_cuda_graphs = cuda_graphs
         try:
             yield
         finally:
-            self._compiled = {}
+            self._compiled, self.uses_cuda_graphs = {}, False
 
     @torch.no_grad()
     def sync_target(self, tau: float = 1.0) -> None:
         """Move each target network's parameters `tau` of the way to its source's, and copy the buffers."""
-        weights: dict[int, tuple[Tensor, Any]] = {}  # by id, so that a shared one moves once
-        for key, target in self.models.items():
-            if key.startswith(TARGET):
-                (ours, our_buffers), (theirs, their_buffers) = (
-                    tensors(target),
-                    tensors(self.models[self.source_of(key)]),
-                )
-                weights |= {id(pair[0]): pair for pair in zip(ours, theirs, strict=True)}
-                for buffer, value in zip(our_buffers, their_buffers, strict=True):
-                    buffer.copy_(value)
-        lerp_([old for old, _ in weights.values()], [new for _, new in weights.values()], tau)
+        move_toward(((self.models[key], self.models[self.source_of(key)]) for key in self._targets), tau)
 
     def export(self, keys: Iterable[str]) -> dict[str, dict[str, Any]]:
         """For each key, all that the model needs to be used alone."""
         return {
             key: {
                 "blueprint": blueprint(self.models[key]),
-                "weights": self.models[key].state_dict(),
+                "weights": weights_of(self.models[key]),
                 "scaling": self.scaling[self.source_of(key)].state_dict(),
             }
             for key in keys
         }
 
     def fits(self, key: str, exported: Mapping[str, Any]) -> bool:
-        def shapes(weights: Mapping[str, Any]) -> dict[str, Any]:
-            return {name: getattr(value, "shape", None) for name, value in weights.items()}
-
         if key not in self.models:
             return False
         blueprints = blueprint(self.models[key]), exported["blueprint"]
         if all(blueprints) and blueprints[0] != blueprints[1]:  # equal shapes can hide another activation
             return False
-        ours, theirs = self.models[key].state_dict(), exported["weights"]
-        if any(map(nn.parameter.is_lazy, ours.values())):
-            return ours.keys() == theirs.keys()
-        return shapes(ours) == shapes(theirs)
+        return matched(self.models[key], exported["weights"]) is not None
 
     def restore(self, exported: Mapping[str, Mapping[str, Any]]) -> None:
         """Take on the models of an `export`. A target network that it lacks follows its source."""
@@ -204,6 +216,6 @@ class Bundle(nn.Module):
                 raise BundleError(f"the bundle's model {key!r} differs from the saved one in its layers or shapes")
         for key, model in self.models.items():
             if found := exported.get(key) or exported.get(self.source_of(key)):
-                model.load_state_dict(found["weights"])
+                model.load_state_dict(matched(model, found["weights"]) or found["weights"], strict=not has_lazy(model))
                 if key in self.scaling:
                     self.scaling[key].load_state_dict(found["scaling"])

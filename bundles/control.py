@@ -82,8 +82,11 @@ class Networks:
             "activation": opt.activation,
         }
         self.continuous = isinstance(action_space, spaces.Box)
-        choices = getattr(action_space, "nvec", getattr(action_space, "n", 0))
-        self._width = math.prod(action_space.shape or ()) if self.continuous else int(np.sum(choices))
+        self._width = math.prod(action_space.shape or ())
+        if isinstance(action_space, spaces.MultiBinary):
+            self._width *= 2  # off and on
+        elif not self.continuous:
+            self._width = int(np.sum(getattr(action_space, "nvec", getattr(action_space, "n", 0))))
 
     def _build(self, width: int, output: Output, **more: Any) -> nn.Module:
         return build("control.network", **self._common, width=width, output=output, **more)

@@ -33,14 +33,19 @@ def modules(root: nn.Module) -> list[Any]:
     return found
 
 
-def tensors(root: nn.Module) -> tuple[list[Any], list[Any]]:
-    """Its parameters and its buffers, in an order that its copies share. A shared one comes twice."""
-    if not MODULE_DICTS:
-        named = root.named_parameters(remove_duplicate=False), root.named_buffers(remove_duplicate=False)
-        return [tensor for _, tensor in named[0]], [tensor for _, tensor in named[1]]
-    found = modules(root)
-    parameters = [tensor for module in found for tensor in module._parameters.values() if tensor is not None]
-    return parameters, [tensor for module in found for tensor in module._buffers.values() if tensor is not None]
+def tensors(root: nn.Module) -> dict[tuple[str, int, str], Any]:
+    """Its parameters and buffers, by places that its copies share. A shared one comes twice."""
+    found = {}
+    for number, module in enumerate(modules(root)):
+        if MODULE_DICTS:
+            parameters, buffers = module._parameters.items(), module._buffers.items()
+        else:
+            parameters, buffers = module.named_parameters(recurse=False), module.named_buffers(recurse=False)
+        for kind, named in (("parameter", parameters), ("buffer", buffers)):
+            for name, tensor in named:
+                if tensor is not None:
+                    found[kind, number, name] = tensor
+    return found
 
 
 @cache
@@ -52,11 +57,11 @@ def _mode_is_a_flag(kind: Any) -> bool:
     )
 
 
-class Inference:
-    """Eval mode without gradients, after which each module has the mode that it had. Acting does this at every step."""
+class EvalMode:
+    """Eval mode, after which each module has the mode that it had. Acting does this at every step."""
 
-    def __init__(self, root: nn.Module) -> None:
-        self._root = root
+    def __init__(self, root: nn.Module, gradients: bool) -> None:
+        self._root, self._gradients = root, gradients
 
     def __enter__(self) -> None:
         found, self._modes = modules(self._root), []
@@ -70,7 +75,7 @@ class Inference:
             self._training, self._modes = [], [(module, module.training) for module in found]
             self._root.eval()
         self._had_gradients = torch.is_grad_enabled()
-        torch.set_grad_enabled(False)
+        torch.set_grad_enabled(self._gradients)
 
     def __exit__(self, *_: object) -> None:
         torch.set_grad_enabled(self._had_gradients)
@@ -100,11 +105,14 @@ def clip_grad_norm_(parameters: Sequence[Tensor], limit: float) -> None:
         torch._foreach_div_(gradients, torch.scalar_tensor(excess))
 
 
-def adam_(lists: list[list[Any]], decoupled: bool, **settings: Any) -> None:
-    """`lists` are the weights, their gradients, both moments, and the step counts, this step included."""
+def adam_(lists: list[list[Any]], decoupled: bool, alike: bool, **settings: Any) -> None:
+    """`lists` are the weights, their gradients, both moments, and the step counts, this step included.
+
+    The fused kernel needs weights that are `alike` in dtype and device.
+    """
     weights, gradients, means, squares, counts = lists
     settings |= {"beta1": 0.9, "beta2": 0.999, "amsgrad": False, "maximize": False}
-    if FUSED_ADAM:
+    if FUSED_ADAM and alike:
         kernel = torch._fused_adamw_ if decoupled else torch._fused_adam_
         kernel(weights, gradients, means, squares, [], counts, **settings)
         return

@@ -1,5 +1,6 @@
 """Standardizes a model's input with statistics that are saved beside its weights."""
 
+from collections.abc import Set
 from typing import Any
 
 import optree
@@ -10,21 +11,25 @@ from bundles.fast_paths import buffer
 
 CLIP = 10.0
 CONSTANT = 1e-6  # a spread this small, relative to the mean, is rounding noise
-Moments = tuple[int, dict[int, tuple[Tensor, ...]]]  # a batch's rows, and the variance and mean of each float part
+# A batch's rows; the variance and mean of each part; and the parts that are integers.
+Moments = tuple[int, dict[int, tuple[Tensor, ...]], set[int]]
 
 
 @torch.no_grad()
 def moments(batch: Any) -> Moments:
+    """In float32, since the variance of float16 soon overflows. Bytes are images, which networks scale themselves."""
     leaves: list[Tensor] = optree.tree_leaves(batch)
-    floats = {number: leaf for number, leaf in enumerate(leaves) if leaf.is_floating_point()}
-    return len(leaves[0]), {number: tuple(torch.var_mean(leaf, dim=0, correction=0)) for number, leaf in floats.items()}
+    parts = {number: leaf for number, leaf in enumerate(leaves) if leaf.dtype not in (torch.uint8, torch.bool)}
+    found = {number: tuple(torch.var_mean(leaf.float(), dim=0, correction=0)) for number, leaf in parts.items()}
+    return len(leaves[0]), found, {number for number, leaf in parts.items() if not leaf.is_floating_point()}
 
 
 class Scaling(nn.Module):
-    """The identity until `observe` is called. Only floating-point inputs are scaled, not images or categories."""
+    """The identity until `observe` is called. It scales floating-point inputs and the `integer_parts`."""
 
     count: Tensor
     fitted = False
+    integer_parts: Set[int] = frozenset()
 
     def __init__(self) -> None:
         super().__init__()
@@ -46,13 +51,16 @@ class Scaling(nn.Module):
         """Add a batch to the mean and variance (Chan, Golub and LeVeque's pairwise update)."""
         if self.count < 0:
             return
-        rows, leaves = batch
+        rows, leaves, integers = batch
+        # A part that the weights have learned from unscaled stays so.
+        scaled = {n for n in self.integer_parts if not self.count or hasattr(self, f"mean{n}")}
+        leaves = {number: pair for number, pair in leaves.items() if number not in integers - scaled}
         self.count += rows
         share = rows / self.count
         for number, pair in leaves.items():
             variance, mean = (tensor.to(self.count.device, copy=True) for tensor in pair)
             if hasattr(self, f"mean{number}"):
-                old_mean, old_variance = self.get_buffer(f"mean{number}"), self.get_buffer(f"variance{number}")
+                old_mean, old_variance = (self.get_buffer(f"{name}{number}").float() for name in ("mean", "variance"))
                 variance = old_variance.lerp(variance, share) + share * (1 - share) * (mean - old_mean) ** 2
                 mean = old_mean.lerp(mean, share)
             spread, self.fitted = variance.sqrt(), True
@@ -69,7 +77,12 @@ class Scaling(nn.Module):
 
     def _scale(self, number: int, leaf: Tensor) -> Tensor:
         mean, scale = buffer(self, f"mean{number}"), buffer(self, f"scale{number}")
-        return leaf if mean is None or scale is None else ((leaf - mean) * scale).clamp(-CLIP, CLIP)
+        if mean is None or scale is None:
+            return leaf
+        if leaf.dtype is torch.float32:
+            return ((leaf - mean) * scale).clamp(-CLIP, CLIP)
+        scaled = ((leaf.float() - mean) * scale).clamp(-CLIP, CLIP)
+        return scaled.to(leaf.dtype) if leaf.is_floating_point() else scaled
 
     def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *rest: Any, **named: Any) -> None:
         # The buffers take their shapes from the data, so a fresh module has to grow them before it can load them.

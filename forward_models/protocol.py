@@ -8,6 +8,10 @@ class ForwardModelError(ValueError):
     """A data set or an environment gave something that cannot be used."""
 
 
+class ForwardModelDied(ForwardModelError):
+    """Its process has died, or it has tried to end ours. That need not be the user's mistake."""
+
+
 @runtime_checkable
 class ForwardModel(Protocol):
     """One game or simulation, a step at a time.

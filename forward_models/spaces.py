@@ -40,34 +40,47 @@ def describe(space: Space) -> dict[str, Any]:
     if isinstance(space, spaces.Box):
         return {"kind": "Box", "low": space.low, "high": space.high}
     if isinstance(space, spaces.Discrete):
-        return {"kind": "Discrete", "n": int(space.n), "start": int(space.start)}
+        return {"kind": "Discrete", "n": int(space.n), "start": int(space.start), "dtype": np.dtype(space.dtype).name}
     if isinstance(space, spaces.MultiDiscrete):
         return {"kind": "MultiDiscrete", "n": space.nvec, "start": space.start}
     return {"kind": "MultiBinary", "shape": space.shape}
 
 
-def rebuild(saved: dict[str, Any]) -> Space:
+def rebuild(saved: dict[str, Any], with_dtypes: bool = True) -> Space:
     match saved["kind"]:
         case "Dict":
-            return spaces.Dict([(key, rebuild(part)) for key, part in saved["parts"]])
+            return spaces.Dict([(key, rebuild(part, with_dtypes)) for key, part in saved["parts"]])
         case "Tuple":
-            return spaces.Tuple(map(rebuild, saved["parts"]))
+            return spaces.Tuple(rebuild(part, with_dtypes) for part in saved["parts"])
         case "Box":
             return spaces.Box(saved["low"], saved["high"], dtype=saved["low"].dtype)
         case "Discrete":
-            return spaces.Discrete(saved["n"], start=saved["start"])
+            # Gymnasium 1.1 has no such argument.
+            dtype = {"dtype": saved["dtype"]} if with_dtypes and saved.get("dtype", "int64") != "int64" else {}
+            return spaces.Discrete(saved["n"], start=saved["start"], **dtype)
         case "MultiDiscrete":
             return spaces.MultiDiscrete(saved["n"], start=saved["start"], dtype=saved["n"].dtype)
     return spaces.MultiBinary(saved["shape"])
 
 
 def same_space(ours: Space, theirs: Space) -> bool:
-    """Equality that takes MultiBinary(3) and MultiBinary([3]) for one space."""
-    return rebuild(describe(ours)) == rebuild(describe(theirs))
+    """Equality that takes MultiBinary(3) and MultiBinary([3]) for one space, and a Discrete in any dtype."""
+    return rebuild(describe(ours), with_dtypes=False) == rebuild(describe(theirs), with_dtypes=False)
 
 
 def category_sizes(space: Space) -> list[int] | None:
     """The number of choices in each part of a discrete space; None for any other."""
     if isinstance(space, spaces.Discrete):
         return [int(space.n)]
+    if isinstance(space, spaces.MultiBinary):
+        return [2] * int(np.prod(space.shape))
     return np.ravel(space.nvec).tolist() if isinstance(space, spaces.MultiDiscrete) else None
+
+
+def category_starts(space: Space) -> list[int]:
+    """The first choice of each part. These are Python's integers, which cannot overflow as the space's dtype can."""
+    return np.broadcast_to(getattr(space, "start", 0), space.shape or ()).ravel().tolist()
+
+
+def is_wide_integer(space: Space) -> bool:
+    return isinstance(space, spaces.Box) and np.dtype(space.dtype).kind in "iu" and space.dtype != np.uint8

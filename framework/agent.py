@@ -10,7 +10,9 @@ import torch
 from torch import Tensor
 
 from bundles import Bundle
+from bundles.modules import has_lazy
 from bundles.scaling import Scaling
+from forward_models.envs import normalizers
 from framework.acting.actor import Actor
 from framework.acting.policy import Policy
 from framework.comm.devices import device_for
@@ -45,7 +47,7 @@ class Agent:
         self.actor = Actor(bundle, opt, self.device, rule.continuous, rule.discrete)
         self.policy: Policy = rule.policy(self.actor)
         self.use_learner(Learner(bundle, Optimizers(bundle, opt), {}))
-        self._checked = optim is not None
+        self._checked, self._first_batch = optim is not None, True
 
     @property
     def training(self) -> bool:
@@ -76,17 +78,25 @@ class Agent:
         if torch.is_grad_enabled() != self.bundle.training:
             with torch.set_grad_enabled(self.bundle.training):
                 return Agent.optimize(self, sample)
-        if not self._checked:
-            self.check()
         batch = to_device(sample if type(sample) is dict else dict(sample), self.device)
-        if self.actor.observation_shape is None and self.rule.stream == "records" and "s" in batch:
-            self.actor.infer_from(batch)
+        if self._first_batch:
+            self._prepare(batch)
+        if self.bundle.uses_cuda_graphs:
+            torch.compiler.cudagraph_mark_step_begin()  # or each backward pass would free what other passes still need
         metrics = self.rule.update(batch) if self.optim is None else self.optim(self, batch)
         if metrics is None:
             return {}
         if not isinstance(metrics, Mapping):
             raise UsageError(f"an update rule must return a dict of metrics, not {type(metrics).__name__}")
         return {name: value.detach() if isinstance(value, Tensor) else value for name, value in metrics.items()}
+
+    def _prepare(self, batch: dict[str, Any]) -> None:
+        self.check()
+        self._first_batch, actor, stream = "s" not in batch, self.actor, self.rule.stream
+        if "s" in batch and stream == "records" and actor.observation_shape is None:
+            actor.infer_from(batch)
+        if "s" in batch and stream == "replay" and has_lazy(self.bundle):  # no space has given the layers their shapes
+            self.bundle.initialize_lazy(batch["s"], None if actor.codec.discrete else actor.codec.encode(batch["a"]))
 
     def update(self, loss: Tensor, *model_names: str) -> None:
         """Step the named models, or all, down the gradient of `loss`. It does nothing in a test pass."""
@@ -107,6 +117,12 @@ class Agent:
     def value(self, obs: Any, mask: Any = None) -> Any:
         """The rule's estimate of the state's value."""
         return self.actor.answer(obs, mask, self.rule.value)
+
+    def prepare_env(self, env: Any) -> Any:
+        """Give an environment's NormalizeObservation wrapper the statistics of training, fixed, and return it."""
+        if self.actor.env_statistics is not None:
+            normalizers.load(env, self.actor.env_statistics, frozen=True)
+        return env
 
     def sync_target(self, tau: float = 1.0) -> None:
         self.learner.sync_target(tau)
@@ -168,7 +184,7 @@ class Agent:
 
     def load(self, path: str | Path, *model_names: str) -> list[str]:
         """Copy the named models from a checkpoint, or all that match, with their scaling. Return their keys."""
-        parts, bundle = checkpoints.load(path, "models", "reward_scaling"), self.bundle
+        parts, bundle = checkpoints.load(path, "models", "reward_scaling", "actor"), self.bundle
         saved = parts["models"]
         matching = [key for key, model in saved.items() if bundle.fits(key, model)]
         keys = [bundle.key_of(name) for name in model_names] or matching
@@ -182,4 +198,5 @@ class Agent:
             cast(Scaling, bundle.scaling[key]).freeze()
         if "value" in bundle and bundle.key_of("value") in keys:  # a value is in the units of the scaled rewards
             bundle.reward_scaling.load_state_dict(parts["reward_scaling"])
+        self.actor.env_statistics = parts["actor"].get("env_statistics", self.actor.env_statistics)
         return keys

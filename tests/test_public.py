@@ -18,7 +18,8 @@ from tests.helpers import ROOT, python
 
 PACKAGES = ("framework", "bundles", "bundles.go", "forward_models", "forward_models.go")
 METHODS = {
-    rl.Agent: "optimize update predict sample value sync_target get_lr set_lr reduce_lr reset_optimizer save load",
+    rl.Agent: "optimize update predict sample value sync_target get_lr set_lr reduce_lr reset_optimizer save load "
+    "prepare_env",
     rl.Bundle: "forward output",
     rl.Options: "to_dict",
     rl.State: "log stop",

@@ -1,6 +1,7 @@
 """Go networks. Each maps planes [B, planes, size, size] to logits [B, nstep, actions], and perhaps a value [B]."""
 
 from functools import partial
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
@@ -16,9 +17,19 @@ class Trunk(nn.Sequential):
 
     use_bfloat16: bool | None = False  # in training only; None leaves it to the hardware
     layout = torch.channels_last
+    _native_bfloat16 = False
+
+    def _apply(self, *arguments: Any, **named: Any) -> Self:
+        """Asks the hardware when the weights move: in `forward`, the question would split a compiled graph."""
+        super()._apply(*arguments, **named)
+        self._native_bfloat16 = has_bfloat16(next(self.parameters()).device)
+        return self
 
     def forward(self, input: Tensor) -> Tensor:
-        low = self.training and (has_bfloat16(input.device) if self.use_bfloat16 is None else self.use_bfloat16)
+        if self.use_bfloat16 is None:
+            low = self.training and self._native_bfloat16
+        else:  # on-policy rules learn in eval mode
+            low = self.use_bfloat16 and (self.training or torch.is_grad_enabled())
         if not low:
             return super().forward(input.contiguous(memory_format=self.layout))
         with torch.autocast(input.device.type, torch.bfloat16):

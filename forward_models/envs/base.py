@@ -36,6 +36,7 @@ class Environments(ABC):
     observation_space: Space
     action_space: Space
     has_time_limit: bool
+    saves_between_episodes = False  # whether its state matters even when every episode has ended
     stacked_frames = 1  # if more, an observation is the latest so many frames, on its first axis
     render_fps: float
     renders_itself: bool  # in Gymnasium's "human" mode, every step draws
@@ -57,6 +58,13 @@ class Environments(ABC):
     @abstractmethod
     def restore(self, saved: Any) -> bool:
         """Repeat the episodes so far. Whether they had the same rewards; if not, `reset` must follow."""
+
+    def statistics(self) -> list[dict[str, Any]]:
+        """Those of the NormalizeObservation wrappers, if there are any."""
+        return []
+
+    def load_statistics(self, statistics: dict[str, Any], frozen: bool) -> None:  # noqa: B027
+        pass
 
     @abstractmethod
     def render(self) -> Any:

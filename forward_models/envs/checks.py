@@ -1,15 +1,22 @@
 """Checks what a simulator returns, and copies it: simulators reuse their buffers."""
 
 import math
+import re
+import traceback
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from gymnasium import Space, spaces
 
-from forward_models.spaces import category_sizes, map_parts, space_tree
+from forward_models.spaces import category_sizes, category_starts, map_parts, space_tree
 
 SHORT_VECTOR = 64  # numbers that Python checks sooner than NumPy does
+OLD_API = (
+    "it does not follow Gymnasium's interface, in which reset(*, seed=None, options=None) returns (observation, info) "
+    "and step returns (observation, reward, terminated, truncated, info). Shimmy converts environments of the old Gym"
+)
+_OLD_API = re.compile(r"unpack \(expected [25]\b|cannot unpack|argument '(seed|options)'|no attribute 'items'")
 
 
 class Fault(Exception):
@@ -24,6 +31,8 @@ class Checks:
     def __init__(self, observation_space: Space, action_space: Space, info_keys: Sequence[str]) -> None:
         self._tree, self._info_keys = space_tree(observation_space), info_keys
         self._sizes = category_sizes(action_space)
+        inside = self._tree.get("action_mask") if isinstance(self._tree, dict) else None
+        self._observes_mask = bool(self._sizes) and getattr(inside, "shape", None) == (sum(self._sizes or ()),)
         self.masked: bool | None = None  # the first reset decides
         space = observation_space
         short = isinstance(space, spaces.Box) and len(space.shape) == 1 and space.shape[0] <= SHORT_VECTOR
@@ -48,10 +57,19 @@ class Checks:
         return value
 
     def info(self, info: Mapping[str, Any]) -> dict[str, float]:
-        try:
-            return {key: float(info[key]) for key in self._info_keys if key in info} if self._info_keys else {}
-        except (TypeError, ValueError) as error:
-            raise Fault(f"--info_keys must name numbers ({error})") from None
+        found: dict[str, float] = {}
+        for key in self._info_keys:
+            if isinstance(value := look_up(info, key), Mapping):
+                raise Fault(f"info[{key!r}] is a dict: give --info_keys {' '.join(f'{key}.{part}' for part in value)}")
+            try:
+                found |= {} if value is None else {key: float(np.asarray(value).item())}
+            except (TypeError, ValueError):
+                raise Fault(f"--info_keys must name numbers, but {key} is {value!r}") from None
+        return found
+
+    def mask_in(self, obs: Any) -> Any:
+        """RLlib and PettingZoo put the mask into the observation."""
+        return obs["action_mask"] if self._observes_mask else None
 
     def mask(self, given: Any, terminated: bool = False, truncated: bool = False) -> np.ndarray | None:
         """A flat mask of the legal actions, or None for an environment that gives none."""
@@ -71,6 +89,19 @@ class Checks:
         return mask
 
 
+def look_up(info: Mapping[str, Any], key: str) -> Any:
+    """`episode.r` is `info["episode"]["r"]`."""
+    first, _, rest = key.partition(".")
+    return look_up(info[first], rest) if key not in info and isinstance(info.get(first), Mapping) else info.get(key)
+
+
+def from_old_api(error: Exception) -> bool:
+    """Whether Gymnasium, or we, failed to call or unpack the `reset` or `step` of an environment for the old Gym."""
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    ours = str(frames[-1].f_globals.get("__name__")).startswith(("gymnasium.", "forward_models."))
+    return ours and bool(_OLD_API.search(str(error)))
+
+
 def _array(space: Space, part: Any, batch: tuple[int, ...]) -> np.ndarray:
     array, shape = np.asarray(part), (*batch, *(space.shape or ()))
     if array.shape != shape:
@@ -80,7 +111,11 @@ def _array(space: Space, part: Any, batch: tuple[int, ...]) -> np.ndarray:
         _require(np.isfinite(array), "the observation is not finite", batch)
     if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
         choices = space.n if isinstance(space, spaces.Discrete) else space.nvec
-        _require((array >= space.start) & (array < space.start + choices), f"the observation is outside {space}", batch)
+        _require(
+            (array >= (start := np.int64(space.start))) & (array < start + np.int64(choices)),
+            f"the observation is outside {space}",
+            batch,
+        )
     return array.astype(space.dtype)
 
 
@@ -91,7 +126,7 @@ def _require(good: np.ndarray, message: str, batch: tuple[int, ...]) -> None:
 
 def allows(space: Space, mask: np.ndarray, action: Any) -> bool:
     first = np.cumsum([0, *(category_sizes(space) or [])[:-1]])
-    return bool(mask[first + np.ravel(action) - np.ravel(getattr(space, "start", 0))].all())
+    return bool(mask[first + np.ravel(action) - category_starts(space)].all())
 
 
 def legal_mask(space: Space, actions: Any) -> np.ndarray:
@@ -100,7 +135,7 @@ def legal_mask(space: Space, actions: Any) -> np.ndarray:
     sizes, masks = category_sizes(space) or [], []
     if len(parts) != len(sizes):
         raise Fault(f"get_actions must give a list for each of the {len(sizes)} parts of {space}")
-    for part, size, start in zip(parts, sizes, np.ravel(getattr(space, "start", 0)), strict=True):
+    for part, size, start in zip(parts, sizes, category_starts(space), strict=True):
         legal = np.array(list(part))
         masks.append(np.isin(np.arange(size) + start, legal))
         if legal.dtype == bool or masks[-1].sum() != len(np.unique(legal)):

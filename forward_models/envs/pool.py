@@ -10,8 +10,9 @@ import optree
 
 from forward_models.envs.base import Environments, Settings, Step
 from forward_models.envs.executors import Calls, InCaller, InProcesses, InThreads, WorkerDied
-from forward_models.envs.single import Result, Slot, as_env, name_of
-from forward_models.protocol import ForwardModelError
+from forward_models.envs.plain import as_env, name_of
+from forward_models.envs.single import Result, Slot
+from forward_models.protocol import ForwardModelDied
 
 
 def _stack(items: Sequence[Any]) -> Any:
@@ -24,6 +25,8 @@ def _stack(items: Sequence[Any]) -> Any:
 
 class Pool(Environments):
     """`first` is an environment that `make` has already made. `prepare` runs in a thread before it steps."""
+
+    saves_between_episodes = True
 
     def __init__(
         self, first: Any, make: Callable[[], Any], count: int, role: str, opt: Settings, prepare: Callable[[], object]
@@ -41,7 +44,9 @@ class Pool(Environments):
         needed: Any = SimpleNamespace(max_episode_steps=opt.max_episode_steps, info_keys=opt.info_keys)
 
         def slot(number: int, model: Any = None) -> Slot:
-            return Slot(as_env(make() if model is None else model), f"environment {number} of {name}", needed)
+            return Slot(
+                as_env(make() if model is None else model), f"environment {number} of {name}", needed, role == "test"
+            )
 
         self._executor: InCaller | InThreads | InProcesses
         if opt.nprocess:
@@ -58,20 +63,26 @@ class Pool(Environments):
             numbers = ", ".join(map(str, death.args[0]))
             hint = "" if self._steps else '; a script that uses --nprocess needs `if __name__ == "__main__":`'
             where = f"environment {numbers} of {self.name}, step {self._steps}"
-            raise ForwardModelError(f"{where}: the worker process died{hint}") from None
+            raise ForwardModelDied(f"{where}: the worker process died{hint}") from None
 
     def reset(self, seeds: Sequence[int]) -> None:
         self._latest: list[Result] = self._each("reset", [(seed,) for seed in seeds])
         self._look()
 
     def state_dict(self) -> Any:
-        return self._each("action_log", [()] * self.count)
+        return self._each("state_dict", [()] * self.count)
 
     def restore(self, saved: Any) -> bool:
         self._latest = self._each("restore", [(action_log,) for action_log in saved])
         if restored := all(result is not None for result in self._latest):
             self._look()
         return restored
+
+    def statistics(self) -> list[dict[str, Any]]:
+        return [part for parts in self._each("statistics", [()] * self.count) for part in parts]
+
+    def load_statistics(self, statistics: dict[str, Any], frozen: bool) -> None:
+        self._each("load_statistics", [(statistics, frozen)] * self.count)
 
     def _each(self, method: str, arguments: Sequence[tuple[Any, ...]]) -> list[Any]:
         results = self._call(method, dict(enumerate(arguments)))

@@ -1,66 +1,22 @@
 """One environment of a pool: checked, limited in time, and restarted when it ends."""
 
+import random
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
 
+from forward_models.envs import normalizers
 from forward_models.envs.action_log import ActionLog
 from forward_models.envs.base import Settings
-from forward_models.envs.checks import Checks, Fault, allows, legal_mask
-from forward_models.protocol import ForwardModel, ForwardModelError
+from forward_models.envs.checks import OLD_API, Checks, Fault, allows, from_old_api, legal_mask
+from forward_models.envs.plain import PlainEnv
+from forward_models.protocol import ForwardModelError
 from forward_models.seeds import derive_seed
 from forward_models.spaces import category_sizes
 
-# Keys of a plain model's step that are not its own additions to the sample.
-RESERVED = {"s", "a", "r", "s_next", "terminated", "truncated", "mask", "mask_next", "info"}
-
-
-class PlainEnv(gym.Env):
-    """A plain forward model behind Gymnasium's interface."""
-
-    def __init__(self, model: Any) -> None:
-        self.model: Any = model
-        if not isinstance(model, ForwardModel) or not all(
-            hasattr(model, f"{x}_space") for x in ("observation", "action")
-        ):
-            raise ForwardModelError(
-                f"{type(model).__name__} is not a simulator: give a Gymnasium Env or VectorEnv, or an object with "
-                "reset, get_curr_state_rep, forward, observation_space and action_space"
-            )
-        self.observation_space, self.action_space = self.model.observation_space, self.model.action_space
-        self.extras: dict[str, np.ndarray] = {}
-        self._extra_keys: list[str] | None = None
-        for optional in ("get_actions", "render", "close"):
-            if hasattr(model, optional):
-                setattr(self, optional, getattr(model, optional))
-
-    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
-        super().reset(seed=seed)
-        self.model.reset(int(self.np_random.integers(2**31)))
-        return self.model.get_curr_state_rep(), {}
-
-    def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
-        step = self.model.forward(action)
-        if not isinstance(step, Mapping) or "r" not in step:
-            raise Fault(f"forward must return a dict with the reward as 'r', not {step!r}")
-        if self._extra_keys is None:
-            self._extra_keys = [k for k in step if k not in RESERVED and np.asarray(step[k]).dtype.kind in "biuf"]
-        if missing := [key for key in self._extra_keys if key not in step]:
-            raise Fault(f"forward gave {missing[0]!r} at its first step but not now; put occasional keys in 'info'")
-        self.extras = {key: np.array(step[key]) for key in self._extra_keys}
-        ended = step.get("terminated", False), step.get("truncated", False)
-        return self.model.get_curr_state_rep(), step["r"], *ended, {**step, **step.get("info", {})}
-
-
-def as_env(model: Any) -> gym.Env:
-    return model if isinstance(model, gym.Env) else PlainEnv(model)
-
-
-def name_of(env: Any) -> str:
-    inner = env.unwrapped
-    return inner.spec.id if inner.spec else type(inner.model if isinstance(inner, PlainEnv) else inner).__name__
+_GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
 
 
 class Result(NamedTuple):
@@ -75,34 +31,69 @@ class Result(NamedTuple):
     mask: np.ndarray | None
 
 
+def _generators(env: gym.Env) -> list[Any]:
+    return [value for value in vars(env).values() if type(value) in _GENERATORS]
+
+
 class Slot:
-    def __init__(self, env: gym.Env, label: str, opt: Settings) -> None:
+    """Each episode has a seed, but a seeded reset can be slow: ALE loads its game again.
+
+    So most training episodes get theirs through `np_random`, which to an ordinary environment is the same. The action
+    log then goes back to the last seeded reset, for the sake of any other generator that the environment has.
+    """
+
+    def __init__(self, env: gym.Env, label: str, opt: Settings, testing: bool) -> None:
         self.env, self._label, self._limit = env, label, opt.max_episode_steps
         self._checks = Checks(env.observation_space, env.action_space, opt.info_keys)
-        asks = category_sizes(env.action_space) and env.has_wrapper_attr("get_actions")
-        self._get_actions = env.get_wrapper_attr("get_actions") if asks else None
+        has = [name for name in ("get_actions", "action_masks") if env.has_wrapper_attr(name)]
+        self._mask_sources = has if category_sizes(env.action_space) else []
         self._steps = self._episode_steps = 0
+        self._always_seeds, self._log = testing or type(env) is PlainEnv, ActionLog(0)
+        self._resets: list[tuple[int, int]] = []  # for each episode in the log, its first action's place and its seed
+        if testing:
+            normalizers.show_true_rewards(env)
 
     def reset(self, seed: int, episode: int = 0) -> Result:
         self._seed, self._episode = seed, episode
-        return self._guard(self._idle)
+        return self._guard(self._idle, self._episode_seed)
 
-    def action_log(self) -> dict[str, Any]:
-        return {**self._log.state_dict(), "seed": self._seed, "episode": self._episode, "steps": self._steps}
+    @property
+    def _episode_seed(self) -> int:
+        return derive_seed(self._seed, self._episode) if self._episode else self._seed
+
+    def state_dict(self) -> dict[str, Any]:
+        place = {"seed": self._seed, "episode": self._episode, "steps": self._steps, "ended": self._ended}
+        return self._log.state_dict() | place | {"resets": np.array(self._resets), "normalizers": self._normalizers}
 
     def restore(self, saved: Mapping[str, Any]) -> Result | None:
         """The latest result again, or None if the environment has taken another course."""
-        if saved["actions"] is None:
-            return None
-        result, actions = self.reset(saved["seed"], saved["episode"]), saved["actions"]
-        for action in actions.tolist() if isinstance(self.env.action_space, gym.spaces.Discrete) else actions.copy():
-            if result.mask is not None and not allows(self.env.action_space, result.mask, action):
-                return None
-            result = self.step(action, restart=False)
-            if result.terminated or result.truncated:
-                return None
+        self._seed, self._episode, self._resets = saved["seed"], saved["episode"], []
+        if "normalizers" in saved:
+            normalizers.load_state(self.env, saved["normalizers"])
+        resets = saved["resets"].tolist() if "resets" in saved else [(0, self._episode_seed)]
+        result = None if saved["actions"] is None else self._replay(saved["actions"], resets)
         self._steps = saved["steps"]
-        return result if self._log.same_rewards(saved) else None
+        if result is None or self._ended != saved.get("ended", False) or not self._log.same_rewards(saved):
+            self._resets = []
+            return None
+        return result
+
+    def _replay(self, actions: np.ndarray, resets: list[tuple[int, int]]) -> Result | None:
+        starts, seeds = zip(*resets, strict=True)
+        for seed, episode in zip(seeds, np.split(actions.copy(), starts[1:]), strict=True):
+            result = self._guard(self._idle, seed)
+            for action in episode.tolist() if isinstance(self.env.action_space, gym.spaces.Discrete) else episode:
+                if self._ended or not (result.mask is None or allows(self.env.action_space, result.mask, action)):
+                    return None
+                result = self.step(action, restart=False)
+        return result
+
+    def statistics(self) -> list[normalizers.Statistics]:
+        return normalizers.read(self.env)
+
+    def load_statistics(self, statistics: normalizers.Statistics, frozen: bool) -> None:
+        normalizers.load(self.env, statistics, frozen)
+        self._resets = []  # the log could not repeat this
 
     def step(self, action: Any, restart: bool) -> Result:
         return self._guard(self._step, action, restart)
@@ -118,27 +109,40 @@ class Slot:
             return function(*arguments)
         except Exception as error:
             where = f"{self._label}, step {self._steps}"
-            if isinstance(error, Fault):
-                raise ForwardModelError(f"{where}: {error}") from None
+            if isinstance(error, Fault) or from_old_api(error):
+                raise ForwardModelError(f"{where}: {error if isinstance(error, Fault) else OLD_API}") from None
             error.add_note(f"in {where}")
             raise
 
-    def _idle(self) -> Result:
-        obs, mask = self._start()
+    def _idle(self, seed: int) -> Result:
+        obs, mask = self._start(seed)
         return Result(0.0, False, False, obs, mask, {}, {}, obs, mask)
 
-    def _start(self) -> tuple[Any, np.ndarray | None]:
-        # A seed an episode, so that any one can be played again without those before it.
-        self._log = ActionLog(derive_seed(self._seed, self._episode) if self._episode else self._seed)
-        obs, info = self.env.reset(seed=self._log.seed)
-        self._episode_steps = 0
-        return self._checks.observation(obs), self._mask(info, False, False)
+    def _start(self, seed: int) -> tuple[Any, np.ndarray | None]:
+        inner, result = self.env.unwrapped, None
+        if self._resets and self._log.is_short and not self._always_seeds:
+            self._resets.append((len(self._log.actions or ()), seed))
+            inner.np_random = np.random.default_rng(seed)
+            generators, result = _generators(inner), self.env.reset()
+            self._always_seeds = generators != _generators(inner)  # it has made one anew, from no seed
+        if result is None or self._always_seeds:
+            self._log, self._resets, self._normalizers = ActionLog(seed), [(0, seed)], normalizers.state_of(self.env)
+            result = self.env.reset(seed=seed)
+            self._always_seeds |= inner.np_random_seed != seed  # it does not seed in Gymnasium's way
+        obs, info = result
+        self._episode_steps, self._ended = 0, False
+        if not isinstance(info, Mapping):
+            raise Fault(OLD_API)
+        return (obs := self._checks.observation(obs)), self._mask(obs, info, False, False)
 
-    def _mask(self, info: Mapping[str, Any], terminated: bool, truncated: bool) -> np.ndarray | None:
+    def _mask(self, obs: Any, info: Mapping[str, Any], terminated: bool, truncated: bool) -> np.ndarray | None:
         given = info.get("action_mask")
-        if self._get_actions and not terminated and (actions := self._get_actions()) is not None:
-            given = legal_mask(self.env.action_space, actions)
-        return self._checks.mask(given, terminated, truncated)
+        for name in () if terminated else self._mask_sources:
+            if name == "get_actions" and (actions := self.env.get_wrapper_attr(name)()) is not None:
+                given = legal_mask(self.env.action_space, actions)
+            elif name == "action_masks" and given is None:
+                given = given() if callable(given := self.env.get_wrapper_attr(name)) else given
+        return self._checks.mask(self._checks.mask_in(obs) if given is None else given, terminated, truncated)
 
     def _step(self, action: Any, restart: bool) -> Result:
         self._steps += 1
@@ -147,13 +151,15 @@ class Slot:
         obs, reward, terminated, truncated, info = self.env.step(action)
         terminated = bool(terminated)
         truncated = not terminated and bool(truncated or self._episode_steps == self._limit)
-        checks = self._checks
-        last = checks.observation(obs), self._mask(info, terminated, truncated)
+        checks, self._ended = self._checks, terminated or truncated
+        if not isinstance(info, Mapping):
+            raise Fault(f"step must return a dict as its info, not {info!r}")
+        last = (obs := checks.observation(obs)), self._mask(obs, info, terminated, truncated)
         r, chosen = checks.reward(reward), checks.info(info)
         extras = self.env.extras if type(self.env) is PlainEnv else {}
         self._log.reward += r
         following = last
         if restart and (terminated or truncated):
             self._episode += 1
-            following = self._start()
+            following = self._start(self._episode_seed)
         return Result(r, terminated, truncated, *last, chosen, extras, *following)

@@ -11,22 +11,44 @@ import optree
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
 from gymnasium.wrappers.vector import NormalizeObservation
 
+from forward_models.envs import normalizers
 from forward_models.envs.action_log import ActionLog
 from forward_models.envs.base import Environments, Settings, Step
-from forward_models.envs.checks import Checks, Fault, allows
-from forward_models.envs.single import name_of
-from forward_models.protocol import ForwardModelError
+from forward_models.envs.checks import OLD_API, Checks, Fault, allows, from_old_api, legal_mask
+from forward_models.envs.plain import name_of
+from forward_models.protocol import ForwardModelDied, ForwardModelError
+from forward_models.spaces import category_sizes
 
 
 def _row(info: Mapping[str, Any], row: Any, keys: Sequence[str]) -> dict[str, Any]:
     """One environment's part of a vector's info, in which `_key` says who gave `key`."""
-    return {key: info[key][row] for key in keys if key in info and (f"_{key}" not in info or info[f"_{key}"][row])}
+    found: dict[str, Any] = {}
+    for key in keys:
+        name, _, rest = (key, "", "") if key in info else key.partition(".")
+        if name in info and (f"_{name}" not in info or info[f"_{name}"][row]):
+            if not isinstance(values := info[name], Mapping):
+                found |= {} if rest else {name: values[row]}
+            else:
+                parts = [rest] if rest else [part for part in values if not part.startswith("_")]
+                found[name] = found.get(name, {}) | _row(values, row, parts)
+    return found
 
 
 def _can_reset_some(env: Any) -> bool:
-    if env is env.unwrapped:
-        return isinstance(env, SyncVectorEnv | AsyncVectorEnv)
-    return not isinstance(env, NormalizeObservation) and _can_reset_some(env.env)
+    whole = any(isinstance(layer, NormalizeObservation) for layer in normalizers.layers(env))
+    return isinstance(env.unwrapped, SyncVectorEnv | AsyncVectorEnv) and not whole
+
+
+def _mask_source(env: VectorEnv) -> Callable[[], Any] | None:
+    """A function that asks a vector, or the environments within it, for a mask of each."""
+    for layer in normalizers.layers(env):
+        if callable(method := getattr(layer, "action_masks", None)):
+            return method
+    inner: Any = env.unwrapped
+    if normalizers.each_has(env, "get_actions"):
+        space = inner.single_action_space
+        return lambda: [None if each is None else legal_mask(space, each) for each in inner.call("get_actions")]
+    return partial(inner.call, "action_masks") if normalizers.each_has(env, "action_masks") else None
 
 
 class Vector(Environments):
@@ -42,6 +64,9 @@ class Vector(Environments):
         self._keys = ["action_mask", *opt.info_keys]
         self._steps, self._limit = 0, opt.max_episode_steps
         self._resets_some = self._mode == AutoresetMode.DISABLED or _can_reset_some(env)
+        self._ask_masks = _mask_source(env) if category_sizes(self.action_space) else None
+        if role == "test":
+            normalizers.show_true_rewards(env)
 
     @contextmanager
     def _located(self, row: int | None = None) -> Iterator[None]:
@@ -55,7 +80,11 @@ class Vector(Environments):
             if not (dead := self._dead_workers(patience=1)):
                 raise
             where = f"environment {', '.join(map(str, dead))} of {self.name}, step {self._steps}"
-            raise ForwardModelError(f"{where}: the worker process died") from error
+            raise ForwardModelDied(f"{where}: the worker process died") from error
+        except (AttributeError, TypeError, ValueError) as error:
+            if from_old_api(error):
+                raise ForwardModelError(f"{self.name}: {OLD_API}") from None
+            raise
 
     @property
     def _processes(self) -> Sequence[Any]:
@@ -78,7 +107,17 @@ class Vector(Environments):
         return self._checks.observation(obs, (self.count,))
 
     def _first_masks(self, info: Mapping[str, Any], rows: Any) -> list[Any]:
-        return self._each(lambda row: self._checks.mask(_row(info, row, self._keys).get("action_mask")), rows)
+        given = self._given_masks([_row(info, row, self._keys) for row in range(self.count)])
+        return self._each(lambda row: self._checks.mask(given[row]), rows)
+
+    def _given_masks(self, infos: list[dict[str, Any]], restarted: Any = ()) -> list[Any]:
+        """Environments that have `restarted` can no longer be asked about the episode that has ended."""
+        given = [info.get("action_mask") for info in infos]
+        with self._located():
+            asked = self._ask_masks() if self._ask_masks else self._checks.mask_in(self.obs)
+        if asked is None:
+            return given
+        return [asked[row] if mask is None and row not in restarted else mask for row, mask in enumerate(given)]
 
     def reset(self, seeds: Sequence[int]) -> None:
         self._log = ActionLog(seeds[0])
@@ -118,8 +157,11 @@ class Vector(Environments):
         if self._mode == AutoresetMode.SAME_STEP and len(ended):
             s_next = self._last_observations(info, ended)
             for row in ended:
-                infos[row] = _row(info.get("final_info", {}), row, self._keys)
-        self.mask = mask_next = self._next_masks(infos, terminated, truncated)
+                # The rest is about the next episode, except what a wrapper of the vector says of this one.
+                summaries = {key: value for key, value in infos[row].items() if isinstance(value, Mapping)}
+                infos[row] = summaries | _row(info.get("final_info", {}), row, self._keys)
+        given = self._given_masks(infos, ended if self._mode == AutoresetMode.SAME_STEP else ())
+        self.mask = mask_next = self._next_masks(given, terminated, truncated)
         chosen = self._each(lambda row: self._checks.info(infos[row]), range(self.count)) if self._keys[1:] else infos
 
         # In NEXT_STEP mode, the step after an episode's end only resets: it is no transition.
@@ -139,12 +181,11 @@ class Vector(Environments):
         optree.tree_map_(lambda batch, *parts: batch.__setitem__(ended, parts), s_next, *finals)
         return s_next
 
-    def _next_masks(self, infos: list[dict[str, Any]], terminated: np.ndarray, truncated: np.ndarray) -> Any:
-        if self.mask is None and not any("action_mask" in info for info in infos):
+    def _next_masks(self, given: list[Any], terminated: np.ndarray, truncated: np.ndarray) -> Any:
+        if self.mask is None and all(mask is None for mask in given):
             return None
         masks = self._each(
-            lambda row: self._checks.mask(infos[row].get("action_mask"), terminated[row], truncated[row]),
-            range(self.count),
+            lambda row: self._checks.mask(given[row], terminated[row], truncated[row]), range(self.count)
         )
         return np.array(masks) if self._checks.masked else None
 
@@ -166,6 +207,12 @@ class Vector(Environments):
         if self.mask is not None:
             self.mask = self.mask.copy()
             self.mask[ended] = self._first_masks(info, np.flatnonzero(ended))
+
+    def statistics(self) -> list[dict[str, Any]]:
+        return normalizers.read(self._env)
+
+    def load_statistics(self, statistics: dict[str, Any], frozen: bool) -> None:
+        normalizers.load(self._env, statistics, frozen)
 
     def render(self) -> Any:
         frames = self._env.render()

@@ -13,7 +13,7 @@ from forward_models.go.games import fingerprint, read_games
 from forward_models.go.selection import Filters
 from forward_models.go.sgf import Unusable
 from forward_models.processes import process_pool, stop_pool
-from forward_models.protocol import ForwardModelError
+from forward_models.protocol import ForwardModelDied
 
 JOB_BYTES, JOB_FILES = 256_000, 256
 FEW_JOBS = 8  # are done before a process could have started
@@ -74,7 +74,7 @@ class Reader:
             for future in pending:
                 yield from future.result()
         except BrokenProcessPool:
-            raise ForwardModelError("a reading process died, perhaps short of memory: lower --nprocess") from None
+            raise ForwardModelDied("a reading process died, perhaps short of memory: lower --nprocess") from None
         finally:
             stop_pool(pool)
 

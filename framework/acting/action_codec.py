@@ -9,7 +9,7 @@ import torch
 from gymnasium import Space, spaces
 from torch import Tensor
 
-from forward_models.spaces import category_sizes
+from forward_models.spaces import category_sizes, category_starts
 from framework.errors import UsageError
 
 HUGE = 1e30  # environments often write the largest float for "no bound"
@@ -19,7 +19,7 @@ class ActionCodec:
     """For an agent that has seen no space: the two units are the same."""
 
     width: int | None = None  # choices, or dimensions
-    sizes: list[int] | None = None  # of the parts of a MultiDiscrete
+    sizes: list[int] | None = None  # of the parts of a MultiDiscrete or MultiBinary
     bounded = True
 
     def __init__(self, discrete: bool) -> None:
@@ -39,12 +39,12 @@ class ActionCodec:
 
 
 class _DiscreteCodec(ActionCodec):
-    def __init__(self, space: spaces.Discrete | spaces.MultiDiscrete, device: torch.device) -> None:
+    def __init__(self, space: Space, device: torch.device) -> None:
         super().__init__(discrete=True)
         sizes = category_sizes(space) or []
-        self.width, self.sizes = sum(sizes), sizes if isinstance(space, spaces.MultiDiscrete) else None
-        self._space, self._start = space, torch.tensor(space.start, dtype=torch.int64, device=device)
-        self._plain = self.sizes is None and not space.start
+        self.width, self.sizes = sum(sizes), None if isinstance(space, spaces.Discrete) else sizes
+        self._space, self._start = space, torch.tensor(category_starts(space), device=device).view(space.shape or ())
+        self._plain = self.sizes is None and not any(category_starts(space))
 
     def encode(self, action: Tensor) -> Tensor:
         if self._plain:
@@ -81,8 +81,8 @@ class _BoxCodec(ActionCodec):
 
 
 def codec_for(space: Space, device: torch.device) -> ActionCodec:
-    if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+    if category_sizes(space):
         return _DiscreteCodec(space, device)
     if isinstance(space, spaces.Box) and np.issubdtype(space.dtype, np.floating):
         return _BoxCodec(space, device)
-    raise UsageError(f"cannot act in {space}: actions must be Discrete, MultiDiscrete or a Box of floats")
+    raise UsageError(f"cannot act in {space}: actions must be Discrete, MultiDiscrete, MultiBinary or a Box of floats")

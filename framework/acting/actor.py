@@ -1,16 +1,22 @@
 """The model that acts, and what its inputs and outputs mean in an environment's spaces."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from copy import deepcopy
+from typing import Any, cast
 
 import numpy as np
 import optree
 import torch
 from gymnasium import Space
+from gymnasium.vector.utils import batch_space
 from torch import Tensor, nn
 
 from bundles import Bundle, BundleError
+from bundles.blueprints import blueprint
+from bundles.modules import has_lazy
+from bundles.scaling import Scaling
 from forward_models import spaces
+from forward_models.envs.normalizers import Statistics
 from framework.acting.action_codec import ActionCodec, codec_for
 from framework.acting.distributions import Categorical, Continuous, Deterministic
 from framework.config.experience import ControlOptions, NoiseOptions
@@ -34,6 +40,7 @@ class Actor:
         self.action_space: Space | None = None
         self.observation_shape: tuple[int, ...] | None = None  # of records, which have no spaces
         self.regression = False
+        self.env_statistics: Statistics | None = None  # of the training environments' NormalizeObservation
 
     @property
     def name(self) -> str:
@@ -45,7 +52,7 @@ class Actor:
         codec = codec_for(action_space, self.device)
         rule = f"--optim {self.opt.optim}"
         if not (self._discrete if codec.discrete else self.continuous):
-            needed = "Box" if codec.discrete else "Discrete or MultiDiscrete"
+            needed = "Box" if codec.discrete else "Discrete, MultiDiscrete or MultiBinary"
             raise UsageError(f"{rule} needs {needed} actions, but the environment has {action_space}")
         if not (codec.bounded or self._discrete):
             raise UsageError(f"{rule} needs actions with finite bounds, but the environment has {action_space}")
@@ -53,6 +60,18 @@ class Actor:
             if ours is not None and not spaces.same_space(ours, theirs):
                 raise UsageError(f"the agent was made for {ours}, but the environment has {theirs}")
         self.observation_space, self.action_space, self.codec = observation_space, action_space, codec
+        self._normalize_integers(observation_space)
+        if has_lazy(self.bundle):
+            (examples := batch_space(deepcopy(observation_space), 2)).seed(0)
+            action = None if codec.discrete else torch.zeros(2, codec.width or 0, device=self.device)
+            self.bundle.initialize_lazy(to_device(examples.sample(), self.device), action)
+
+    def _normalize_integers(self, space: Space) -> None:
+        """The built-in networks read an integer Box as numbers. To a user's model, it may be tokens."""
+        parts = optree.tree_leaves(spaces.space_tree(space))
+        numbers = {number for number, part in enumerate(parts) if spaces.is_wide_integer(part)}
+        for key, scaling in self.bundle.scaling.items():
+            cast(Scaling, scaling).integer_parts = numbers if blueprint(self.bundle.models[key]) else set()
 
     def infer_from(self, sample: Mapping[str, Any]) -> None:
         """Records declare no spaces, so a batch tells `predict` what it takes and gives."""
@@ -86,7 +105,7 @@ class Actor:
         legal = None
         if mask is not None:
             parts = mask if isinstance(mask, tuple) else (mask,)
-            legal = torch.cat([torch.as_tensor(part, device=self.device).bool() for part in parts], dim=-1)
+            legal = torch.cat([torch.as_tensor(part).bool().to(self.device) for part in parts], dim=-1)
             legal = legal[None] if single else legal
             if not all(part.any(-1).all() for part in legal.split(self.codec.sizes or legal.shape[-1], dim=-1)):
                 raise UsageError("the mask leaves no legal action")
@@ -116,12 +135,17 @@ class Actor:
 
     def state_dict(self) -> dict[str, Any]:
         known = [spaces.describe(space) for space in (self.observation_space, self.action_space) if space is not None]
-        return {"spaces": known, "observation_shape": self.observation_shape, "regression": self.regression}
+        inferred = {"observation_shape": self.observation_shape, "regression": self.regression}
+        return {"spaces": known, **inferred, "env_statistics": self.env_statistics}
 
     def load_state_dict(self, saved: Mapping[str, Any]) -> None:
         if saved["spaces"]:
+            ours = self.observation_space, self.action_space
             self.bind(*map(spaces.rebuild, saved["spaces"]))
+            if ours[0] is not None and ours[1] is not None:  # an older checkpoint lacks the dtype of a Discrete
+                self.bind(ours[0], ours[1])
         self.observation_shape, self.regression = saved["observation_shape"], saved["regression"]
+        self.env_statistics = saved.get("env_statistics")
 
 
 def _as_array(space: Space, part: Any) -> Any:

@@ -15,15 +15,16 @@ from framework.io.tensors import to_device
 
 ENDLESS_EPISODE = 10_000  # steps after which a whole episode is cut, if nothing else limits it
 Step = tuple[dict[str, Any], np.ndarray]  # NumPy arrays, a row an environment; and which rows hold a transition
+OnEpisode = Callable[[int, dict[str, float]], None]
 
 
 class Collector:
-    """`log(name, value)` gets the scores of each finished episode."""
+    """`on_episode(row, scores)` gets the return, the length and the info of each episode that ends."""
 
-    def __init__(self, envs: Environments, actor: Actor, policy: Policy, log: Callable[[str, float], None]) -> None:
+    def __init__(self, envs: Environments, actor: Actor, policy: Policy, on_episode: OnEpisode) -> None:
         actor.bind(envs.observation_space, envs.action_space)
-        self.envs, self.policy, self._codec, self._device, self._log = envs, policy, actor.codec, actor.device, log
-        self.started = False
+        self.envs, self.policy, self._codec, self._device = envs, policy, actor.codec, actor.device
+        self.on_episode, self.started = on_episode, False
 
     def reset(self, seeds: Sequence[int]) -> None:
         count = self.envs.count
@@ -65,8 +66,7 @@ class Collector:
         for row in np.flatnonzero(valid).tolist() if any(infos) else ():
             self._infos[row].update(infos[row])
         for row in (valid & ended).nonzero()[0].tolist():
-            for name, value in {"return": self._returns[row], "length": self._lengths[row], **self._infos[row]}.items():
-                self._log(name, value)
+            self.on_episode(row, {"return": self._returns[row], "length": self._lengths[row], **self._infos[row]})
             self._returns[row], self._lengths[row], self._infos[row] = 0, 0, {}
 
     def episodes(self, count: int, limit: int | None) -> Iterator[Step]:

@@ -8,6 +8,7 @@ from copy import deepcopy
 from functools import partial
 from typing import Any
 
+from bundles.modules import copy_module
 from framework.asynchronous.rpc import Dismissed, RequestQueue, ask_rank_0, relay
 from framework.asynchronous.worker import Worker
 from framework.callbacks.state import State
@@ -31,6 +32,7 @@ class AsyncStream(Stream):
         super().__init__(state, callbacks)
         self.job, self._worker_stream, self._opt = job, worker_stream, view(state.opt, WorkerOptions)
         self._tables: dict[int, Any] = {}  # of each worker process, as of its latest report
+        self._statistics: dict[int, list[Any]] = {}
         self._requests = RequestQueue()
         self._unstarted: dict[int, Callable[..., None]] = {}
         self._reported: Batch = (None, 0)
@@ -50,7 +52,7 @@ class AsyncStream(Stream):
         else:
             threads = self._opt.num_workers or THREADS
             for number in range(1, threads + 1):
-                worker = self._hire(number, threads, deepcopy(self.agent.bundle), make)
+                worker = self._hire(number, threads, copy_module(self.agent.bundle), make)
                 self._unstarted[number] = partial(worker.run, self.handle)
         self.cleanup.callback(self._requests.dismiss)
 
@@ -102,21 +104,28 @@ class AsyncStream(Stream):
             raise RankFailed(f"a worker asked for {name!r}: do all ranks run the same version and rule?")
         return getattr(self, name)(*arguments)
 
-    def report(self, sample: Any, count: int, metrics: Any, stop: bool, signal: int, tables: Any) -> dict[str, Any]:
+    def report(
+        self, sample: Any, count: int, metrics: Any, stop: bool, signal: int, tables: Any, statistics: Any
+    ) -> dict[str, Any]:
         state, options = self.state, self.state.opt.scalars()
         self._reported = (sample, count)
         state.meters["train"].absorb(metrics)
         state.stopped |= stop
-        state.signal, self._tables = state.signal or signal, self._tables | tables
+        state.signal = state.signal or signal
+        self._tables, self._statistics = self._tables | tables, self._statistics | statistics
         self._changed |= {name for name, value in options.items() if value != self._first_options.get(name)}
         return {
             "bundle": snapshot(self.agent.bundle),
             "counts": {name: value for name, value in self.agent.learner.saved.items() if isinstance(value, int)},
             "options": {name: options[name] for name in self._changed & options.keys()},
+            "env_statistics": self.agent.actor.env_statistics,
             "epoch": state.epoch,
             "step": state.step,
             "progress": state.progress,
         }
+
+    def statistics(self) -> list[Any]:
+        return [part for parts in self._statistics.values() for part in parts]
 
     def state_dict(self) -> dict[str, Any]:
         return {"tables": self._tables}

@@ -74,7 +74,7 @@ class Worker:
         self._learner, self._run = RemoteLearner(bundle, self.agent.optimizers, {}), run
         self.agent.use_learner(self._learner)
         self.state = WorkerState(self.agent, opt, rank=number, peers=workers)
-        self.stream = kind(self.state, callbacks)
+        self.stream, self._normalizes = kind(self.state, callbacks), True
 
     def run(self, handle: Callable[[Stream, dict[str, Any]], Any], ask: Ask) -> None:
         """Until it is dismissed."""
@@ -85,7 +85,7 @@ class Worker:
         state.opt.seed = derive_seed(state.opt.seed, 3, state.version)  # a resumed run plays new episodes
         while True:
             state.epoch_first_sample = state.samples
-            for sample, count in self.stream.batches():
+            for sample, count in self.stream:
                 result = None if sample is None else handle(self.stream, sample)
                 state.samples, state.step = state.samples + count, state.step + (sample is not None)
                 unreported += count
@@ -98,7 +98,10 @@ class Worker:
         metrics, stop = state.meters["train"].state_dict(), state.stopped
         state.meters["train"], state.stopped = Meter(), False
         tables = {state.rank: self.stream.callbacks.state_dict()} if self._own_process else {}
-        news = self._learner.ask("report", sample, count, metrics, stop, self._run.signal, tables)
+        statistics = {state.rank: self.stream.statistics()} if self._normalizes else {}
+        self._normalizes = not count or any(statistics.values())  # asking costs time
+        news = self._learner.ask("report", sample, count, metrics, stop, self._run.signal, tables, statistics)
+        self.agent.actor.env_statistics = news["env_statistics"]
         self.agent.bundle.load_state_dict(news["bundle"])
         self._learner.saved.update(news["counts"])
         assign(state.opt, news["options"])

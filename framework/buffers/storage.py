@@ -62,6 +62,8 @@ class FrameStorage:
     def _put(self, key: str, slots: np.ndarray, envs: np.ndarray, values: np.ndarray) -> None:
         if key not in self._columns:
             self._columns[key] = self._column(values.shape[1:], values.dtype)
+            if key == "mask" and self._starts_transition.any():  # a resumed buffer that had none
+                self._columns[key][:] = True
         self._columns[key][slots, envs] = values[envs]
 
     def _push(self, envs: np.ndarray, obs: Any, frame: int, mask: np.ndarray | None) -> None:

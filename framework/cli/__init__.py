@@ -65,12 +65,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 2 if isinstance(error, UsageError) else 1
     except ValueError as error:
         from bundles import BundleError  # only now: it brings in torch
-        from forward_models import ForwardModelError
+        from forward_models.protocol import ForwardModelDied, ForwardModelError
 
         if not isinstance(error, BundleError | ForwardModelError):
             raise
         print(f"moyo: error: {error}", file=sys.stderr)
-        return 2
+        return 1 if isinstance(error, ForwardModelDied) else 2
     if as_json and not own_rank():
         print(json.dumps(result))
     return 0

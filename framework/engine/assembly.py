@@ -5,8 +5,7 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
-from torch import nn
-
+from bundles.modules import has_lazy
 from framework.agent import Agent
 from framework.asynchronous.actors import ActorRollouts
 from framework.asynchronous.parameter_server import ParameterServer
@@ -35,7 +34,7 @@ from framework.streams.episodes import TestEpisodes
 from framework.streams.records import TestRecords, TrainRecords
 from framework.streams.replay import Replay
 from framework.streams.rollouts import Rollouts, WholeEpisodes
-from framework.streams.stream import Stream
+from framework.streams.stream import Stream, no_exit
 
 STREAMS: dict[str, type[Stream]] = {"records": TrainRecords, "replay": Replay, "episodes": WholeEpisodes}
 STREAMS |= {"rollouts": Rollouts, "actors": Rollouts}  # each actor gathers its own
@@ -103,7 +102,7 @@ class Run:
         agent, opt = self.agent, self.opt
         job = self._job = self._cleanup.enter_context(JOB.run(opt, agent.device))
         self.state.rank, self.is_worker = job.rank, self._workers.asynchronous and job.rank > 0
-        if (job.size > 1 or self._workers.asynchronous) and any(map(nn.parameter.is_lazy, agent.bundle.parameters())):
+        if (job.size > 1 or self._workers.asynchronous) and has_lazy(agent.bundle):
             raise UsageError("lazy modules cannot be shared among ranks or workers: run one batch through them first")
         if job.size > 1 and self._workers.num_workers not in (None, job.size - 1):
             raise UsageError(f"--num_workers {opt.num_workers}, but {job.size} processes make {job.size - 1} workers")
@@ -149,7 +148,9 @@ class Run:
 
     def _open(self, stream: Stream) -> Stream:
         self._cleanup.push(stream.cleanup)
-        stream.open(self.callbacks.generator(stream.partition))
+        make = self.callbacks.generator(stream.partition)
+        with no_exit():
+            stream.open(make)
         return stream
 
     def _add_console(self) -> None:

@@ -47,7 +47,7 @@ def _connect_gpus(device: torch.device, group: Group) -> None:
 
 
 def share_agent(state: State, group: Group) -> None:
-    parts: list[Any] = [state.agent.bundle, state.agent.optimizers, state.agent.learner]
+    parts: list[Any] = [state.agent.bundle, state.agent.optimizers, state.agent.learner, state.agent.actor]
     for part in parts if group.size > 1 else ():
         saved = group.broadcast(part.state_dict())
         if group.rank:

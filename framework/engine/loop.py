@@ -72,7 +72,7 @@ class Engine:
     def _train_pass(self, stream: Stream) -> None:
         state, opt, on_update = self.state, self.opt, self.run.callbacks.hooks["onUpdate"]
         self.agent.bundle.train()
-        for sample, count in state.times.training(stream.batches()):
+        for sample, count in state.times.training(stream):
             if sample is not None:  # None while a replay buffer fills
                 stream.present(sample)
                 if not stream.optimized_elsewhere:
@@ -88,6 +88,7 @@ class Engine:
                     self._print("print_intermediate", intermediate_line)
             self._agree()
         self.learner.check_finite(weights=True)
+        stream.end_pass()
         lockstep.pool_metrics(state)
 
     def _test_pass(self, stream: Stream) -> None:
@@ -95,7 +96,7 @@ class Engine:
         state.signature, state.t, state.meters["test"] = "test", 0, Meter()
         self.agent.bundle.eval()
         with torch.no_grad():
-            for sample, count in stream.batches():
+            for sample, count in stream:
                 assert sample is not None
                 stream.present(sample)
                 if self.agent.rule.tests_on_records:

@@ -45,10 +45,8 @@ class Adam:
     """Calls torch's fused kernel itself: on a small network, torch.optim takes eight times as long as the kernel."""
 
     def __init__(self, weights: Sequence[Tensor], decoupled: bool, weight_decay: float, eps: float = 1e-8) -> None:
-        self._weights, self._kernel = (
-            list(weights),
-            partial(adam_, decoupled=decoupled, weight_decay=weight_decay, eps=eps),
-        )
+        self._weights, alike = list(weights), len({(weight.dtype, weight.device) for weight in weights}) == 1
+        self._kernel = partial(adam_, decoupled=decoupled, alike=alike, weight_decay=weight_decay, eps=eps)
         self._counts = torch.zeros(len(weights), device=weights[0].device if weights else None)
         # The kernel reads memory in order, so everything has the layout of its weight, as autograd's gradients do.
         self._state = {

@@ -35,7 +35,8 @@ class Learner:
     def update(self, loss: Tensor, *model_names: str) -> None:
         if self.training:
             keys = self.optimizers.keys(model_names)
-            self.step(keys, self.optimizers.backward(loss, keys), loss)
+            if parameters := self.optimizers.backward(loss, keys):  # a frozen model has none
+                self.step(keys, parameters, loss)
 
     def step(self, keys: list[str], parameters: list[nn.Parameter], loss: Tensor) -> None:
         """The second half of `update`, once the parameters have their gradients."""

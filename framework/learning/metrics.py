@@ -13,6 +13,16 @@ class Latest(float):
     """A metric, such as a counter, whose latest value is reported and not its mean."""
 
 
+class Occasional(float):
+    """A value that not every episode gives, and that is NaN in the others.
+
+    If it is only ever 0 or 1, it is a flag, and counts as 0 where it is missing. Any other is averaged where given.
+    """
+
+
+_GIVEN, _QUANTITY = "\0given", "\0quantity"  # the endings of an Occasional's hidden metrics
+
+
 class Meter:
     def __init__(self) -> None:
         self._totals: dict[str, Any] = {}
@@ -23,6 +33,9 @@ class Meter:
             if isinstance(value, Latest):
                 self._totals[name], self._weights[name] = float(value), 0
                 continue
+            if isinstance(value, Occasional):
+                value = 0.0 if (missing := math.isnan(value)) else float(value)
+                self.add({name + _GIVEN: not missing, name + _QUANTITY: value not in (0, 1)}, weight)
             if isinstance(value, Tensor):
                 if value.numel() != 1:
                     raise UsageError(f"metric {name!r} must be one number, not a tensor of {list(value.shape)}")
@@ -34,7 +47,12 @@ class Meter:
             self._weights[name] = self._weights.get(name, 0) + weight
 
     def read(self) -> dict[str, float]:
-        return {name: float(total) / (self._weights[name] or 1) for name, total in self._totals.items()}
+        means = {name: float(total) / (self._weights[name] or 1) for name, total in self._totals.items()}
+        shown = (name for name in means if "\0" not in name)
+        return {name: means[name] / (means[name + _GIVEN] if means.get(name + _QUANTITY) else 1) for name in shown}
+
+    def never_given(self, name: str) -> bool:
+        return not self._totals.get(name + _GIVEN)
 
     def state_dict(self) -> dict[str, Any]:
         return {name: [float(total), self._weights[name]] for name, total in self._totals.items()}

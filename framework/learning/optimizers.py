@@ -52,6 +52,7 @@ class Optimizers:
         self.rates = {key: critic_rate if is_critic(key) else opt.alpha for key in bundle.trainable}
         self.undecayed: dict[tuple[str, float], float] = {}  # for a rate that a schedule left, what it was
         self.held: set[str] = set()  # models that do not move for now
+        self._reentrant: dict[tuple[str, ...], bool] = {}
         self._built: dict[str, Stepper] = {}
         self._weights: dict[str, list[nn.Parameter]] = {}
 
@@ -77,7 +78,8 @@ class Optimizers:
 
     def parameters(self, keys: list[str]) -> list[nn.Parameter]:
         """Those that an update of these models changes."""
-        return list({id(p): p for key in keys for p in self._weights_of(key) if p.requires_grad}.values())
+        weights = (weight for key in keys for weight in self._weights_of(key))
+        return list({id(p): p for p in weights if p.requires_grad and not nn.parameter.is_lazy(p)}.values())
 
     def buffers(self, keys: Iterable[str]) -> list[Tensor]:
         return list(self._with_criteria(keys).buffers())
@@ -100,7 +102,13 @@ class Optimizers:
         parameters = self.parameters(keys)
         for parameter in parameters:
             parameter.grad = None
-        loss.backward(inputs=parameters)  # an actor's loss passes through its critic, which needs no gradient of it
+        if (known := tuple(keys)) not in self._reentrant:
+            self._reentrant[known] = _has_reentrant_checkpoint(loss)
+        if parameters:
+            # An actor's loss passes through its critic, which needs no gradient of it.
+            loss.backward(inputs=None if self._reentrant[known] else parameters)
+        elif not any(parameter.requires_grad for parameter in self._bundle.parameters()):
+            raise UsageError("no parameter of the bundle requires a gradient, so there is nothing to train")
         return parameters
 
     def step(self, keys: list[str], parameters: list[nn.Parameter]) -> None:
@@ -128,3 +136,13 @@ class Optimizers:
         self._built.clear()
         for key, moments in saved["moments"].items():
             self._stepper(key).load_state_dict(moments)
+
+
+def _has_reentrant_checkpoint(loss: Tensor) -> bool:
+    """Activation checkpointing in that form refuses a backward pass for some of the weights only."""
+    nodes, seen = [loss.grad_fn], set()
+    for node in nodes:
+        if node is not None and node not in seen:
+            seen.add(node)
+            nodes += [following for following, _ in node.next_functions]
+    return any(type(node).__name__ == "CheckpointFunctionBackward" for node in seen)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from math import nan
 from typing import Any
 
 from gymnasium.vector import VectorEnv
@@ -16,6 +17,7 @@ from framework.comm.ranks import say
 from framework.config.experience import EnvOptions
 from framework.config.options import view
 from framework.config.run import DeviceOptions
+from framework.learning.metrics import Occasional
 from framework.streams.stream import Stream
 
 
@@ -38,7 +40,14 @@ class EnvStream(Stream):
             self.envs = Pool(first, more, self._count(), self.partition, opt, self.callbacks.init_thread)
         self.cleanup.callback(self.envs.close)
         policy = self.agent.policy.with_sampling("max") if self.partition == "test" else self.agent.policy
-        self.collector = Collector(self.envs, self.agent.actor, policy, self.state.log)
+        self.collector = Collector(self.envs, self.agent.actor, policy, self._log_episode)
+
+    def _log_episode(self, row: int, scores: dict[str, float]) -> None:
+        for name, value in (scores | {key: Occasional(scores.get(key, nan)) for key in self.env_opt.info_keys}).items():
+            self.state.log(name, value)
+
+    def statistics(self) -> list[dict[str, Any]]:
+        return self.envs.statistics() if self.collector.started else []
 
     def _count(self) -> int:
         """The same on every rank, since each must make as many updates of a rollout."""
@@ -46,6 +55,8 @@ class EnvStream(Stream):
 
     def restart(self, gathered: int = 0) -> None:
         """The seeds depend on the place in the run, so episodes that restart on resuming are new ones."""
+        if not self.collector.started and (statistics := self.agent.actor.env_statistics):
+            self.envs.load_statistics(statistics, frozen=False)
         first, place = self.state.rank * self.envs.count, self.state.samples + gathered
         self.collector.reset([derive_seed(self.run.seed, 0, place, first + n) for n in range(self.envs.count)])
 
@@ -62,7 +73,7 @@ class ContinuingStream(EnvStream):
         return {"episodes": self.collector.state_dict() if self.collector.started else None}
 
     def load_state_dict(self, saved: dict[str, Any]) -> None:
-        if saved["episodes"]:
+        if saved.get("episodes"):
             self.collector.load_state_dict(saved["episodes"])
             if self.group.total(not self.collector.started):
                 say(

@@ -35,6 +35,10 @@ class TestEpisodes(EnvStream):
 
     def batches(self) -> Iterator[Batch]:
         opt = self.env_opt
+        if statistics := self.agent.actor.env_statistics:
+            self.envs.load_statistics(statistics, frozen=True)
+        elif self.state.out is None and self.envs.statistics():
+            warnings.warn("the checkpoint has no statistics for NormalizeObservation: they start afresh", stacklevel=1)
         with ExitStack() as files:
             table = files.enter_context(CsvWriter.at(opt.csv)) if opt.csv else None
             if self._video:
@@ -45,8 +49,8 @@ class TestEpisodes(EnvStream):
                 yield from self._round(first, min(width, ours.stop - first), table)
         if self._minari:
             self._minari.write(self.envs.observation_space, self.envs.action_space)
-        for key in () if self.state.rank else set(opt.info_keys) - self.state.test_errs.keys():
-            warnings.warn(f"--info_keys: no test episode gave {key!r}", stacklevel=1)
+        for key in () if self.state.rank else filter(self.state.meters["test"].never_given, opt.info_keys):
+            warnings.warn(f"--info_keys: no test episode gave {key!r}, so it reads 0", stacklevel=1)
 
     def _round(self, first: int, count: int, table: CsvWriter | None) -> Iterator[Batch]:
         # A seed an episode, so that the result does not depend on how many are played at once.

@@ -11,7 +11,7 @@ from framework.config.experience import ControlOptions, EpisodeOptions, RolloutO
 from framework.config.options import view
 from framework.io.tensors import to_device
 from framework.learning.normalization import before_rollout
-from framework.streams.environments import ContinuingStream, EnvStream
+from framework.streams.environments import ContinuingStream
 from framework.streams.stream import Batch, Stream
 
 
@@ -43,7 +43,7 @@ class Rollouts(OnPolicyStream, ContinuingStream):
             yield to_device(rollout, self.agent.device), self.group.total(rollout["r"].size)
 
 
-class WholeEpisodes(OnPolicyStream, EnvStream):
+class WholeEpisodes(OnPolicyStream, ContinuingStream):
     """[steps, 1]: whole episodes end to end, until they hold --batchsize steps."""
 
     def batches(self) -> Iterator[Batch]:
@@ -56,3 +56,6 @@ class WholeEpisodes(OnPolicyStream, EnvStream):
                 count += len(rounds[-1]["r"])
             rollout = optree.tree_map(lambda *parts: np.concatenate(parts)[:, None], *rounds)
             yield to_device(rollout, self.agent.device), self.group.total(count)
+
+    def state_dict(self) -> dict[str, Any]:
+        return super().state_dict() if self.envs.saves_between_episodes else {}

@@ -2,11 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, ExitStack, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from typing import Any
 
+from forward_models.envs import normalizers
+from forward_models.protocol import ForwardModelDied
 from framework.callbacks.state import State
 from framework.callbacks.table import Callbacks
+from framework.comm.ranks import say
 from framework.config.options import view
 from framework.config.run import EpochOptions, RunOptions
 from framework.errors import UsageError
@@ -14,6 +17,15 @@ from framework.errors import UsageError
 # A sample on the device, or None if there is nothing to learn from yet; and how many samples are new, over all ranks
 # in training and on this one in a test pass.
 Batch = tuple[dict[str, Any] | None, int]
+
+
+@contextmanager
+def no_exit() -> Iterator[None]:
+    """A forward model that calls sys.exit would end a run half done, and perhaps with the status of a success."""
+    try:
+        yield
+    except SystemExit as error:
+        raise ForwardModelDied(f"a forward model called sys.exit({', '.join(map(repr, error.args))})") from error
 
 
 class Stream(ABC):
@@ -36,6 +48,10 @@ class Stream(ABC):
     def batches(self) -> Iterator[Batch]:
         """One pass, or in training what is left of one."""
 
+    def __iter__(self) -> Iterator[Batch]:
+        with no_exit():
+            yield from self.batches()
+
     def present(self, sample: dict[str, Any]) -> None:
         """Make it the state's sample, as the callbacks change it."""
         hooks, self.state.sample = self.callbacks.hooks, sample
@@ -49,6 +65,17 @@ class Stream(ABC):
     def after_update(self, metrics: Mapping[str, Any]) -> None:
         if metrics:
             self.state.meters["train"].add(metrics, self.share)
+
+    def statistics(self) -> list[normalizers.Statistics]:
+        """Those of its environments' NormalizeObservation wrappers."""
+        return []
+
+    def end_pass(self) -> None:
+        """After training: tests and checkpoints get the statistics of all environments."""
+        if parts := [part for parts in self.group.gather(self.statistics()) for part in parts]:
+            if self.agent.actor.env_statistics is None:
+                say("Tests use the training statistics of NormalizeObservation. To act later, see agent.prepare_env.")
+            self.agent.actor.env_statistics = normalizers.pooled(parts)
 
     def claim(self, model: Any) -> Any:
         """Refuse a model with a state of its own that another slot, or the other partition, is already using."""

@@ -10,7 +10,7 @@ from gymnasium.vector import VectorEnv
 from bundles import Bundle
 from bundles.control import Networks
 from forward_models.envs.make import make_env
-from forward_models.envs.single import as_env
+from forward_models.envs.plain import as_env
 from forward_models.spaces import space_tree
 from forward_models.user_code import import_named
 from framework.acting.action_codec import codec_for

@@ -17,6 +17,7 @@ class ActorCritic(Rule[on_policy.AdvantageOptions]):
     def check(self) -> None:
         on_policy.check_on_policy(self, "policy", "value")
 
+    @on_policy.in_eval_mode
     def update(self, sample: Sample) -> dict[str, Tensor]:
         opt, rows = self.opt, on_policy.rows_of(self, sample)
         policy, values = on_policy.policy_and_values(self, rows)

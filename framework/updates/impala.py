@@ -41,6 +41,7 @@ class Impala(Rule[ImpalaOptions]):
     def check(self) -> None:
         on_policy.check_on_policy(self, "policy", "value")
 
+    @on_policy.in_eval_mode
     def update(self, sample: Sample) -> dict[str, Tensor]:
         opt, rows, r = self.opt, on_policy.rows_of(self, sample), on_policy.scaled_rewards(self, sample)
         policy, values = on_policy.policy_and_values(self, rows)

@@ -1,12 +1,19 @@
 """What the rules on fresh rollouts share."""
 
+from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import wraps
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
+from bundles.blueprints import blueprint
 from bundles.control import Networks
+from bundles.fast_paths import EvalMode, modules
 from framework.buffers.rollout import flatten_time
+from framework.comm.ranks import say
 from framework.config.experience import RolloutOptions
 from framework.config.flags import Trait, flag
 from framework.config.options import Options, view
@@ -16,6 +23,7 @@ from framework.learning.optimizers import CriticOptions
 from framework.updates.returns import gae
 from framework.updates.rule import Rule, Sample
 
+Result = dict[str, Tensor]
 ACTOR_CRITIC_DEFAULTS = {
     "total_steps": 300_000,
     "epoch_size": 15_000,
@@ -63,6 +71,26 @@ def check_on_policy(rule: Rule[Any], *names: str) -> None:
         "value"
     ):
         raise UsageError("--critic_alpha needs a value model of its own, but this one is shared with the policy")
+    policy = bundle.models[bundle.key_of("policy")]
+    kinds = {type(layer).__name__ for layer in policy.modules() if layer.training}
+    if not blueprint(policy) and any("Dropout" in name or "BatchNorm" in name for name in kinds):
+        say(f"--optim {opt.optim} keeps the policy in eval mode: its dropout is off, and its batch norm is fixed.")
+
+
+def in_eval_mode(update: Callable[[Any, Sample], Result]) -> Callable[[Any, Sample], Result]:
+    """The policy learns in the mode in which it acted: under dropout or batch statistics it would be another policy."""
+
+    @wraps(update)
+    def as_it_acted(rule: Rule[Any], sample: Sample) -> Result:
+        policy = rule.bundle.models[rule.bundle.key_of("policy")]
+        recurrent = {each: each.dropout for each in modules(policy) if isinstance(each, nn.RNNBase) and each.training}
+        with EvalMode(policy, torch.is_grad_enabled()), ExitStack() as restore:
+            for layer, dropout in recurrent.items():  # cuDNN has no backward pass in eval mode
+                restore.callback(setattr, layer, "dropout", dropout)
+                layer.train().dropout = 0.0
+            return update(rule, sample)
+
+    return as_it_acted
 
 
 def rows_of(rule: Rule[Any], sample: Sample) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from framework.config.experience import EpisodeOptions
 from framework.config.flags import flag
 from framework.config.options import Options
 from framework.updates.losses import policy_gradient_loss
-from framework.updates.on_policy import EntropyOptions, check_on_policy, rows_of
+from framework.updates.on_policy import EntropyOptions, check_on_policy, in_eval_mode, rows_of
 from framework.updates.returns import discounted_sums, standardize
 from framework.updates.rule import Rule, Sample
 
@@ -40,6 +40,7 @@ class PolicyGradient(Rule[ReinforceOptions]):
     def check(self) -> None:
         check_on_policy(self, "policy")
 
+    @in_eval_mode
     def update(self, sample: Sample) -> dict[str, Tensor]:
         opt, rows = self.opt, rows_of(self, sample)
         ended = sample["terminated"].bool() | sample["truncated"].bool()

@@ -46,6 +46,7 @@ class PPO(Rule[PPOOptions]):
     def check(self) -> None:
         on_policy.check_on_policy(self, "policy", "value")
 
+    @on_policy.in_eval_mode
     def update(self, sample: Sample) -> dict[str, Tensor]:
         rows: Any = on_policy.rows_of(self, sample)
         with self.bundle.inference():  # the weights are still those that acted

@@ -1,14 +1,13 @@
 """The callback table of self-play: the simulators, and the pool of opponents."""
 
-from copy import deepcopy
 from typing import Any
 
 import numpy as np
 import torch
-from torch import nn
 
 from bundles import Bundle
 from bundles.bundle import TARGET
+from bundles.modules import copy_module, freeze
 from forward_models.go import GoSimulator
 from framework.agent import Agent
 from framework.callbacks.state import State
@@ -21,8 +20,6 @@ class OpponentPool:
     def __init__(self, agent: Agent) -> None:
         self._agent, self._key = agent, agent.bundle.key_of("policy")
         self._pool: list[Bundle] = []  # the oldest first
-        modules = agent.bundle.models[self._key].modules()
-        self._norms = [module for module in modules if isinstance(module, nn.modules.batchnorm._BatchNorm)]
 
     def forward_model_generator(self, context: None, partition: str) -> GoSimulator:
         opt = self._agent.opt
@@ -47,16 +44,11 @@ class OpponentPool:
         return logits
 
     def _copy(self) -> Bundle:
-        return Bundle({self._key: deepcopy(self._agent.bundle.models[self._key])}).requires_grad_(False).eval()
+        return freeze(Bundle({self._key: copy_module(self._agent.bundle.models[self._key])}))
 
     def onStart(self, state: State) -> None:
         if state.out is not None and not state.epoch:
             self._agent.sync_target()  # --init_from may have brought the start of an earlier run
-
-    def onSample(self, state: State) -> None:
-        # With the statistics of each batch, the policy that learns would not be the one that acted.
-        for norm in self._norms:
-            norm.eval()
 
     def onEndEpoch(self, state: State) -> None:
         self._pool.append(self._copy())
