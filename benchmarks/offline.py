@@ -30,7 +30,7 @@ def score(checkpoint: Any, **changes: Any) -> float:
 
 def steps_to(goal: float, seed: int, **options: Any) -> float:
     state = train(seed, stop_at=goal, episodes=50, **options)
-    return state.samples if state.best >= goal else math.inf
+    return state.samples if state.test_errs["return"] >= goal else math.inf
 
 
 def trial(seed: int) -> dict[str, float]:

@@ -36,7 +36,7 @@ def moyo(rule: str, seed: int, threads: int, more: list[str]) -> tuple[float, in
             more, env=task.env, optim=rule, seed=seed, device="cpu", out=out, progress=False, **tests
         )
         state = jobs.train(opt, {"onEndEpoch": lambda state: epochs.append(state.times.data + state.times.update)})
-    return sum(epochs) if state.best >= task.goal else math.inf, state.samples
+    return sum(epochs) if state.test_errs["return"] >= task.goal else math.inf, state.samples
 
 
 class UntilSolved(BaseCallback):

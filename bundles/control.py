@@ -2,6 +2,7 @@
 
 import math
 from functools import partial
+from itertools import pairwise
 from typing import Any, Literal, Protocol
 
 import numpy as np
@@ -13,6 +14,7 @@ from bundles.blueprints import build
 from bundles.encoders import Encoder, layout
 from bundles.fast_paths import child
 from bundles.linear import linear
+from bundles.memory import TRAINED_WEIGHT, require_memory
 
 ACTIVATIONS: dict[str, Any] = {"relu": partial(nn.ReLU, inplace=True), "tanh": nn.Tanh}
 # plain: as they are. scalar: [B]. bounded: through tanh. gaussian: followed by learned, state-free log deviations.
@@ -76,11 +78,12 @@ class Networks:
     """Makes the models that update rules ask for."""
 
     def __init__(self, observation_space: Space, action_space: Space, opt: Settings) -> None:
-        self._common = {
+        self._common: dict[str, Any] = {
             "inputs": layout(observation_space),
             "hidden_sizes": list(opt.hidden_sizes),
             "activation": opt.activation,
         }
+        self._sizes, self._bytes = opt.hidden_sizes, 0
         self.continuous = isinstance(action_space, spaces.Box)
         self._width = math.prod(action_space.shape or ())
         if isinstance(action_space, spaces.MultiBinary):
@@ -89,6 +92,9 @@ class Networks:
             self._width = int(np.sum(getattr(action_space, "nvec", getattr(action_space, "n", 0))))
 
     def _build(self, width: int, output: Output, **more: Any) -> nn.Module:
+        inputs = sum(part.get("size") or sum(part.get("sizes", [1])) for part in self._common["inputs"])
+        self._bytes += TRAINED_WEIGHT * sum(a * b for a, b in pairwise([inputs, *self._sizes, width]))
+        require_memory(self._bytes, f"--hidden_sizes {' '.join(map(str, self._sizes))}")
         return build("control.network", **self._common, width=width, output=output, **more)
 
     def stochastic_policy(self, with_value: bool = False) -> nn.Module:

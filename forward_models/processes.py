@@ -6,8 +6,9 @@ import signal
 import threading
 from concurrent.futures import ProcessPoolExecutor
 
-# Requests to save and stop. Windows has no SIGUSR1.
-STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGUSR1") if hasattr(signal, name)]
+# Requests to save and stop. Windows has the first two only.
+_STOP_NAMES = ("SIGINT", "SIGTERM", "SIGUSR1", "SIGHUP", "SIGQUIT")
+STOP_SIGNALS = [getattr(signal, name) for name in _STOP_NAMES if hasattr(signal, name)]
 
 
 def process_pool(workers: int) -> ProcessPoolExecutor:

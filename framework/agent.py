@@ -41,8 +41,8 @@ class Agent:
         if optim is not None and not callable(optim):
             raise UsageError("optim must be a function of (agent, sample); name a built-in rule in parse_options")
         self.bundle, self.opt, self.optim = bundle, opt, optim
-        self.device, rule = device_for(opt), rule_of(opt)
-        rule.complete_bundle(bundle, opt)
+        (rule := rule_of(opt)).complete_bundle(bundle, opt)
+        self.device = device_for(opt, bundle)
         bundle.to(self.device).train()
         self.actor = Actor(bundle, opt, self.device, rule.continuous, rule.discrete)
         self.policy: Policy = rule.policy(self.actor)
@@ -59,7 +59,9 @@ class Agent:
 
     def adopt(self, opt: Options) -> None:
         """Go on under other options. Other optimizer settings start the optimizers afresh."""
-        if opt.optim != self.opt.optim or (opt is not self.opt and device_for(opt) != self.device):
+        if opt.optim != self.opt.optim or (
+            opt.device != self.opt.device and device_for(opt, self.bundle) != self.device
+        ):
             raise UsageError("--optim and --device cannot differ from the agent's: make a new Agent of its bundle")
         if any(getattr(opt, name) != getattr(self.opt, name, None) for name in names_with(opt, Trait.OPTIMIZER)):
             self.learner.optimizers = Optimizers(self.bundle, opt)
@@ -160,6 +162,7 @@ class Agent:
         keys = [bundle.key_of(name) for name in model_names] or list(bundle.models)
         return {
             "options": self.opt.portable(),
+            "script_flags": names_with(self.opt, Trait.SCRIPT),
             "models": bundle.export(dict.fromkeys([*keys, *map(bundle.source_of, keys)])),
             "crits": {} if model_names else {name: crit.state_dict() for name, crit in bundle.crit_modules.items()},
             "reward_scaling": bundle.reward_scaling.state_dict(),

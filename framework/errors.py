@@ -46,6 +46,19 @@ def writing(what: object, comfort: str, *more_kinds: type[Exception]) -> Iterato
         raise WriteFailed(f"cannot write {what}: {cause}; {comfort}") from error
 
 
+OUT_OF_MEMORY = (
+    "The run has run out of memory. Halve --batchsize and double --accumulate, which keeps the effective batch, "
+    "or choose a smaller network. Other programs on the same GPU count too."
+)
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """torch has an error class for it on CUDA, but only a message on the CPU and on MPS."""
+    return isinstance(error, MemoryError) or any(
+        text in str(error) for text in ("out of memory", "can't allocate memory")
+    )
+
+
 def require_extra(extra: str, who: str, *modules: str) -> None:
     if not all(map(find_spec, modules)):
         raise UsageError(f"{who} needs the extra `{extra}`: pip install '.[{extra}]' in Moyo's folder")

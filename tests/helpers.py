@@ -59,7 +59,9 @@ def signs_agent(model=None, optim=None, **options):
     defaults = {"batchsize": 8, "epoch_size": 24, "epoch_size_test": 12, "nthread": 0, "device": "cpu"}
     budget = {} if options.keys() & {"total_steps", "max_seconds"} else {"maxepoch": 2}
     opt = rl.parse_options([], **{**defaults, **budget, **options})
-    return rl.Agent(rl.Bundle({"policy": nn.Linear(3, 2) if model is None else model}, nn.CrossEntropyLoss()), opt, optim)
+    return rl.Agent(
+        rl.Bundle({"policy": nn.Linear(3, 2) if model is None else model}, nn.CrossEntropyLoss()), opt, optim
+    )
 
 
 def run_signs(*tables, model=None, optim=None, make=Signs, **options):

@@ -21,7 +21,7 @@ def tiny(rule, **options):
         small |= {"warmup": 16, "batchsize": 8, "opt_interval": 8}
     else:
         small |= {"batchsize": 16} if rule == "policy_gradient" else {"rollout_length": 8}
-    return rl.parse_options([], optim=rule, device="cpu", **{**small, **options})
+    return rl.parse_options([], optim=rule, **{"device": "cpu", **small, **options})
 
 
 def run(make, rule, *tables, optim=None, **options):

@@ -12,7 +12,9 @@ from bundles.bundle import Criterion
 from bundles.errors import BundleError
 from bundles.go.criterion import GameResult, NextMoves
 from bundles.go.symmetric import SYMMETRIES
+from bundles.memory import TRAINED_WEIGHT, require_memory
 
+BLOCK_OVERHEAD = 1000  # its Python objects, counted as weights
 DARKFOREST = "model-12-parallel-384-n-output-bn"
 
 
@@ -42,6 +44,7 @@ def build_policy_model(opt: Settings) -> tuple[nn.Module, dict[str, Criterion]]:
     residual = re.fullmatch(r"resnet(?:-(\d+)x([1-9]\d*))?(-sym)?", opt.model_name)
     if not residual and (opt.blocks or opt.channels):
         raise BundleError(f"--blocks and --channels size a resnet, not {opt.model_name}")
+    require_memory(opt.nstep * opt.board_size**2 * TRAINED_WEIGHT, f"--nstep {opt.nstep}")
     if opt.model_function is not None:
         made = opt.model_function(opt)
         return made if isinstance(made, tuple) else (made, default_crits(opt))
@@ -51,6 +54,8 @@ def build_policy_model(opt: Settings) -> tuple[nn.Module, dict[str, Criterion]]:
         blocks, channels = opt.blocks or int(residual[1] or 6), opt.channels or int(residual[2] or 64)
         if residual[3] and channels % SYMMETRIES:
             raise BundleError(f"{opt.model_name} needs --channels in multiples of {SYMMETRIES}, not {channels}")
+        weights = channels * (9 * (2 * blocks * channels + opt.num_planes) + opt.nstep) + blocks * BLOCK_OVERHEAD
+        require_memory(TRAINED_WEIGHT * weights, f"a resnet of --blocks {blocks} and --channels {channels}")
         more |= {"symmetric": True} if residual[3] else {}
         model = build("go.resnet", planes=opt.num_planes, nstep=opt.nstep, blocks=blocks, channels=channels, **more)
     elif opt.model_name == DARKFOREST:

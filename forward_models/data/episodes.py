@@ -20,6 +20,7 @@ class Episode(NamedTuple):
     r: np.ndarray
     terminated: bool
     mask: np.ndarray | None = None
+    earlier_terminations: Sequence[int] = ()  # steps after which the task ended, though the record goes on
 
 
 class FMEpisodes:
@@ -29,7 +30,11 @@ class FMEpisodes:
         self._return_steps, self._gamma = return_steps, gamma
         self._lengths = np.array([len(episode.r) for episode in episodes])
         self._starts = np.cumsum(self._lengths) - self._lengths
-        self._terminated = np.array([episode.terminated for episode in episodes])
+        ends = [[*episode.earlier_terminations, len(episode.r) - 1] for episode in episodes]
+        self._ends = np.concatenate([start + np.array(steps) for start, steps in zip(self._starts, ends, strict=True)])
+        self._terminated = np.array(
+            [flag for e in episodes for flag in (*[True] * len(e.earlier_terminations), e.terminated)]
+        )
         parts = [(episode.s, episode.a, episode.r, episode.mask) for episode in episodes]
         self.s, self._a, self._r, self._mask = optree.tree_map(lambda *arrays: np.concatenate(arrays), *parts)
         self._shuffle = WindowShuffle(self._lengths, len(episodes), lambda numbers: numbers)
@@ -47,11 +52,13 @@ class FMEpisodes:
     def read(self, plan: list[Rows]) -> dict[str, Any]:
         episode = np.concatenate([rows.window[rows.group] for rows in plan])
         time = np.concatenate([rows.row for rows in plan])
-        row, left = self._starts[episode] + time, self._lengths[episode] - time
+        row = self._starts[episode] + time
+        end = np.searchsorted(self._ends, row)
+        left = self._ends[end] + 1 - row
         steps, r = np.minimum(left, self._return_steps), self._r[row]
-        for ahead in range(1, self._return_steps):
+        for ahead in range(1, min(self._return_steps, self._lengths.max())):
             r = r + np.where(ahead < steps, self._gamma**ahead * self._r.take(row + ahead, mode="clip"), 0)
-        frame, ends, terminated = row + episode, steps == left, self._terminated[episode]
+        frame, ends, terminated = row + episode, steps == left, self._terminated[end]
         sample = {"a": self._a[row], "r": r, "steps": steps}
         sample |= {"terminated": ends & terminated, "truncated": ends & ~terminated}
         for name, store in {"s": self.s, "mask": self._mask}.items():

@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -14,9 +15,23 @@ from forward_models.data.writer import FORMAT, VERSION, DatasetWriter
 from forward_models.protocol import ForwardModelError
 
 
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    """h5py has no error of its own for a damaged file, and raises any of these."""
+    try:
+        yield
+    except ForwardModelError:
+        raise
+    except (OSError, LookupError, RuntimeError, TypeError, ValueError, ArithmeticError, AttributeError) as error:
+        raise ForwardModelError(f"{path} is damaged or not HDF5: {error}") from error
+
+
 class _Column:
     def __init__(self, group: h5py.Group) -> None:
         self.group, self.data, self.kind = group, group["data"], group.attrs["kind"]
+        if self.kind not in ("scalar", "array", "text"):  # HDF5 keeps no checksum of such text
+            raise ValueError(f"{group.name} is of no known kind")
+        self.sums = [(name, array.shape, int(array.attrs.get("crc32", 0))) for name, array in group.items()]
 
     @cached_property
     def offsets(self) -> np.ndarray:
@@ -39,25 +54,21 @@ class _File:
                 "with `moyo index SOURCE... --datasource NAME`"
             )
         self.path = path
-        try:
+        with _reading(path):
             self.h5 = h5py.File(path, "r")
             self.attrs = dict(self.h5.attrs)
             if self.attrs.get("format") != FORMAT:
-                raise ForwardModelError(f"{path} is not a Moyo data set")
+                raise ForwardModelError(f"{path} is damaged, or not a Moyo data set")
             if self.attrs["version"] > VERSION:
                 raise ForwardModelError(f"{path} has format version {self.attrs['version']}: upgrade Moyo to read it")
             self.count = int(self.attrs["records"])
             self.columns = {key: _Column(group) for key, group in self.h5.items()}
-        except (OSError, KeyError, RuntimeError) as error:
-            raise ForwardModelError(f"{path} is damaged or not HDF5: {error}") from error
 
     def read(self, key: str, start: int, stop: int) -> list[Any]:
         if key not in self.columns:
             raise ForwardModelError(f"the records of {self.path} have no {key!r}, only {list(self.columns)}")
-        try:
+        with _reading(self.path):
             return self.columns[key].read(start, stop)
-        except OSError as error:
-            raise ForwardModelError(f"{self.path} is damaged: {error}") from error
 
 
 class IndexedDataset:
@@ -94,12 +105,7 @@ class IndexedDataset:
     @cached_property
     def digest(self) -> str:
         """Differs for other records, or another order. It comes from sums taken in writing, so it costs no reading."""
-        sums = [
-            (key, name, array.shape, int(array.attrs.get("crc32", 0)))
-            for file in self._files
-            for key, column in file.columns.items()
-            for name, array in column.group.items()
-        ]
+        sums = [(key, *each) for file in self._files for key, column in file.columns.items() for each in column.sums]
         return hashlib.blake2b(json.dumps(sums).encode(), digest_size=8).hexdigest()
 
     def column(self, key: str, start: int, stop: int) -> list[Any]:

@@ -5,21 +5,21 @@ import itertools
 import os
 import re
 from collections.abc import Callable, Iterator
-from functools import cache, partial
+from functools import cache
 from string import ascii_lowercase
 from typing import Any
 
-import chardet
 import numpy as np
 
 from forward_models.go import ranks, rules, servers, sgf
+from forward_models.go.board import handicap_points
+from forward_models.go.charsets import decode
 from forward_models.go.sgf import Unusable
 
 MAX_MOVES = 10_000
-# A record has few characters to go by, so the guess is among the encodings that Go programs use.
-_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-32", "gb18030", "cp932", "cp949", "big5", "cp1252")
-_guess = partial(chardet.detect, include_encodings=_ENCODINGS, no_match_encoding="utf-8", compat_names=False)
 UNSUPPORTED = "not a supported format"
+NO_STONES = "handicap without its stones"
+_FREE_PLACEMENT = re.compile("chin|cn|中[国國]|nz|new ?zealand|goe|ing|tromp", re.IGNORECASE)
 COLOURS = {"B": rules.BLACK, "W": rules.WHITE}
 SETUP = {"AE": rules.EMPTY, "AB": rules.BLACK, "AW": rules.WHITE}
 DETAILS = {
@@ -68,7 +68,9 @@ def read_first_game(name: str, data: bytes, encoding: str | None = None) -> dict
 
 
 def _main_lines(name: str, data: bytes, encoding: str | None) -> Iterator[list[sgf.Node] | Unusable]:
-    text = data.decode(encoding or _guess(data)["encoding"] or "utf-8", "replace")
+    text = decode(data, encoding)
+    if not text.strip():
+        return iter([Unusable("empty file")])
     lines, suffix = sgf.main_lines(text), os.path.splitext(name)[1].lower()
     first = next(lines, None) or (servers.main_line(suffix, text) if suffix in servers.SUFFIXES else None)
     return itertools.chain([first or Unusable(UNSUPPORTED)], lines)
@@ -87,13 +89,27 @@ def _record(nodes: list[sgf.Node], size: int) -> dict[str, Any]:
     setup, moves = _stones(nodes, size)
     if len(moves) > MAX_MOVES:
         raise Unusable("too long")
+    if unplaced := _unplaced_handicap(detail("HA"), setup, moves, size):
+        # Servers disagree on where a third stone goes, and some rules let Black choose.
+        points = [] if unplaced == 3 or _FREE_PLACEMENT.match(detail("RU")) else handicap_points(size, unplaced)
+        if setup or not points:
+            raise Unusable(NO_STONES)
+        setup = [(point, rules.BLACK) for point in sorted(points)]
     stones = np.zeros((len(setup) + len(moves), 3), np.int16)
     stones[:, : rules.TAKEN_BY] = np.fromiter(itertools.chain(*setup, *moves), np.int16).reshape(-1, 2)
     if (row := rules.replay(stones, len(setup), size)) != rules.NOWHERE:
-        raise Unusable("move on an occupied point", f"move {row - len(setup) + 1}")
+        raise Unusable(NO_STONES if unplaced else "move on an occupied point", f"move {row - len(setup) + 1}")
     details = {name: detail(key) for name, key in DETAILS.items()}
     dans = {f"{side}_dan": np.int8(ranks.dan(details[f"{side}_rank"])) for side in ("black", "white")}
     return {"stones": stones, "setup": np.int16(len(setup)), **dans, **details}
+
+
+def _unplaced_handicap(stated: str, setup: list[tuple[int, int]], moves: list[tuple[int, int]], size: int) -> int:
+    """The stones that `HA` promises, if White begins on a board without black ones."""
+    first = next((colour for point, colour in moves if point < size * size), None)
+    count = re.match(r"\d{1,3}", stated)
+    missing = first == rules.WHITE and all(colour != rules.BLACK for _, colour in setup)
+    return int(count[0]) if missing and count and int(count[0]) > 1 else 0
 
 
 def _stones(nodes: list[sgf.Node], size: int) -> tuple[list[tuple[int, int]], list[tuple[int, int]]]:

@@ -88,7 +88,8 @@ def index_games(
         disable = None if progress is None else not progress
         bar = stack.enter_context(tqdm(total=total, desc="indexing", unit="B", unit_scale=True, disable=disable))
         games = Reader(size, encoding, filters or Filters()).in_processes(_entries(sources, bar), processes)
-        listing = folder / f"{name}{SKIPPED_SUFFIX}"
+        listing = folder / f".{name}{SKIPPED_SUFFIX}"  # until the import has succeeded, the old list stays
+        stack.callback(listing.unlink, missing_ok=True)
         for game in stack.enter_context(closing(_usable(games, report, listing))):
             if game.digest in seen:
                 report.duplicates += 1
@@ -105,6 +106,10 @@ def index_games(
             raise ForwardModelError(f"no usable game at --board_size {size}: {found}")
         for writer in writers.values():
             writer.finish()
+        if report.skipped:
+            listing.replace(folder / f"{name}{SKIPPED_SUFFIX}")
+        else:
+            (folder / f"{name}{SKIPPED_SUFFIX}").unlink(missing_ok=True)
     report.games, report.train, report.test = len(seen), writers["train"].count, writers["test"].count
     return report
 
@@ -161,5 +166,3 @@ def _usable(games: Generator[Game | Skipped, None, None], report: Report, listin
                 report.garbled += 1
                 report.examples.setdefault("garbled", game.file)
             yield game
-    if not report.skipped:
-        listing.unlink()

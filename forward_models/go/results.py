@@ -8,6 +8,7 @@ from functools import lru_cache
 from forward_models.go.rules import BLACK, WHITE
 
 MAX_KOMI = 150  # points; Fox writes hundredths, as in 750
+_IN_STONES = (2.25, 2.75, 3.25, 3.75)  # Chinese records count komi so; a stone is two points
 _NUMBER = re.compile(r"-?\d{1,5}(?:[.,]\d+)?")
 _SIDES = {"b": BLACK, "黑": BLACK, "黒": BLACK, "흑": BLACK, "w": WHITE, "白": WHITE, "백": WHITE}
 _WIN = re.compile(r"([bw])(?:lack|hite)?\s*(?:\+|wins?\b|won\b|\d)|([黑黒白흑백])[^负負패]*?[胜勝승+]")
@@ -25,7 +26,7 @@ def komi(text: str) -> float:
     number = _NUMBER.search(_plain(text))
     value = float(number[0].replace(",", ".")) if number else 0.0
     value = value / 100 if abs(value) > MAX_KOMI else value
-    return 2 * value if value % 0.5 == 0.25 else value  # Chinese records count stones, as in 3.75
+    return 2 * value if value in _IN_STONES else value
 
 
 @lru_cache(4096)

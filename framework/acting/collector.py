@@ -24,7 +24,7 @@ class Collector:
     def __init__(self, envs: Environments, actor: Actor, policy: Policy, on_episode: OnEpisode) -> None:
         actor.bind(envs.observation_space, envs.action_space)
         self.envs, self.policy, self._codec, self._device = envs, policy, actor.codec, actor.device
-        self.on_episode, self.started = on_episode, False
+        self.on_episode, self.started, self.has_cut_endless = on_episode, False, False
 
     def reset(self, seeds: Sequence[int]) -> None:
         count = self.envs.count
@@ -71,11 +71,13 @@ class Collector:
 
     def episodes(self, count: int, limit: int | None) -> Iterator[Step]:
         """After a reset, an episode in each of the first `count` environments: the first to end would be short ones."""
-        limit = limit or (None if self.envs.has_time_limit else ENDLESS_EPISODE)
+        endless = not (limit or self.envs.has_time_limit)
+        limit = ENDLESS_EPISODE if endless else limit
         active, steps = np.arange(self.envs.count) < count, 0
         while active.any():
             steps += 1
             made, valid = self.step(None, active, cut=steps == limit)
+            self.has_cut_endless |= endless and steps == limit and bool(made["truncated"][valid].any())
             active = active & ~(made["terminated"] | made["truncated"])
             yield made, valid
 

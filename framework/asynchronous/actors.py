@@ -1,6 +1,6 @@
 """Rollouts from actors that run ahead of the learner, on weights that are a few updates old."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import optree
@@ -8,6 +8,7 @@ import torch
 
 from framework.asynchronous.stream import AsyncStream
 from framework.io.tensors import to_device
+from framework.streams import sizes
 from framework.streams.rollouts import OnPolicyStream
 from framework.streams.stream import Batch
 
@@ -17,6 +18,12 @@ class ActorRollouts(OnPolicyStream, AsyncStream):
 
     An actor gets fresh weights when its rollout is taken, and gathers the next while the learner works.
     """
+
+    def open(self, make: Callable[[], Any]) -> None:
+        super().open(make)
+        size, space = self.agent.rule.opt.batchsize, self.agent.actor.observation_space
+        row = 0 if space is None else sizes.transition_bytes(space)
+        sizes.require(size * (row + sizes.update_bytes(self.agent, None)), "batchsize", size)
 
     def handle(self, stream: Any, sample: dict[str, Any]) -> dict[str, Any]:
         state, (length, width) = stream.state, sample["r"].shape

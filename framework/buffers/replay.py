@@ -37,6 +37,8 @@ def n_step(storage: FrameStorage, first: np.ndarray, steps: int, gamma: float) -
     for step in range(1, steps):
         after = storage.following(last)
         goes_on = valid[after]
+        if not goes_on.any():
+            break
         r = r + np.where(goes_on, gamma**step * storage.column("r", after), 0)
         last, taken = np.where(goes_on, after, last), taken + goes_on
     return storage.read(first, last) | {"r": r, "steps": taken}

@@ -2,24 +2,17 @@
 
 import math
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import optree
-import psutil
 from gymnasium import Space
 
+from bundles.memory import available_bytes
 from forward_models.spaces import space_tree
 from framework.errors import UsageError
 
 _PER_FRAME, _ENDINGS = ("s", "s_next", "mask", "mask_next"), ("terminated", "truncated")
-_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")  # psutil reports the host's memory, even in a container
-
-
-def available_bytes() -> int:
-    limit = _CONTAINER_LIMIT.read_text().strip() if _CONTAINER_LIMIT.exists() else "max"
-    return min(psutil.virtual_memory().available, int(limit) if limit.isdigit() else 2**63)
 
 
 def _take(store: np.ndarray, indices: np.ndarray) -> np.ndarray:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from framework.callbacks.state import State
 from framework.callbacks.table import Callbacks
+from framework.comm.ranks import say
 from framework.config.options import view
 from framework.config.run import EpochOptions
 from framework.errors import UsageError, suggestion
@@ -24,52 +25,74 @@ class BestCheckpointer:
     def __init__(self, state: State, callbacks: Callbacks, known: dict[str, bool]) -> None:
         opt, self._callbacks = view(state.opt, EpochOptions), callbacks
         own_rule = state.agent.optim is not None and state.agent.rule.tests_on_records
-        self._name: str | None = opt.loss or (None if own_rule else next(iter(known)))
+        self.name: str | None = opt.loss or (None if own_rule else next(iter(known)))
         self._known, self._maximize = known, opt.maximize
         # The user's own code may add metrics, and then only the first test pass can tell.
         if not (own_rule or "onSample" in callbacks or "onForward" in callbacks):
             self._check(known)
 
     @property
-    def _sign(self) -> int:
-        name = self._name or ""
+    def sign(self) -> int:
+        name = self.name or ""
         words = [word.lower() for word in re.findall(r"[A-Z]?[a-z]+\d*|[A-Z]+\d*|@", name)]
         guess = self._known.get(name, any(map(SCORE.fullmatch, words)) and not any(map(ERROR.fullmatch, words)))
         return 1 if (guess if self._maximize is None else self._maximize) else -1
 
     def _check(self, names: Collection[str]) -> None:
-        if self._name not in names:
-            hint = suggestion(str(self._name), names)
-            raise UsageError(f"--loss {self._name} is not among the test metrics ({', '.join(names)}){hint}")
+        if self.name not in names:
+            hint = suggestion(str(self.name), names)
+            raise UsageError(f"--loss {self.name} is not among the test metrics ({', '.join(names)}){hint}")
 
     def reached(self, state: State) -> bool:
         goal = state.opt.stop_at
-        return goal is not None and state.best is not None and self._sign * (state.best - goal) >= 0
+        return goal is not None and state.best is not None and self.sign * (state.best - goal) >= 0
 
     def consider(self, state: State) -> None:
         assert state.out is not None
         metrics = state.test_errs
-        self._name = self._name or next(iter(metrics), None)
-        if self._name is None:
+        self.name = self.name or next(iter(metrics), None)
+        if self.name is None:
             raise UsageError("the test pass gave no metric to pick the best checkpoint by: return one from the rule")
         self._check(metrics)
-        err = metrics[self._name]
-        if math.isnan(err) or (state.best is not None and self._sign * (err - state.best) <= 0):
+        err = metrics[self.name]
+        if math.isnan(err) or (state.best is not None and self.sign * err < self.sign * state.best):
             return
         state.agent.learner.check_finite(weights=True)
-        state.best, state.model_saved, state.saved_filename = err, True, str(state.out / BEST)
+        # A tie goes to the later weights: they have learned more, and a few episodes cannot tell the two apart.
         if not state.rank and not self._holds_better(state.out / BEST, err):
-            checkpoints.save(state.out / BEST, {**state.agent.export(), "score": {self._name: err}})
-        for name in filter(None, self._callbacks.fire("checkpoint_filename", state, err)):
+            place = {"epoch": state.epoch, "step": state.step}
+            checkpoints.save(state.out / BEST, {**state.agent.export(), "score": {self.name: err}, "selection": place})
+        state.saved_filename = str(state.out / BEST)
+        if err == state.best:
+            return
+        state.best, state.model_saved = err, True
+        for name in filter(None, self._callbacks.fire("checkpoint_filename", state, err) if state.epoch else ()):
             if state.out / name in [state.out / own for own in (LAST, METRICS, OPTIONS)]:
                 raise UsageError(f"checkpoint_filename returned {name}, which is one of the run's own files")
             state.saved_filename = str(state.out / name)
             if not state.rank:
                 state.agent.save(state.saved_filename)
 
+    def recover(self, state: State) -> None:
+        """On resuming: never name a file that is no longer there."""
+        assert state.out is not None
+        problem = ""
+        if state.best is not None and not state.rank:
+            try:
+                checkpoints.load(state.out / BEST, "score")
+            except UsageError as error:
+                problem = str(error)
+            if not Path(state.saved_filename or "").is_file():
+                state.saved_filename = str(state.out / BEST)
+        if state.agent.learner.group.broadcast(problem):
+            say(f"The best checkpoint is lost ({problem}), so the choice starts anew from the current weights.")
+            state.best = state.saved_filename = None
+            if state.tested:
+                self.consider(state)
+
     def _holds_better(self, path: Path, err: float) -> bool:
         """A run that was killed may have found a best that its last save knows nothing of."""
         try:
-            return self._sign * (checkpoints.load(path, "score")["score"].get(self._name, err) - err) > 0
+            return self.sign * (checkpoints.load(path, "score")["score"].get(self.name, err) - err) > 0
         except UsageError:
             return False

@@ -23,7 +23,8 @@ def epoch_line(state: State) -> str:
     if errs := state.errs:
         parts.append(f"train {format_metrics(errs)}")
     if state.tested:
-        parts.append(f"test {format_metrics(state.test_errs)}{'  (best)' if state.model_saved else ''}")
+        remarks = "".join(f"  ({text})" for text in (state.test_note, "best" * state.model_saved) if text)
+        parts.append(f"test {format_metrics(state.test_errs)}{remarks}")
     if (times := state.times).samples:
         spent = f"data {times.data:.1f} s  update {times.update:.1f} s  test {times.test:.1f} s"
         parts.append(f"{spent}  {times.samples_per_second:,.0f} samples/s")

@@ -1,6 +1,5 @@
 """last.safetensors, from which a run resumes."""
 
-import random
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -8,14 +7,11 @@ from copy import deepcopy
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-import torch
-
 from framework.agent import EXPORTED
+from framework.callbacks.process_state import ChangedOptions, RandomState
 from framework.callbacks.state import State
 from framework.comm.ranks import say
-from framework.config.flags import Trait
-from framework.config.options import assign, names_with, view
+from framework.config.options import view
 from framework.config.run import EpochOptions
 from framework.errors import UsageError
 from framework.io import checkpoints
@@ -24,51 +20,6 @@ from framework.learning.metrics import Meter
 
 LARGE_MEMORY = 16 * 2**20  # bytes of replay buffer from which saves are rationed
 SAVING_SHARE = 0.05  # of the run's time, at most, when they are
-
-
-class RandomState:
-    """The global generators, on which the user's models and callbacks may draw too."""
-
-    def __init__(self, device: torch.device) -> None:
-        self._device = device
-
-    def state_dict(self) -> dict[str, Any]:
-        version, words, spare = random.getstate()
-        states = {"cpu": torch.get_rng_state(), "numpy": np.random.get_state(legacy=False)}
-        if self._device.type == "cuda":
-            states["cuda"] = torch.cuda.get_rng_state(self._device)
-        return {**states, "python": (version, np.array(words), spare)}
-
-    def load_state_dict(self, saved: Mapping[str, Any]) -> None:
-        version, words, spare = saved["python"]
-        random.setstate((version, tuple(words.tolist()), spare))
-        np.random.set_state(saved["numpy"])
-        torch.set_rng_state(saved["cpu"])
-        if self._device.type == "cuda" and "cuda" in saved:
-            torch.cuda.set_rng_state(saved["cuda"], self._device)
-
-
-class ChangedOptions:
-    """What callbacks have set in `opt`. A budget that the user changes on resuming beats them."""
-
-    def __init__(self, state: State) -> None:
-        self._opt, self._first = state.opt, state.opt.scalars()
-        self._budgets = set(names_with(state.opt, Trait.BUDGET))
-
-    def state_dict(self) -> dict[str, Any]:
-        pairs = {name: [self._first.get(name), value] for name, value in self._opt.scalars().items()}
-        return {name: pair for name, pair in pairs.items() if pair[0] != pair[1] or name in self._budgets}
-
-    def load_state_dict(self, saved: Mapping[str, Any]) -> None:
-        overruled = {name for name, (first, _) in saved.items() if self._first.get(name) != first}
-        overruled |= self._budgets if overruled & self._budgets else set()
-        assign(self._opt, {name: now for name, (first, now) in saved.items() if first != now and name not in overruled})
-
-    def refuse_stranger(self, options: Mapping[str, Any], changes: Mapping[str, Any], path: Path) -> None:
-        theirs = {**options, **{name: first for name, (first, _) in changes.items()}}
-        for name in self._first.keys() & theirs.keys() - {*names_with(self._opt, Trait.FREE), "loss", "maximize"}:
-            if theirs[name] != self._first[name]:
-                raise UsageError(f"{path} is of another run: its --{name} is {theirs[name]}, not {self._first[name]}")
 
 
 def _for_rank(saved: dict[str, Any], rank: int, size: int) -> dict[str, Any]:
@@ -97,8 +48,8 @@ class LastCheckpointer:
         self._skipped = self._resumed = False
         checkpoints.pack(parts["tables"].owner.state_dict(), "tables", {})  # refused now, not after an epoch
 
-    def resume(self, folder: Path) -> bool:
-        """Whether there was anything to resume from. Rank 0 reads for all, which need not see its files."""
+    def resume(self, folder: Path) -> dict[str, Any] | None:
+        """The options of the save, if there is one. Rank 0 reads for all, which need not see its files."""
         group = self._group
         saved = group.receive(0) if group.rank else self._read(folder)
         for rank in () if group.rank else range(1, group.size):
@@ -107,7 +58,7 @@ class LastCheckpointer:
             self._state.agent.restore(saved)
             self._load(saved["ranks"])
         self._resumed = bool(saved)
-        return self._resumed
+        return saved and saved["options"]
 
     def _read(self, folder: Path) -> dict[str, Any] | None:
         if not (folder / LAST).exists():
@@ -117,7 +68,8 @@ class LastCheckpointer:
         saved = checkpoints.load(folder / LAST, *EXPORTED, "training")
         first = saved.pop("training")
         others = first.pop("other_ranks")
-        self._parts["options"].owner.refuse_stranger(saved["options"], first["options"], folder / LAST)
+        saved["options"] |= {name: value for name, (value, _) in first["options"].items()}  # before callbacks set any
+        self._parts["options"].owner.refuse_stranger(saved["options"], folder / LAST)
         return saved | {"ranks": [first, *(first | share for share in others)]}
 
     def _load(self, ranks: list[dict[str, Any]]) -> None:

@@ -10,7 +10,7 @@ from tensorboard.summary.writer.record_writer import RecordWriter
 
 from framework.callbacks.state import State
 from framework.errors import writing
-from framework.io.run_folder import METRICS, RESUMABLE, replace_text, write_text
+from framework.io.run_folder import METRICS, RESUMABLE, read_metrics, replace_text, write_text
 from framework.learning.metrics import finite
 
 
@@ -20,8 +20,9 @@ class MetricsLogger:
         self._path = state.out / METRICS
         if self._path.exists():
             # A run that was killed may have logged an epoch that its checkpoint lacks.
-            lines = self._path.read_text(encoding="utf-8").splitlines(keepends=True)
-            replace_text(self._path, "".join(lines[: state.epoch - state.in_epoch]))
+            done = state.epoch - state.in_epoch
+            kept = b"".join(line for line, found in read_metrics(state.out) if not found or found["epoch"] <= done)
+            replace_text(self._path, kept.decode(errors="surrogateescape"))
         self._events = state.out / f"events.out.tfevents.{time.time_ns()}"
         # The second tells TensorBoard to drop what an earlier process logged beyond this point.
         restart = Event(step=state.samples + 1, session_log=SessionLog(status=SessionLog.START))

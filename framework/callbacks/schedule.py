@@ -1,16 +1,21 @@
 """The default `tune_lr`, decay over the budget, and the critics' head start."""
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 from framework.agent import Agent
 from framework.callbacks.state import State
+from framework.comm.ranks import say
 from framework.config.experience import ReplayOptions
+from framework.config.flags import Trait
+from framework.config.options import names_with
 from framework.errors import UsageError
-from framework.learning.optimizers import is_critic
+from framework.learning.optimizers import first_rates, is_critic
 
 FLOOR = 1e-3  # a rate that reached zero could not be scaled back up when a resumed run gets a larger budget
 DECAYS = {"linear": lambda spent: 1 - spent, "cosine": lambda spent: (1 + math.cos(math.pi * spent)) / 2}
+NOTABLE_RISE = 1.5
 # DarkForest's plateau rule.
 FIRST_EPOCH, PATIENCE, RATIO = 10, 20, 1.2
 
@@ -26,6 +31,22 @@ class Schedule:
         for key, rate in agent.get_lr().items():
             agent.set_lr(agent.optimizers.undecayed.get((key, rate), rate), key)
         agent.optimizers.undecayed = {}
+
+    def resume(self, state: State, saved_options: Mapping[str, Any]) -> None:
+        """Take on a new --alpha, and say what that or a new budget does to the rates."""
+        agent, opt, before = state.agent, state.opt, state.agent.get_lr()
+        names = names_with(opt, Trait.RATE)
+        old, new = (first_rates(before, *map(values.get, names)) for values in (saved_options, vars(opt)))  # type: ignore[arg-type]
+        for key in before:
+            if new[key] != old[key]:
+                agent.set_lr(new[key] * self.factor, key)
+        rise = max(DECAYS[opt.schedule](state.progress), FLOOR) / self.factor if opt.schedule in DECAYS else 1
+        if new != old or rise > NOTABLE_RISE:
+            changes = ", ".join(
+                f"{key} from {rate:.2g} to {agent.get_lr(key) * rise:.2g}" for key, rate in before.items()
+            )
+            advice = " To choose another, give --alpha with the budget." if new == old else ""
+            say(f"Under the new budget and its {opt.schedule} schedule, the learning rate goes for {changes}.{advice}")
 
     def onUpdate(self, state: State) -> None:
         if state.opt.schedule in DECAYS:

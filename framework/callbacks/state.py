@@ -42,6 +42,7 @@ class State:
     signal: int = 0  # the first that asked to save and stop
     stopped: bool = False
     tested: bool = False
+    test_note: str = ""
     in_epoch: bool = False
     epoch_first_step: int = 0
     epoch_first_sample: int = 0

@@ -7,6 +7,9 @@ import threading
 from collections.abc import Callable, Mapping
 from typing import Any
 
+import optree
+import torch
+
 from framework.errors import UsageError, suggestion
 
 HOOKS = {
@@ -29,11 +32,13 @@ HOOKS = {
     "state_dict": (),
     "load_state_dict": ("saved",),
 }
+_ON_DEVICE = "moyo.on_device"
 _SINGLE = ("forward_model_init", "forward_model_generator")
 
 
 class Callbacks:
-    def __init__(self, tables: Any) -> None:
+    def __init__(self, tables: Any, device: torch.device) -> None:
+        self._device = device
         self.hooks: dict[str, list[Callable[..., Any]]] = {name: [] for name in HOOKS}
         self._thread = threading.local()
         self.claimed: dict[int, Any] = {}  # by id, what the generator has made, for train and test
@@ -75,14 +80,31 @@ class Callbacks:
         return lambda: generate(context, partition)
 
     def state_dict(self) -> list[Any]:
-        return self.fire("state_dict")
+        """Checkpoints and messages hold CPU tensors, so those of a device are marked as such."""
+        states = self.fire("state_dict")
+        if not any(map(_on_device, optree.tree_leaves(states))):
+            return states
+        return optree.tree_map(lambda leaf: {_ON_DEVICE: leaf} if _on_device(leaf) else leaf, states)
 
     def load_state_dict(self, saved: list[Any]) -> None:
         loaders = self.hooks["load_state_dict"]
         if len(loaders) != len(saved):
             raise UsageError(f"the run was saved with {len(saved)} tables that have a state_dict, not {len(loaders)}")
+        if any(map(_is_marked, optree.tree_leaves(saved, is_leaf=_is_marked))):
+            saved = optree.tree_map(self._unmarked, saved, is_leaf=_is_marked)
         for load, part in zip(loaders, saved, strict=True):
             load(part)
+
+    def _unmarked(self, leaf: Any) -> Any:
+        return leaf[_ON_DEVICE].to(self._device) if _is_marked(leaf) else leaf
+
+
+def _on_device(leaf: Any) -> bool:
+    return isinstance(leaf, torch.Tensor) and not leaf.is_cpu
+
+
+def _is_marked(value: Any) -> bool:
+    return isinstance(value, dict) and _ON_DEVICE in value
 
 
 def _entries(table: Any) -> dict[str, Any]:

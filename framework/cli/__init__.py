@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib
+import io
 import json
 import os
 import signal
@@ -9,7 +10,16 @@ import sys
 from collections.abc import Iterator, Sequence
 
 from framework.comm.ranks import launched_by_rank_0, own_rank
-from framework.errors import Diverged, OpponentFailed, RankFailed, UsageError, WriteFailed, suggestion
+from framework.errors import (
+    OUT_OF_MEMORY,
+    Diverged,
+    OpponentFailed,
+    RankFailed,
+    UsageError,
+    WriteFailed,
+    is_out_of_memory,
+    suggestion,
+)
 
 COMMANDS = {
     "train": "train an agent",
@@ -43,6 +53,9 @@ def _output_to_stderr() -> Iterator[None]:
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status: 2 for a mistake, 1 for a run that could not go on."""
     name, *words = list(sys.argv[1:] if argv is None else argv) or ["--help"]
+    for stream in (sys.stdout, sys.stderr):  # a Windows code page lacks most of Unicode
+        if isinstance(stream, io.TextIOWrapper) and stream.errors == "strict":
+            stream.reconfigure(errors="backslashreplace")
     if name in ("-h", "--help"):
         print(USAGE)
         return 0
@@ -56,13 +69,19 @@ def main(argv: Sequence[str] | None = None) -> int:
         with _output_to_stderr() if as_json else contextlib.nullcontext():
             result = command.run([word for word in words if word != "--json"])
     except KeyboardInterrupt as error:
-        if not own_rank():
-            print(f"moyo: {str(error) or 'interrupted'}", file=sys.stderr)
+        with contextlib.suppress(OSError):  # after SIGHUP there is no terminal
+            if not own_rank():
+                print(f"moyo: {str(error) or 'interrupted'}", file=sys.stderr)
         return 128 + getattr(error, "number", signal.SIGINT)
     except (Diverged, WriteFailed, RankFailed, OpponentFailed, UsageError) as error:
         if not (isinstance(error, RankFailed) and launched_by_rank_0()):
             print(f"moyo: error: {error}", file=sys.stderr)
         return 2 if isinstance(error, UsageError) else 1
+    except (MemoryError, RuntimeError) as error:
+        if not is_out_of_memory(error):
+            raise
+        print(f"moyo: error: {str(error).partition(chr(10))[0] or 'out of memory'}\n{OUT_OF_MEMORY}", file=sys.stderr)
+        return 1
     except ValueError as error:
         from bundles import BundleError  # only now: it brings in torch
         from forward_models.protocol import ForwardModelDied, ForwardModelError

@@ -1,13 +1,13 @@
 """`moyo index`."""
 
 import dataclasses
-import shlex
 from pathlib import Path
 from typing import Any
 
 from forward_models.processes import usable_cores
 from framework.config.flags import Parser, flag, flags_of
 from framework.errors import UsageError, writing
+from framework.io import shell
 
 
 @dataclasses.dataclass
@@ -71,7 +71,7 @@ def run(argv: list[str]) -> dict[str, Any]:
     print(f"{stem}_train.h5 has {report.train:,} games and {stem}_test.h5 {report.test:,}: {report.moves:,} moves.")
     if report.train and report.test:
         place = ["--dataset_dir", str(folder)] if "dataset_dir" in given else []
-        print(f"Next, try: {shlex.join(['moyo', 'train', '--datasource', opt.datasource, *place])}")
+        print(f"Next, try: {shell.join(['moyo', 'train', '--datasource', opt.datasource, *place])}")
     else:
         print("Training needs games in both files: index more, or --replace them with another --test_fraction.")
     return {name: value for name, value in vars(report).items() if name not in ("garbled", "examples")}

@@ -1,13 +1,14 @@
 """`moyo plot`."""
 
-import json
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
 from framework.config.flags import Parser, flag, flags_of
 from framework.errors import UsageError, require_extra, suggestion
-from framework.io.run_folder import METRICS
+from framework.io.files import replacing
+from framework.io.run_folder import METRICS, read_metrics
 
 COLUMNS = 3
 
@@ -41,15 +42,15 @@ def run(argv: list[str]) -> dict[str, Any]:
 
 
 def _read(folder: Path) -> list[dict[str, Any]]:
-    path = folder / METRICS
     try:
-        # A run that is going on may be in the middle of its last line.
-        lines = path.read_bytes().splitlines()
-        return [json.loads(line) for line in lines if line.rstrip().endswith(b"}}")]
+        lines = [found for _, found in read_metrics(folder)]
     except OSError as error:
         raise UsageError(f"{folder} is not a run folder with a finished epoch: {error}") from error
-    except ValueError as error:
-        raise UsageError(f"{path} is damaged: {error}") from error
+    if None in lines:
+        print(
+            f"{folder / METRICS} is damaged at line {lines.index(None) + 1}; such lines are left out.", file=sys.stderr
+        )
+    return [line for line in lines if line]
 
 
 def _draw(runs: dict[str, list[dict[str, Any]]], metrics: list[str], opt: PlotOptions) -> None:
@@ -75,7 +76,7 @@ def _draw(runs: dict[str, list[dict[str, Any]]], metrics: list[str], opt: PlotOp
         keys += [Line2D([], [], color="grey", **style) for style in styles.values()]
         figure.legend(keys, [*runs, *styles], loc="outside lower center", ncols=2 * columns, frameon=False)
         try:
-            Path(opt.out).parent.mkdir(parents=True, exist_ok=True)
-            figure.savefig(opt.out, dpi=120)
-        except (OSError, ValueError) as error:
-            raise UsageError(f"--out {opt.out}: {error}") from error
+            with replacing(opt.out, "--out") as path:
+                figure.savefig(path, dpi=120, format=path.suffix[1:] if Path(opt.out).suffix else "png")
+        except ValueError as error:
+            raise UsageError(str(error) if isinstance(error, UsageError) else f"--out {opt.out}: {error}") from error

@@ -1,6 +1,6 @@
 """`moyo train`."""
 
-import shlex
+import math
 import shutil
 import sys
 from pathlib import Path
@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from framework.comm.ranks import say
 from framework.config.flags import Trait, flag_name
 from framework.config.options import names_with
+from framework.io import shell
 from framework.tasks.parsing import resolve
 
 if TYPE_CHECKING:
@@ -39,9 +40,14 @@ def run(argv: list[str]) -> dict[str, Any]:
     if state.saved_filename:
         code = [f"--{name}={value}" for name in names_with(opt, Trait.CODE) if ":" in (value := vars(opt)[name] or "")]
         say(f"Best checkpoint: {state.saved_filename}")
-        say(f"Next, try: {shlex.join([*_moyo(), 'evaluate', state.saved_filename, *code])}")
+        say(f"Next, try: {shell.join([*_moyo(), 'evaluate', state.saved_filename, *code])}")
     summary = {"epoch": state.epoch, "step": state.step, "samples": state.samples, "test": finite(state.test_errs)}
-    return {"out": str(state.out), "checkpoint": state.saved_filename, **summary}
+    return {
+        "out": str(state.out),
+        "checkpoint": state.saved_filename,
+        **finite({"best": math.nan if state.best is None else state.best}),
+        **summary,
+    }
 
 
 def _keep_short(state: "State") -> None:

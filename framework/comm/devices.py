@@ -1,11 +1,18 @@
 """Chooses the device of each rank."""
 
-import torch
+import os
+import shutil
+from importlib.util import find_spec
 
-from framework.comm.ranks import local_rank
+import torch
+from torch import nn
+
+from framework.comm.ranks import local_rank, world_size
 from framework.config.experience import WorkerOptions
 from framework.config.options import Options, view
 from framework.errors import UsageError
+
+SMALL = 1_000_000  # weights of a whole Bundle, target networks included
 
 
 def choose_device(name: str) -> torch.device:
@@ -22,13 +29,36 @@ def choose_device(name: str) -> torch.device:
     return device
 
 
-def device_for(opt: Options) -> torch.device:
+def device_for(opt: Options, bundle: nn.Module) -> torch.device:
     """Each process on a machine has a GPU of its own. Asynchronous workers beyond the GPUs take the CPU."""
     device, number = choose_device(opt.device), local_rank()
+    alone, asynchronous = opt.nGPU == world_size() == 1, view(opt, WorkerOptions).asynchronous
+    if device.type == "mps" and asynchronous and alone:
+        if opt.device != "auto":
+            raise UsageError("asynchronous workers are threads, which MPS does not allow: use --device cpu")
+        return torch.device("cpu")
+    if opt.device == "auto" and alone and opt.sampling != "replay" and _is_small(bundle):
+        return torch.device("cpu")
     if device.type == "cpu" or device.index is not None or not number:
         return device
     if number < (found := torch.accelerator.device_count()):
         return torch.device(device.type, number)
-    if opt.device == "auto" and view(opt, WorkerOptions).asynchronous:
+    if opt.device == "auto" and asynchronous:
         return torch.device("cpu")
     raise UsageError(f"this machine has {found} GPUs for at least {number + 1} processes: start fewer, or --device cpu")
+
+
+def _is_small(bundle: nn.Module) -> bool:
+    """Then a step of acting costs less on the CPU than the copies to a GPU and back. One that is there stays there."""
+    weights = list(bundle.parameters())
+    if any(nn.parameter.is_lazy(weight) or not weight.is_cpu or weight.ndim > 2 for weight in weights):
+        return False
+    return sum(weight.numel() for weight in weights) < SMALL
+
+
+def can_compile(device: torch.device) -> bool:
+    """On CUDA, torch.compile needs Triton, which needs a card from Volta on and a C compiler."""
+    if device.type != "cuda":
+        return True
+    compiler = os.environ.get("CC") or shutil.which("gcc") or shutil.which("clang") or shutil.which("cl")
+    return bool(find_spec("triton") and compiler) and torch.cuda.get_device_capability(device) >= (7, 0)

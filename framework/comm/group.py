@@ -16,6 +16,11 @@ from framework.io.tensors import to_device
 PATIENCE = timedelta(days=7)
 
 
+def uses_nccl(device: torch.device) -> bool:
+    """Windows has none."""
+    return device.type == "cuda" and dist.is_nccl_available()
+
+
 class Connection(Protocol):
     def use(self, operation: Callable[[Any], Any]) -> None:
         """Call `operation` with the gloo process group, and explain it if that fails."""
@@ -38,7 +43,9 @@ class Group:
         return range(start, start + each + (self.rank < spare))
 
     def reduce(self, tensor: Tensor, op: Any = dist.ReduceOp.SUM) -> Tensor:
-        """In place. A GPU's tensor goes through the default group, which has NCCL."""
+        """In place. A GPU's tensor goes through the default group, if that has NCCL, and else by way of the host."""
+        if not (tensor.is_cpu or uses_nccl(tensor.device)):
+            return tensor.copy_(self.reduce(tensor.cpu(), op))
         self._use(lambda gloo: dist.all_reduce(tensor, op, gloo if tensor.is_cpu else None))
         return tensor
 

@@ -14,6 +14,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import psutil
 import torch
 
 from forward_models.processes import usable_cores
@@ -98,6 +99,10 @@ class Children:
         code, rank = min(ended, key=lambda end: (not end[0], end))
         return f"rank {rank} " + (f"was killed by {signal.Signals(-code).name}" if code < 0 else f"exited with {code}")
 
+    def send_signal(self, number: int) -> None:
+        for process in self._processes.values():
+            process.send_signal(number)
+
     def failed(self) -> bool:
         return any(process.poll() for process in self._processes.values())
 
@@ -119,8 +124,10 @@ def follow_parent() -> None:
     """In a child: never outlive rank 0, and leave it to report what ended the job."""
 
     def watch() -> None:
-        while os.getppid() == int(os.environ[PARENT]):
-            time.sleep(0.5)
+        with suppress(psutil.Error):  # not getppid, which on Windows never changes
+            parent = psutil.Process(int(os.environ[PARENT]))
+            while parent.is_running() and parent.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(0.5)
         with suppress(OSError):
             Path(os.environ[STORE]).unlink(missing_ok=True)
             Path(os.environ[STORE]).parent.rmdir()

@@ -14,7 +14,7 @@ import torch
 import torch.distributed as dist
 
 from framework.comm import launch
-from framework.comm.group import Group
+from framework.comm.group import Group, uses_nccl
 from framework.comm.ranks import STORE, launched_by_rank_0, own_rank, world_size
 from framework.config.options import Options
 from framework.errors import RankFailed, UsageError
@@ -97,13 +97,12 @@ class Job:
     def _connect(self) -> None:
         atexit.unregister(self._end_at_exit)
         atexit.register(self._end_at_exit)
-        on_gpu = self._device.type == "cuda"
-        if on_gpu and self._device.index is not None:
+        if self._device.type == "cuda" and self._device.index is not None:
             torch.cuda.set_device(self._device)
         if not dist.is_initialized():
             self._root_store = self._root_store or self._open_store()
             self._store = dist.PrefixStore(self._handshake(self._root_store), self._root_store)
-            backend = "cpu:gloo,cuda:nccl" if on_gpu else "gloo"
+            backend = "cpu:gloo,cuda:nccl" if uses_nccl(self._device) else "gloo"
             hook = sys.excepthook  # torch would wrap it anew at every connection
             dist.init_process_group(backend, store=self._store, rank=self._rank, world_size=self._size)
             sys.excepthook = hook
@@ -113,7 +112,7 @@ class Job:
     def _open_store(self) -> Any:
         if self._command:
             self._children = launch.Children(self._command, self._size)
-            if self._device.type == "cuda":
+            if uses_nccl(self._device):
                 threading.Thread(target=self._abort_at_a_death, args=(self._children,), daemon=True).start()
             return dist.FileStore(self._children.store, -1)
         if launched_by_rank_0():
@@ -154,6 +153,10 @@ class Job:
             time.sleep(0.5)
         if children.failed() and self._store is not None and dist.group.WORLD is not None:
             dist.group.WORLD.abort()
+
+    def forward(self, signal: int) -> None:
+        if self._children:
+            self._children.send_signal(signal)
 
     def _disconnect(self) -> None:
         self._store = None

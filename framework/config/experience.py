@@ -30,7 +30,7 @@ class EnvOptions:
     env: str | None = flag(None, "a Gymnasium id, module:Id or module:factory", Trait.CODE)
     env_kwargs: dict[str, Any] = field(default_factory=dict, metadata={"help": "keyword arguments for --env"})
     nprocess: int = flag(
-        0, "processes for slow Python simulators, in place of --nthread", Trait.FREE | Trait.LOCAL, ge=0
+        0, "processes for slow Python simulators, in place of --nthread", Trait.FREE | Trait.LOCAL, ge=0, le=1024
     )
     episodes: int = flag(10, "greedy episodes in a test pass", gt=0)
     max_episode_steps: int | None = flag(None, "truncate episodes at this length", gt=0)
@@ -64,7 +64,7 @@ class WorkerOptions:
     """Asynchronous learning."""
 
     asynchronous: bool = flag(False, "workers run ahead; except with impala, they send gradients to a parameter server")
-    num_workers: int | None = flag(None, "worker threads (2), or else the ranks above 0", Trait.FREE, gt=0)
+    num_workers: int | None = flag(None, "worker threads (2), or else the ranks above 0", Trait.FREE, gt=0, le=1024)
     worker_timeout: float = flag(600.0, "seconds after which a silent worker ends the run", Trait.FREE, gt=0)
 
 

@@ -30,6 +30,8 @@ class Trait(enum.Flag):
     OPTIMIZER = enum.auto()  # under another value, the optimizers start afresh
     BUDGET = enum.auto()  # giving one budget replaces the defaults of all
     TARGET = enum.auto()  # likewise for the ways to update target networks
+    RATE = enum.auto()  # is a learning rate, which may change on resuming if the budget does
+    YIELDS = enum.auto()  # is newer than the first release, so it gives way to a script's own flag of its name
     EVALUATION = enum.auto()  # is for a test pass without training
     SCRIPT = enum.auto()  # is a script's own, which the framework must neither read nor set
     PER_COMMAND = FREE | LOCAL | UNSAVED

@@ -53,6 +53,10 @@ def declared(kind: type[Options], values: Mapping[str, Any], traits: Mapping[str
     return opt
 
 
+def traits_of(opt: Options) -> Mapping[str, Trait]:
+    return opt._traits
+
+
 def names_with(opt: Options, trait: Trait) -> list[str]:
     return [name for name, traits in opt._traits.items() if trait in traits]
 

@@ -30,8 +30,10 @@ class DeviceOptions:
     """Devices and threads."""
 
     device: str = flag("auto", "auto, cpu, cuda, cuda:N or mps", Trait.PER_COMMAND)
-    nGPU: int = flag(1, "processes to start, one a GPU; with --device cpu, on the CPU", Trait.PER_COMMAND, ge=1)
-    nthread: int = flag(2, "worker threads; 0 does their work in the caller", Trait.FREE | Trait.LOCAL, ge=0)
+    nGPU: int = flag(
+        1, "processes to start, one a GPU; with --device cpu, on the CPU", Trait.PER_COMMAND, ge=1, le=1024
+    )
+    nthread: int = flag(2, "worker threads; 0 does their work in the caller", Trait.FREE | Trait.LOCAL, ge=0, le=1024)
     compile: bool = flag(False, "train through torch.compile, after a warm-up of up to a few minutes", Trait.FREE)
     cuda_graphs: bool = flag(False, "--compile, and on a GPU replay the kernels as CUDA graphs", Trait.FREE)
     num_forward_models: int | None = flag(None, "games or environments open at once", gt=0)
@@ -61,7 +63,7 @@ class OptimizerOptions:
     optimizer: str = flag(
         "adam", "sgd, adam, adamw, muon, rmsprop, adagrad, adadelta, adamax, nadam, radam or adafactor", Trait.OPTIMIZER
     )
-    alpha: float = flag(1e-3, "the learning rate", Trait.OPTIMIZER, ge=0)
+    alpha: float = flag(1e-3, "the learning rate", Trait.OPTIMIZER | Trait.RATE, ge=0)
     schedule: Literal["constant", "linear", "cosine", "plateau"] = flag("constant", "how the learning rate falls")
     minlr: float = flag(0.0, "stop when the learning rate has fallen to this", Trait.FREE, ge=0)
     weight_decay: float = flag(0.0, "as the optimizer defines it", Trait.OPTIMIZER, ge=0)
@@ -69,6 +71,7 @@ class OptimizerOptions:
     optimizer_eps: float | None = flag(
         None, "the epsilon of adam and its kin; torch's by default", Trait.OPTIMIZER, gt=0
     )
+    accumulate: int = flag(1, "batches whose gradients are averaged for one optimizer step", Trait.YIELDS, gt=0)
     max_grad_norm: float = flag(0.0, "clip the gradient of an update to this norm; 0 does not clip", ge=0)
 
 

@@ -18,6 +18,7 @@ from framework.callbacks.schedule import CriticWarmup, Schedule
 from framework.callbacks.state import State
 from framework.callbacks.table import Callbacks
 from framework.comm import restarts
+from framework.comm.devices import can_compile
 from framework.comm.ranks import own_rank, say
 from framework.comm.rendezvous import JOB
 from framework.config.experience import WorkerOptions
@@ -47,7 +48,7 @@ class Run:
         agent.adopt(opt)
         self.agent, self.opt, self._cleanup = agent, opt, cleanup
         self.state = State(agent, opt)
-        self.callbacks = Callbacks(tables)
+        self.callbacks = Callbacks(tables, agent.device)
         self._workers = view(opt, WorkerOptions)
         cleanup.callback(agent.bundle.train, agent.training)
         keep_freed_memory()
@@ -66,6 +67,10 @@ class Run:
         agent.check()
         self._enter_job()
         if opt.compile or opt.cuda_graphs:
+            if not can_compile(agent.device):
+                raise UsageError(
+                    "--compile on CUDA needs Triton, a C compiler and a card from Volta on: add --no-compile"
+                )
             self._cleanup.enter_context(agent.bundle.compiled(opt.cuda_graphs and agent.device.type == "cuda"))
         launchers = restarts.launchers(self._job, JOB.runs)
         if restarted := restarts.restarted_run(opt.out, launchers):
@@ -87,6 +92,9 @@ class Run:
         if resume and not self.is_worker:
             resumed = self.last.resume(state.out)
             say(f"Resuming {state.out} after {state.step:,} updates." if resumed else f"Starting {state.out}.")
+            if resumed:
+                self._schedule.resume(state, resumed)
+                self.best.recover(state)
         if isinstance(self.train, AsyncStream):
             self.train.share_tables()
         callbacks.add({"onEndEpoch": lockstep.pool_metrics})  # for what the user's tables log last
@@ -117,7 +125,7 @@ class Run:
         agent, state, callbacks = self.agent, self.state, self.callbacks
         self.test = self._open_test()
         self.best = BestCheckpointer(state, callbacks, self.test.metrics())
-        schedule = Schedule()
+        schedule = self._schedule = Schedule()
         schedule.undo(agent)
         parts = {
             "state": Part(state),

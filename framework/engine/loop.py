@@ -9,14 +9,14 @@ import torch
 from framework.agent import EXPORTED, Agent
 from framework.asynchronous.stream import AsyncStream
 from framework.callbacks.best_checkpoint import BestCheckpointer
-from framework.callbacks.console import epoch_line, intermediate_line
+from framework.callbacks.console import Console, epoch_line, intermediate_line
 from framework.callbacks.state import State
 from framework.config.options import Options, view
 from framework.config.run import EpochOptions
-from framework.engine import lockstep
+from framework.engine import lockstep, selection
 from framework.engine.assembly import Run
 from framework.engine.signals import how_to_resume
-from framework.errors import Diverged, Interrupted, UsageError
+from framework.errors import OUT_OF_MEMORY, Diverged, Interrupted, UsageError, is_out_of_memory
 from framework.io import checkpoints
 from framework.io.run_folder import existing_run
 from framework.learning.metrics import Meter
@@ -36,6 +36,8 @@ class Engine:
         with last.starting():
             self.fire("onStart", state)
         self._agree()
+        if self.run.opt.init_from and not state.epoch and state.best is None:
+            self._test_start(test, best)
         while state.in_epoch or not self._finished(best):
             if not state.in_epoch:
                 state.begin_epoch()
@@ -54,11 +56,23 @@ class Engine:
             self._test_and_keep_best(test, best)
             last.save()
         last.catch_up()
+        selection.settle(state, best, test, self._agree)
 
     def _finished(self, best: BestCheckpointer) -> bool:
         state, minlr = self.state, self.agent.optimizers.opt.minlr
         at_minlr = minlr and max(self.agent.get_lr().values()) <= minlr
         return state.stopped or (state.tested and (state.progress >= 1 or at_minlr or best.reached(state)))
+
+    def _test_start(self, test: Stream, best: BestCheckpointer) -> None:
+        """The weights of --init_from are the first to beat."""
+        state = self.state
+        with self.run.last.testing():
+            self._test_pass(test)
+        if not state.rank:
+            Console.write(f"starting weights | {epoch_line(state)}", state)
+        if best.name in (None, *state.test_errs):
+            best.consider(state)
+        state.signature, state.tested, state.model_saved = "train", False, False
 
     def _test_and_keep_best(self, test: Stream, best: BestCheckpointer) -> None:
         with self.state.times.testing(), self.run.last.testing():
@@ -108,7 +122,7 @@ class Engine:
             pass
         lockstep.pool_metrics(state)
         self.agent.bundle.train()
-        state.tested = True
+        state.tested, state.test_note = True, stream.note
 
     def test(self) -> None:
         """One test pass, which writes nothing to a run folder."""
@@ -154,6 +168,10 @@ def run_rl(agent: Agent, callbacks: Any, opt: Options | None = None) -> State:
                 Engine(run).train()
         except Diverged as error:
             raise Diverged(f"{error} by update {run.state.step}; no checkpoint holds it. Lower --alpha?") from None
+        except (MemoryError, RuntimeError) as error:
+            if is_out_of_memory(error):
+                error.add_note(OUT_OF_MEMORY)
+            raise
         run.finish()
     return run.state
 

@@ -6,7 +6,7 @@ import os
 import shutil
 import zlib
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,7 @@ from framework.io.run_folder import BEST
 
 FORMAT = "moyo-checkpoint"
 VERSION = 1
+HEADER = "header_crc32"
 LARGE_BYTES = 16 * 2**20
 _SEQUENCES: dict[str, type] = {"tuple": tuple, "set": set}
 _FACTORIES = {kind.__name__: kind for kind in (int, float, list, set, dict, Counter)}
@@ -94,11 +95,21 @@ def _checksum(tensor: torch.Tensor) -> int:
     return zlib.crc32(raw_bytes(tensor).numpy().data)
 
 
+def _header_checksum(metadata: Mapping[str, str], layout: Mapping[str, tuple[torch.dtype, torch.Size]]) -> str:
+    texts = sorted((name, text) for name, text in metadata.items() if name not in ("crc32", HEADER))
+    arrays = sorted((name, str(dtype), list(shape)) for name, (dtype, shape) in layout.items())
+    return str(zlib.crc32(json.dumps([texts, arrays]).encode()))
+
+
 def save(path: Path, parts: Mapping[str, Any], rank: int = 0) -> None:
     """Write `parts`. A crash leaves the old file or the new one, whole, even if several ranks write it."""
     tensors: dict[str, torch.Tensor] = {}
     metadata = {name: json.dumps(pack(part, name, tensors)) for name, part in parts.items()}
-    metadata["crc32"] = json.dumps({name: _checksum(tensor) for name, tensor in tensors.items()})
+    metadata |= {"format": FORMAT, "version": str(VERSION)}
+    # In two places, so that damage to one name cannot make it pass for a file that never had it.
+    header = _header_checksum(metadata, {name: (tensor.dtype, tensor.shape) for name, tensor in tensors.items()})
+    checksums = {name: _checksum(tensor) for name, tensor in tensors.items()}
+    metadata |= {"crc32": json.dumps({**checksums, HEADER: header}), HEADER: header}
     # A folder, since safetensors makes a temporary file of its own, which a killed run would leave for ever.
     workshop = path.with_name(f".{path.name}.{rank}.partial")
     shutil.rmtree(workshop, ignore_errors=True)
@@ -106,7 +117,7 @@ def save(path: Path, parts: Mapping[str, Any], rank: int = 0) -> None:
         with writing(path, "any earlier file is whole, and a run can --resume", safetensors.SafetensorError):
             workshop.mkdir(parents=True)
             partial = workshop / "file"
-            safetensors.torch.save_file(tensors, partial, {**metadata, "format": FORMAT, "version": str(VERSION)})
+            safetensors.torch.save_file(tensors, partial, metadata)
             partial.chmod(workshop.stat().st_mode & 0o666)  # as the umask says; safetensors makes it private
             with partial.open("rb+") as file:
                 os.fsync(file.fileno())
@@ -115,7 +126,7 @@ def save(path: Path, parts: Mapping[str, Any], rank: int = 0) -> None:
         shutil.rmtree(workshop, ignore_errors=True)
 
 
-def load(path: str | Path, *names: str) -> dict[str, Any]:
+def load(path: str | Path, *names: str, optional: Iterable[str] = ()) -> dict[str, Any]:
     """The named parts of a checkpoint. A run folder stands for its best one."""
     path = Path(path).expanduser()
     path = path / BEST if path.is_dir() else path
@@ -125,18 +136,23 @@ def load(path: str | Path, *names: str) -> dict[str, Any]:
         with safetensors.safe_open(path, "pt") as file:
             metadata = file.metadata() or {}
             if metadata.get("format") != FORMAT:
-                raise UsageError(f"{path} is a safetensors file, but not a Moyo checkpoint")
+                raise UsageError(f"{path} is a safetensors file, but damaged or not a Moyo checkpoint")
             if int(metadata["version"]) > VERSION:
                 raise UsageError(f"{path} has format version {metadata['version']}: upgrade Moyo to read it")
             checksums = json.loads(metadata["crc32"])
 
-            def checked(name: str) -> torch.Tensor:
-                if _checksum(tensor := file.get_tensor(name)) != checksums[name]:
+            tensors = {name: file.get_tensor(name) for name in file.offset_keys()}  # mapped, not yet read
+            if HEADER in metadata or HEADER in checksums:  # the first release wrote none
+                header = _header_checksum(metadata, {name: (each.dtype, each.shape) for name, each in tensors.items()})
+                if not header == metadata.get(HEADER) == checksums.get(HEADER):
+                    raise ValueError("its header fails its checksum")
+            for name, tensor in tensors.items():
+                # A replay buffer is too large to read for the sake of another part.
+                if (tensor.nbytes <= LARGE_BYTES or name.startswith(names)) and _checksum(tensor) != checksums[name]:
                     raise ValueError(f"{name} fails its checksum")
-                return tensor
-
-            return {name: unpack(json.loads(metadata[name]), checked) for name in names}
+            wanted = [*names, *(name for name in optional if name in metadata)]
+            return {name: unpack(json.loads(metadata[name]), tensors.__getitem__) for name in wanted}
     except UsageError:
         raise
-    except (safetensors.SafetensorError, ValueError, KeyError, TypeError, OSError) as error:
+    except (safetensors.SafetensorError, ValueError, KeyError, TypeError, OSError, RuntimeError) as error:
         raise UsageError(f"{path} is damaged, or not a checkpoint of the kind needed: {error}") from error

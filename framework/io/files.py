@@ -1,12 +1,15 @@
 """Where output goes, so that none is lost."""
 
+import errno
 import itertools
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from framework.errors import UsageError
+from framework.errors import UsageError, writing
+
+_OF_A_DISK = (errno.ENOSPC, errno.EFBIG, errno.EDQUOT, errno.EROFS, errno.EIO, errno.EACCES)
 
 
 @contextmanager
@@ -24,6 +27,11 @@ def replacing(name: str, flag: str) -> Iterator[Path]:
     try:
         yield partial
         partial.replace(path)
+    except OSError as error:
+        if error.errno not in _OF_A_DISK:  # such as an environment's own
+            raise
+        with writing(name, "any earlier file is whole"):
+            raise
     finally:
         partial.unlink(missing_ok=True)
 

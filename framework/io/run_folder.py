@@ -4,15 +4,15 @@ import importlib.metadata
 import json
 import os
 import platform
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
 
 from framework.config.flags import Trait
-from framework.config.options import Options, names_with
+from framework.config.options import Options, traits_of
 from framework.errors import UsageError, writing
 from framework.io.files import new_folders
 
@@ -20,6 +20,7 @@ OPTIONS, METRICS, LOCK = "options.json", "metrics.jsonl", ".lock"
 RUNS = Path("runs")
 BEST, LAST = "best.safetensors", "last.safetensors"
 LIBRARIES = {"moyo-rl", "torch", "torchdata", "numpy", "numba", "h5py", "gymnasium", "safetensors"}
+_LINE: dict[str, Any] = {"epoch": int, "step": int, "samples": int, "seconds": int | float, "train": dict, "test": dict}
 RESUMABLE = "the earlier checkpoints are whole, so make room and --resume"
 
 
@@ -55,14 +56,38 @@ def write_options(folder: Path, options: Mapping[str, Any]) -> None:
     replace_text(folder / OPTIONS, json.dumps({**options, "versions": versions}, indent=2) + "\n")
 
 
-def refuse_changes(given: Mapping[str, Any], saved: Mapping[str, Any], folder: Path, free: Iterable[str]) -> None:
-    # Until there is a best checkpoint, a misspelt --loss can be corrected.
-    free = (*free, *(() if (folder / BEST).exists() else ("loss", "maximize")))
-    for name, value in given.items():
-        if name not in free and saved.get(name, value) != value:
-            raise UsageError(
-                f"--resume keeps the run's --{name} {saved[name]}; to change it, start a new run with --init_from"
-            )
+def refuse_changes(
+    given: Mapping[str, Any], saved: Mapping[str, Any], folder: Path, traits: Mapping[str, Trait]
+) -> None:
+    changed = {
+        name: traits.get(name, Trait.NONE) for name in given if not _agrees(given[name], saved.get(name, given[name]))
+    }
+    new_budget = any(Trait.BUDGET in each for each in changed.values())
+    for name, its in changed.items():
+        # Until there is a best checkpoint, a misspelt --loss can be corrected.
+        correction = name in ("loss", "maximize") and not (folder / BEST).exists()
+        if not (Trait.FREE in its or correction or (Trait.RATE in its and new_budget)):
+            remedy = "give a new budget with it, or " if Trait.RATE in its else ""
+            kept = f"--resume keeps the run's --{name} {saved[name]}"
+            raise UsageError(f"{kept}; to change it, {remedy}start a new run with --init_from")
+
+
+def _agrees(given: Any, saved: Any) -> bool:
+    """A data set may have added to the --env_kwargs that were given."""
+    return saved | given == saved if isinstance(given, dict) and isinstance(saved, dict) else given == saved
+
+
+def read_metrics(folder: Path) -> list[tuple[bytes, dict[str, Any] | None]]:
+    """Each whole line of metrics.jsonl, and its content unless it is damaged."""
+
+    def parsed(line: bytes) -> dict[str, Any] | None:
+        with suppress(ValueError, TypeError, LookupError):
+            found = json.loads(line)
+            if all(isinstance(found[key], kind) for key, kind in _LINE.items()):
+                return found
+        return None
+
+    return [(line + b"\n", parsed(line)) for line in (folder / METRICS).read_bytes().split(b"\n")[:-1]]
 
 
 @contextmanager
@@ -79,7 +104,7 @@ def open_run(opt: Options) -> Iterator[Path]:
                 raise UsageError(f"--out {folder} is in use by another run")
             raise UsageError(f"--out {folder} already holds a run: continue it with --resume, or name a new folder")
         if has_begun(folder):
-            refuse_changes(opt.portable(), read_options(existing_run(opt.out)), folder, names_with(opt, Trait.FREE))
+            refuse_changes(opt.portable(), read_options(existing_run(opt.out)), folder, traits_of(opt))
         try:
             yield folder
         finally:
@@ -104,7 +129,7 @@ def _has_results(folder: Path) -> bool:
 
 
 def write_text(path: Path, text: str, mode: str) -> None:
-    with writing(path, RESUMABLE), path.open(mode, encoding="utf-8") as file:
+    with writing(path, RESUMABLE), path.open(mode, encoding="utf-8", errors="surrogateescape", newline="") as file:
         file.write(text)
         file.flush()
         os.fsync(file.fileno())

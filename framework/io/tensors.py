@@ -49,9 +49,9 @@ def to_device(tree: Any, device: torch.device) -> Any:
 
 
 def pinned(batch: Any, device: torch.device) -> Any:
-    """A worker's half of the copy to a GPU."""
+    """A worker's half of the copy to a GPU. An expanded tensor cannot be pinned as it is."""
     with torch.cuda.device(device):  # or each new thread would open a context on GPU 0
-        return map_tensors(lambda tensor: tensor if tensor.is_cuda else tensor.pin_memory(), batch)
+        return map_tensors(lambda tensor: tensor if tensor.is_cuda else tensor.contiguous().pin_memory(), batch)
 
 
 @cache

@@ -33,14 +33,33 @@ class Learner:
         return self.bundle.training
 
     def update(self, loss: Tensor, *model_names: str) -> None:
-        if self.training:
-            keys = self.optimizers.keys(model_names)
-            if parameters := self.optimizers.backward(loss, keys):  # a frozen model has none
-                self.step(keys, parameters, loss)
+        if not self.training:
+            return
+        keys, batches = self.optimizers.keys(model_names), self.optimizers.opt.accumulate
+        parameters = self.optimizers.backward(loss if batches == 1 else loss / batches, keys)
+        if not parameters:  # a frozen model
+            return
+        if batches == 1 or self._accumulate(f"gradients of {' '.join(keys)}", parameters) >= batches:
+            self.step(keys, parameters, loss)
+        else:
+            self._note(loss)
+
+    def _accumulate(self, name: str, parameters: list[nn.Parameter]) -> int:
+        """Add the gradients of the earlier batches of this step, and return how many there are now."""
+        count, sums = self.saved.pop(name, (0, ()))
+        for parameter, total in zip(parameters, sums, strict=False):
+            if total is not None:
+                parameter.grad = total.to(parameter.dtype) if parameter.grad is None else total + parameter.grad
+        if count + 1 < self.optimizers.opt.accumulate:  # in `saved`, so that a run can resume within a step
+            self.saved[name] = count + 1, [None if p.grad is None else p.grad.to_dense().clone() for p in parameters]
+        return count + 1
+
+    def _note(self, loss: Tensor) -> None:
+        self._losses = self._losses + (loss.item() if loss.is_cpu else loss.detach())
 
     def step(self, keys: list[str], parameters: list[nn.Parameter], loss: Tensor) -> None:
         """The second half of `update`, once the parameters have their gradients."""
-        self._losses = self._losses + (loss.item() if loss.is_cpu else loss.detach())
+        self._note(loss)
         self.optimizers.step(keys, parameters)
 
     def sync_target(self, tau: float) -> None:

@@ -27,13 +27,17 @@ class CriticOptions:
     """The critic's optimizer."""
 
     critic_alpha: float | None = flag(
-        None, "the learning rate of the critics; --alpha by default", Trait.OPTIMIZER, ge=0
+        None, "the learning rate of the critics; --alpha by default", Trait.OPTIMIZER | Trait.RATE, ge=0
     )
     critic_warmup: int = flag(0, "samples, after any --warmup, in which only the critics learn", ge=0)
 
 
 def is_critic(key: str) -> bool:
     return all(re.fullmatch(r"(q|value)\d*", name) for name in output_names(key))
+
+
+def first_rates(keys: Iterable[str], alpha: float, critic_alpha: float | None = None) -> dict[str, float]:
+    return {key: critic_alpha if is_critic(key) and critic_alpha is not None else alpha for key in keys}
 
 
 class Optimizers:
@@ -48,8 +52,7 @@ class Optimizers:
             raise UsageError(f"--optimizer {opt.optimizer} ignores --momentum")
         if opt.optimizer_eps and not isinstance(getattr(self._accepted.get("eps"), "default", None), float):
             raise UsageError(f"--optimizer {opt.optimizer} ignores --optimizer_eps")
-        critic_rate = opt.alpha if critics.critic_alpha is None else critics.critic_alpha
-        self.rates = {key: critic_rate if is_critic(key) else opt.alpha for key in bundle.trainable}
+        self.rates = first_rates(bundle.trainable, opt.alpha, critics.critic_alpha)
         self.undecayed: dict[tuple[str, float], float] = {}  # for a rate that a schedule left, what it was
         self.held: set[str] = set()  # models that do not move for now
         self._reentrant: dict[tuple[str, ...], bool] = {}

@@ -18,6 +18,7 @@ from framework.config.experience import EnvOptions
 from framework.config.options import view
 from framework.config.run import DeviceOptions
 from framework.learning.metrics import Occasional
+from framework.streams import sizes
 from framework.streams.stream import Stream
 
 
@@ -33,14 +34,24 @@ class EnvStream(Stream):
         first = self.claim(make())
         if isinstance(first, Environments):
             self.envs = first
+            sizes.require(
+                first.count * sizes.transition_bytes(first.observation_space), "num_forward_models", first.count
+            )
         elif isinstance(first, VectorEnv):
             self.envs = Vector(first, self.partition, opt)
         else:
-            more = make if opt.nprocess else lambda: self.claim(make())
+            watched = sizes.watched(make, self._count())
+            more = make if opt.nprocess else lambda: self.claim(watched())
             self.envs = Pool(first, more, self._count(), self.partition, opt, self.callbacks.init_thread)
         self.cleanup.callback(self.envs.close)
         policy = self.agent.policy.with_sampling("max") if self.partition == "test" else self.agent.policy
         self.collector = Collector(self.envs, self.agent.actor, policy, self._log_episode)
+
+    def require_memory(self, flag: str, value: int, steps: int, rows: int, trained_rows: int) -> None:
+        """For a batch of `rows` transitions, from so many steps of the collector."""
+        space = self.envs.observation_space
+        held = steps * sizes.STEP_BYTES + rows * sizes.transition_bytes(space)
+        sizes.require(held + trained_rows * sizes.update_bytes(self.agent, space.shape), flag, value)
 
     def _log_episode(self, row: int, scores: dict[str, float]) -> None:
         for name, value in (scores | {key: Occasional(scores.get(key, nan)) for key in self.env_opt.info_keys}).items():

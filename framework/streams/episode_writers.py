@@ -71,10 +71,12 @@ class MinariWriter:
         return Episode(s, a, r, bool(last["terminated"]), mask)
 
     def write(self, observation_space: Space, action_space: Space) -> None:
-        opt, spec = self._opt, gym.registry.get(self._opt.env or "")
+        opt, spec = self._opt, gym.registry.get((self._opt.env or "").rpartition(":")[2])
         if spec is not None:
             limit = opt.max_episode_steps or spec.max_episode_steps
-            spec = replace(spec, kwargs=spec.kwargs | opt.env_kwargs, max_episode_steps=limit)
+            kwargs = spec.kwargs | opt.env_kwargs
+            limit = kwargs.pop("max_episode_steps", limit)
+            spec = replace(spec, kwargs=kwargs, max_episode_steps=None if limit == -1 else limit)
         episodes = [self._episode(self._steps[number]) for number in sorted(self._steps)]
         with writing(self._name, "no part of it is left"):
             minari_sets.write(self._name, minari_sets.Recorded(episodes, observation_space, action_space, spec))
@@ -102,4 +104,5 @@ class Video:
         if np.ndim(frame) not in (2, 3):
             raise UsageError('--video needs an environment that renders images: make it with render_mode="rgb_array"')
         frame = np.asarray(frame)
-        self._writer.append_data((frame * 255 if frame.dtype.kind == "f" else frame).astype(np.uint8))
+        with writing(self._name, "any earlier file is whole"):
+            self._writer.append_data((frame * 255 if frame.dtype.kind == "f" else frame).astype(np.uint8))

@@ -1,6 +1,7 @@
 """The test pass on environments: greedy episodes from the same seeds every time."""
 
 import warnings
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from operator import itemgetter
@@ -10,12 +11,13 @@ import numpy as np
 import optree
 
 from forward_models.seeds import derive_seed
+from framework.acting.collector import ENDLESS_EPISODE
 from framework.config.experience import EnvOptions
 from framework.config.options import view
 from framework.io.tensors import to_device
 from framework.streams.environments import EnvStream
 from framework.streams.episode_writers import CsvWriter, MinariWriter, Video
-from framework.streams.stream import Batch
+from framework.streams.stream import Batch, no_exit
 
 
 class TestEpisodes(EnvStream):
@@ -35,10 +37,7 @@ class TestEpisodes(EnvStream):
 
     def batches(self) -> Iterator[Batch]:
         opt = self.env_opt
-        if statistics := self.agent.actor.env_statistics:
-            self.envs.load_statistics(statistics, frozen=True)
-        elif self.state.out is None and self.envs.statistics():
-            warnings.warn("the checkpoint has no statistics for NormalizeObservation: they start afresh", stacklevel=1)
+        self._prepare()
         with ExitStack() as files:
             table = files.enter_context(CsvWriter.at(opt.csv)) if opt.csv else None
             if self._video:
@@ -47,10 +46,39 @@ class TestEpisodes(EnvStream):
             ours = self.group.part(opt.episodes)
             for first in ours[::width]:
                 yield from self._round(first, min(width, ours.stop - first), table)
+        if self.collector.has_cut_endless:
+            self.note = f"episodes cut at {ENDLESS_EPISODE:,} steps; see --max_episode_steps"
         if self._minari:
             self._minari.write(self.envs.observation_space, self.envs.action_space)
         for key in () if self.state.rank else filter(self.state.meters["test"].never_given, opt.info_keys):
             warnings.warn(f"--info_keys: no test episode gave {key!r}, so it reads 0", stacklevel=1)
+
+    def _prepare(self) -> None:
+        self.collector.has_cut_endless, self.note = False, ""
+        if statistics := self.agent.actor.env_statistics:
+            self.envs.load_statistics(statistics, frozen=True)
+        elif self.state.out is None and self.envs.statistics():
+            warnings.warn("the checkpoint has no statistics for NormalizeObservation: they start afresh", stacklevel=1)
+
+    def fresh_scores(self, first: int, count: int) -> list[dict[str, float]]:
+        """Of so many episodes, shared among the ranks, that no test pass has played. No callback sees them."""
+        self._prepare()
+        ours, usual = self.group.part(count), self.collector.on_episode
+        scores: dict[int, dict[str, float]] = {}
+        try:
+            for start in ours[:: self.envs.count]:
+                self.collector.on_episode = lambda row, found, start=start: scores.update({start + row: found})  # type: ignore[misc]
+                self.collector.reset([derive_seed(self.run.seed, 4, first + start + n) for n in range(self.envs.count)])
+                with no_exit():
+                    deque(
+                        self.collector.episodes(
+                            min(self.envs.count, ours.stop - start), self.env_opt.max_episode_steps
+                        ),
+                        0,
+                    )
+        finally:
+            self.collector.on_episode = usual
+        return [found for part in self.group.gather([scores[number] for number in ours]) for found in part]
 
     def _round(self, first: int, count: int, table: CsvWriter | None) -> Iterator[Batch]:
         # A seed an episode, so that the result does not depend on how many are played at once.

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+import optree
+
 from forward_models import BatchedForwardModel, ForwardModel, ForwardModelError, IndexedDataset
 from forward_models.data.pool import PlainPool
 from forward_models.data.records import FMRecords
@@ -15,11 +17,14 @@ from framework.config.options import view
 from framework.config.run import DeviceOptions
 from framework.errors import UsageError
 from framework.io.tensors import as_tensors, pinned, upload
+from framework.streams import sizes
 from framework.streams.prefetch import Prefetcher
 from framework.streams.stream import Batch, Stream
 
 OPEN_MODELS, OPEN_BLOCKS = 8, 4096
+MEASURED_BATCH = 4096  # rows, above which one is read early to see whether a batch fits
 COMPACT_ON = ("cuda", "mps")  # the devices to which a batch has a bus to cross
+SPAN_BYTES = 300  # in the plan of a test pass, for each batch
 TEST_SEED = 0  # not --seed: runs with different seeds are then compared on the same samples
 
 
@@ -41,9 +46,8 @@ class _Records(Stream):
         elif hasattr(first, "action_space"):
             raise UsageError("the forward model is a simulator, but this run is set up for records: choose --optim")
         elif isinstance(first, ForwardModel):
-            self.model = PlainPool(
-                [self.claim(first), *(self.claim(make()) for _ in range((width or OPEN_MODELS) - 1))]
-            )
+            more = sizes.watched(make, count := width or OPEN_MODELS)
+            self.model = PlainPool([self.claim(first), *(self.claim(more()) for _ in range(count - 1))])
         else:
             raise UsageError(
                 f"forward_model_generator returned a {type(first).__name__}; a forward model has reset, "
@@ -105,6 +109,19 @@ def _widen(sample: dict[str, Any]) -> dict[str, Any]:
 
 
 class TrainRecords(_Records):
+    def open(self, make: Callable[[], Any]) -> None:
+        super().open(make)
+        if (rows := len(self.group.part(self.opt.batchsize))) > MEASURED_BATCH:
+            sizes.require(rows * self._row_bytes(), "batchsize", self.opt.batchsize)
+
+    def _row_bytes(self) -> int:
+        if isinstance(self.model, PlainPool):  # reading a row would move it on
+            return sizes.STEP_BYTES
+        self.callbacks.init_thread()
+        row = as_tensors({**self.model.read(self.model.plan(self.run.seed, 0, 1))})
+        held = sum(getattr(leaf, "nbytes", 8) for leaf in optree.tree_leaves(row))
+        return held + sizes.update_bytes(self.agent, getattr(row.get("s"), "shape", None))
+
     def _plans(self) -> Iterator[Any]:
         seed, self._size = self.run.seed, self.opt.batchsize
         ours = self.group.part(self._size)
@@ -125,7 +142,10 @@ class TestRecords(_Records):
     def open(self, make: Callable[[], Any]) -> None:
         super().open(make)
         total, size = self.opt.epoch_size_test, self.opt.batchsize
-        total = min(total, len(self.model)) if isinstance(self.model, Sized) else total
+        if isinstance(self.model, Sized):
+            self.note = f"{total:,} of {len(self.model):,} samples" if total < len(self.model) else ""
+            total = min(total, len(self.model))
+        sizes.require(total / size * SPAN_BYTES, "epoch_size_test", total)
         parts = {start: self.group.part(min(size, total - start)) for start in range(0, total, size)}
         self._spans = [(start + ours.start, len(ours)) for start, ours in parts.items() if ours]
         self.length = len(self._spans)

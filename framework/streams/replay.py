@@ -24,6 +24,8 @@ class Replay(ContinuingStream):
         super().open(make)
         self.opt: ReplayOptions = self.agent.rule.opt
         opt, envs, rank = self.opt, self.envs, self.state.rank
+        rows = len(self.group.part(opt.batchsize)) * opt.batches_per_update
+        self.require_memory("batchsize", opt.batchsize, 0, rows, rows)
         spaces = envs.observation_space, envs.action_space
         self.storage = FrameStorage(opt.replay_capacity, envs.count, *spaces, envs.stacked_frames, self.state.peers)
         self.buffer = ReplayBuffer(

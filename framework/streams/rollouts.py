@@ -1,6 +1,6 @@
 """Fresh experience for on-policy rules, time first. Nothing is gathered ahead of an update."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -32,6 +32,11 @@ class OnPolicyStream(Stream):
 class Rollouts(OnPolicyStream, ContinuingStream):
     """[--rollout_length, environments]. Episodes run on from one rollout into the next."""
 
+    def open(self, make: Callable[[], Any]) -> None:
+        super().open(make)
+        length = view(self.state.opt, RolloutOptions).rollout_length
+        self.require_memory("rollout_length", length, length, length * self.envs.count, 0)
+
     def batches(self) -> Iterator[Batch]:
         opt = view(self.state.opt, RolloutOptions)
         while self.epoch_goes_on():
@@ -45,6 +50,11 @@ class Rollouts(OnPolicyStream, ContinuingStream):
 
 class WholeEpisodes(OnPolicyStream, ContinuingStream):
     """[steps, 1]: whole episodes end to end, until they hold --batchsize steps."""
+
+    def open(self, make: Callable[[], Any]) -> None:
+        super().open(make)
+        size = view(self.state.opt, EpisodeOptions).batchsize
+        self.require_memory("batchsize", size, 0, rows := len(self.group.part(size)), rows)
 
     def batches(self) -> Iterator[Batch]:
         opt = view(self.state.opt, EpisodeOptions)

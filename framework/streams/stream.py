@@ -31,6 +31,7 @@ def no_exit() -> Iterator[None]:
 class Stream(ABC):
     partition = "train"
     length: int | None = None  # batches in a test pass, where that is known
+    note = ""  # for the log, if the latest test pass was capped
     optimized_elsewhere = False  # whether workers have already learned from its samples
     turn: AbstractContextManager[Any] = nullcontext()  # workers in threads take turns at the user's tables
 

@@ -70,7 +70,7 @@ def export_onnx(agent: Agent, name: str) -> dict[str, Any]:
         error = max(_disagreement(model, str(path), inputs, _examples(parts, count)) for count in CHECKED_BATCHES)
         if not error <= TOLERANCE:
             raise UsageError(f"onnxruntime differs from torch by {error:.2g} on this network, so nothing was written")
-    print(f"Wrote {name}: {', '.join(inputs)} → {', '.join(model.outputs)}. onnxruntime agrees to {error:.1g}.")
+    print(f"Wrote {name}: {', '.join(inputs)} to {', '.join(model.outputs)}. onnxruntime agrees to {error:.1g}.")
     return {"onnx": name, "inputs": inputs, "outputs": model.outputs, "error": error}
 
 

@@ -23,8 +23,9 @@ def load_agent(path: str | Path, bundle: Bundle | None = None, **options: Any) -
     Built-in networks rebuild themselves; your own need `bundle`, whose weights are replaced. Keywords change
     options, as in `device="cpu"`.
     """
-    saved = checkpoints.load(path, *EXPORTED)
-    opt = restore_options(saved["options"], options)
+    saved = checkpoints.load(path, *EXPORTED, optional=["script_flags"])
+    # The first release did not list them, but then any flag that is newer can only be the script's.
+    opt = restore_options(saved["options"], saved.get("script_flags", saved["options"]), options)
     task = task_for(vars(opt))
     with torch.random.fork_rng(devices=[]):  # weights that are about to be replaced should not use up random numbers
         if bundle is None and "model_name" in options:

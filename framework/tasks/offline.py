@@ -1,5 +1,6 @@
 """The built-in job for recorded episodes."""
 
+import warnings
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +16,7 @@ from framework.config.experience import (
 from framework.config.flags import flags_of
 from framework.config.options import Options, view
 from framework.errors import UsageError
+from framework.io.run_folder import has_begun, named_folder
 from framework.tasks.control import Control
 from framework.tasks.recipes import OFFLINE, ON_ENVIRONMENTS
 from framework.tasks.task import Task, Values
@@ -57,15 +59,10 @@ class Offline(Task):
         from framework.tasks.agents import new_bundle
 
         _, observation_space, action_space, spec = minari_sets.read(opt.minari, with_episodes=False)
-        if spec is not None and not opt.env:
-            # Only a registered id: a data set's entry points and wrappers would choose the code that runs.
-            if spec.additional_wrappers or ":" in spec.id:
-                raise UsageError(f"--minari: the episodes are of {spec.id} with wrappers or a module; use --env")
-            kwargs = {name: value for name, value in spec.kwargs.items() if name != "render_mode"}
-            opt.env, opt.env_kwargs = spec.id, kwargs | opt.env_kwargs
-            opt.max_episode_steps = opt.max_episode_steps or spec.max_episode_steps
+        if spec is not None and not (opt.out and has_begun(named_folder(opt.out))):  # a saved run has its own
+            _adopt_environment(view(opt, EnvOptions), spec)
         if not opt.env and opt.optim != "supervised":
-            raise UsageError(f"--optim {opt.optim} is tested by playing, but the data names no environment: give --env")
+            raise UsageError(f"--optim {opt.optim} is tested by playing, but there is no environment: give --env")
         agent = Agent(new_bundle(opt, observation_space, action_space), opt)
         agent.actor.bind(observation_space, action_space)
         return agent
@@ -73,6 +70,29 @@ class Offline(Task):
     def callbacks(self, agent: "Agent") -> Any:
         playing = Control().callbacks(agent)["forward_model_generator"] if agent.opt.env else None
         return {"forward_model_generator": partial(_generate, agent, playing)}
+
+
+def _adopt_environment(opt: EnvOptions, spec: Any) -> None:
+    """Only by a registered id: a data set's entry points and wrappers would choose the code that runs."""
+    import gymnasium as gym
+
+    from forward_models.user_code import import_module
+
+    module, _, name = (opt.env or spec.id).rpartition(":")
+    if not opt.env and (spec.additional_wrappers or module):
+        raise UsageError(f"--minari: the episodes are of {spec.id} with wrappers or a module; make it with --env")
+    if name != spec.id.rpartition(":")[2] or (module and hasattr(import_module(module, "--env"), name)):
+        return  # another environment, or a factory
+    if not opt.env and name not in gym.registry:
+        say(f"The episodes are of {name}, which is not registered. To test in it, give --env MODULE:{name}.")
+        return
+    if wrappers := [wrapper.name for wrapper in spec.additional_wrappers]:
+        warnings.warn(f"--env lacks the data's wrappers {', '.join(wrappers)}: add them in a factory", stacklevel=1)
+    kwargs = {key: value for key, value in spec.kwargs.items() if key != "render_mode"}
+    opt.env, opt.max_episode_steps = opt.env or name, opt.max_episode_steps or spec.max_episode_steps
+    if not opt.max_episode_steps and getattr(gym.registry.get(name), "max_episode_steps", None):
+        kwargs["max_episode_steps"] = -1  # the data was gathered without the registered limit
+    opt.env_kwargs = kwargs | opt.env_kwargs
 
 
 def _generate(agent: "Agent", make_env: Any, context: None, partition: str) -> Any:

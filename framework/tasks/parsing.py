@@ -59,9 +59,7 @@ def _choose_job(hints: Values, afresh: bool) -> tuple[Task, str, Values]:
     task = task_for({**hints, "optim": rule})
     if rule not in task.rules:
         raise UsageError(f"--{task.source} works with --optim {', '.join(task.rules)}, not {rule}")
-    if afresh and not recipe and (name := task.default_recipe(hints)):
-        recipe = {**named_recipe(name), "recipe": name}
-    return task, rule, recipe
+    return task, rule, task.default_recipe(hints) if afresh and not recipe else recipe
 
 
 def _converted(layer: Values, flags: Mapping[str, Flag]) -> dict[str, Any]:
@@ -76,8 +74,11 @@ def resolve(argv: list[str], extras: tuple[type, ...], keywords: Values, prog: s
     saved, wants_help = sources.saved_run(asked), not {"-h", "--help"}.isdisjoint(argv)
     hints, afresh = {**asked, **saved}, not (saved or wants_help)
     task, rule, recipe = _choose_job(hints, afresh)
-    ours = task.flags(rule)
-    every = flags_of([*dict.fromkeys(spec.group for spec in ours.values()), *extras])
+    own = flags_of(extras)
+    ours = _without(task.flags(rule), own)
+    for name in own.keys() & ours.keys():
+        raise UsageError(f"{extras[0].__name__}.{name} is already a flag: set its default with a keyword")
+    every = ours | own
     inherited = sources.from_checkpoint(task, rule, hints.get("init_from")) if afresh else {}
     tuned = [
         {name: value for name, value in layer.items() if name in ours}
@@ -100,8 +101,7 @@ def resolve(argv: list[str], extras: tuple[type, ...], keywords: Values, prog: s
     if keywords.get("resume") or keywords.get("skip_training"):  # then they are meant for this call, not as defaults
         config = {**keywords, **config}
     if asked.get("resume"):
-        free = [name for name, traits in _traits(ours, every).items() if Trait.FREE in traits]
-        refuse_changes({**config, **given}, saved, named_folder(asked["out"]), free)
+        refuse_changes({**config, **given}, saved, named_folder(asked["out"]), _traits(ours, every))
     scripted = {name: value for name, value in keywords.items() if value == saved.get(name)}
     require_named(saved, {**scripted, **config, **given}, flags_with(ours, Trait.CODE))
     require_named(inherited, {**keywords, **config, **given}, flags_with(ours, Trait.CODE))
@@ -117,14 +117,19 @@ def resolve(argv: list[str], extras: tuple[type, ...], keywords: Values, prog: s
     return _options(task, ours, values)
 
 
-def restore_options(saved: Values, changes: Values) -> Options:
+def restore_options(saved: Values, script_flags: Iterable[str], changes: Values) -> Options:
     """The options of a checkpoint. A flag that is newer than the checkpoint has its default."""
     task, rule = task_for(saved), rule_name(saved["optim"])
-    flags, offered = task.flags(rule), task.offered(rule)
+    flags, offered = _without(task.flags(rule), script_flags), task.offered(rule)
     for name in changes.keys() - offered.keys():
         raise _refusal(f"--{name}", task, rule, offered)
     saved = sources.from_saved({**task.restored(saved, changes), "init_from": None}, flags)
     return _options(task, flags, sources.merge(flags, [saved, changes]))
+
+
+def _without(flags: Mapping[str, Flag], script_flags: Iterable[str]) -> dict[str, Flag]:
+    taken = set(script_flags) & set(flags_with(flags, Trait.YIELDS))
+    return {name: spec for name, spec in flags.items() if name not in taken}
 
 
 def _traits(flags: Mapping[str, Flag], names: Iterable[str]) -> dict[str, Trait]:

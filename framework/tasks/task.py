@@ -34,8 +34,8 @@ class Task(ABC):
     def default_rule(self, values: Values) -> str:
         return self.rules[0]
 
-    def default_recipe(self, values: Values) -> str | None:
-        return None
+    def default_recipe(self, values: Values) -> Values:
+        return {}
 
     def flags(self, rule: str) -> dict[str, Flag]:
         return flags_of([*COMMON, *self.groups, find_rule(rule, self.recorded).options])

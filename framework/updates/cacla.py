@@ -25,10 +25,12 @@ from framework.updates.rule import Rule, Sample
 class CaclaOptions(off_policy.DeterministicOptions):
     """CACLA."""
 
-    num_critics: int = flag(2, "state-value networks in the pool", gt=0)
+    num_critics: int = flag(2, "state-value networks in the pool", gt=0, le=1024)
     explore_rate: float = flag(0.9, "the share of actions that get noise", gt=0, le=1)
-    reward_mode: Literal["discounted", "average"] = flag("discounted", "average uses γ = 1 and r − ρ")
-    avg_reward_step: float = flag(0.01, "how far ρ moves toward each batch's mean reward", ge=0, le=1)
+    reward_mode: Literal["discounted", "average"] = flag(
+        "discounted", "average uses no discount, and subtracts the average reward"
+    )
+    avg_reward_step: float = flag(0.01, "how far that average moves toward each batch's mean", ge=0, le=1)
 
     @property
     def critics(self) -> list[str]:

@@ -51,7 +51,7 @@ class AdvantageOptions(CriticOptions, EntropyOptions, RolloutOptions):
     """The critic."""
 
     value_weight: float = flag(0.5, "of the value's squared error in the loss", ge=0)
-    gae_lambda: float = flag(0.95, "λ of generalized advantage estimation; 1 gives n-step returns", ge=0, le=1)
+    gae_lambda: float = flag(0.95, "of generalized advantage estimation; 1 gives n-step returns", ge=0, le=1)
     shared_model: bool = flag(False, "build one network for both policy and value", Trait.NETWORK)
     normalize_reward: bool = flag(False, "divide rewards by the running spread of the discounted return")
 

@@ -22,7 +22,7 @@ class TD3Options(off_policy.DeterministicOptions):
     policy_delay: int = flag(2, "critic updates for each update of the actor and the target networks", gt=0)
     target_noise: float = flag(0.2, "the standard deviation of the noise that smooths the target's action", ge=0)
     target_noise_clip: float = flag(0.5, "the bound on that noise", ge=0)
-    bc_weight: float = flag(0.0, "of the actor's distance from the sample's actions; 1/α of TD3+BC", ge=0)
+    bc_weight: float = flag(0.0, "of the actor's distance from the sample's actions; 1/alpha of TD3+BC", ge=0)
 
 
 class TD3(Rule[TD3Options]):

@@ -2,13 +2,13 @@
 
 import contextlib
 import queue
-import shlex
 import subprocess
 import threading
 
 from forward_models.go import notation, referee
 from forward_models.go.board import Board
 from framework.errors import OpponentFailed, UsageError
+from framework.io import shell
 from framework.tasks.go.player import Player
 
 RESIGN = -1
@@ -42,7 +42,7 @@ class Program:
         try:
             pipe = subprocess.PIPE
             self._process = subprocess.Popen(
-                shlex.split(command), stdin=pipe, stdout=pipe, encoding="utf-8", errors="replace"
+                shell.for_popen(command), stdin=pipe, stdout=pipe, encoding="utf-8", errors="replace"
             )
         except (OSError, ValueError) as error:
             raise UsageError(f"--opponent {command!r} is no checkpoint, and does not start: {error}") from error

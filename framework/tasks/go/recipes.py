@@ -88,3 +88,23 @@ SELF_PLAY: dict[str, dict[str, Any]] = {
     "ppo": {"rollout_length": 64, "batchsize": 512, "ppo_epochs": 1, "gae_lambda": 0.97},
     "policy_gradient": {"batchsize": 512},
 }
+
+# What go-gpu needs: its activations for each position in bfloat16, with a third to spare, and all else.
+GPU_BYTES_A_SAMPLE, GPU_BYTES = 9 * 2**20, 2**30
+
+
+def recipe_for(device_name: str) -> dict[str, Any]:
+    """The default for a user's own games. On a smaller card, several batches make up one step of go-gpu's size."""
+    import torch
+
+    from bundles.precision import has_bfloat16
+    from framework.comm.devices import can_compile, choose_device
+
+    if (device := choose_device(device_name)).type != "cuda":
+        return RECIPES["go-cpu"] | {"recipe": "go-cpu"}
+    room = torch.cuda.get_device_properties(device).total_memory - GPU_BYTES
+    whole = size = RECIPES["go-gpu"]["batchsize"]
+    while size > 16 and size * GPU_BYTES_A_SAMPLE * (1 if has_bfloat16(device) else 2) > room:
+        size //= 2
+    fitted = {"batchsize": size, "accumulate": lambda values: whole // size if values["batchsize"] == size else 1}
+    return RECIPES["go-gpu"] | fitted | {"recipe": "go-gpu", "compile": can_compile(device)}

@@ -11,7 +11,7 @@ from framework.config.options import Options
 from framework.config.run import COMMON
 from framework.errors import UsageError
 from framework.tasks.go.options import SAMPLE, SAMPLE_DIR, GoOptions, GoRecordOptions
-from framework.tasks.go.recipes import RECIPES
+from framework.tasks.go.recipes import RECIPES, recipe_for
 from framework.tasks.go.task import GoTask, new_bundle
 from framework.tasks.task import Values
 
@@ -29,12 +29,8 @@ class GoRecords(GoTask):
         sampling = values.get("sampling", "max" if values.get("actor") == "q" else "replay")
         return sampling == "replay" and not values.get("env")
 
-    def default_recipe(self, values: Values) -> str | None:
-        if values.get("datasource", SAMPLE) == SAMPLE:
-            return None
-        from framework.comm.devices import choose_device
-
-        return "go-gpu" if choose_device(values.get("device", "auto")).type == "cuda" else "go-cpu"
+    def default_recipe(self, values: Values) -> Values:
+        return {} if values.get("datasource", SAMPLE) == SAMPLE else recipe_for(values.get("device", "auto"))
 
     def flags(self, rule: str) -> dict[str, Flag]:
         return flags_of([*COMMON, *self.groups])  # without importing the rule, which adds none

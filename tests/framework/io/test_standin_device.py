@@ -1,0 +1,62 @@
+"""Every kind of job on an accelerator that computes on the host, against the CPU."""
+
+import json
+from functools import cache
+
+import gymnasium as gym
+import numpy as np
+import pytest
+
+from forward_models.data import minari_sets
+from forward_models.data.episodes import Episode
+from tests.helpers import ROOT, python
+
+SCRIPT = ROOT / "tests/framework/io/device_script.py"
+REPEATABLE = "go self_play clone td3_bc double_q_learning policy_gradient actor_critic ppo ddpg sac cacla"
+
+
+@pytest.fixture(scope="module")
+def results(games_dir, tmp_path_factory):
+    @cache
+    def of(ranks):
+        folder, env, random = tmp_path_factory.mktemp("device"), gym.make("Pendulum-v1"), np.random.default_rng(0)
+        episode = Episode(random.random((9, 3), np.float32), random.random((8, 1), np.float32), random.random(8), False)
+        minari_sets.write("data-v0", minari_sets.Recorded([episode], env.observation_space, env.action_space, env.spec))
+        done = python(SCRIPT, games_dir, ranks, cwd=folder)
+        assert done.returncode == 0, done.stderr
+        return [json.loads((folder / f"rank-{rank}.json").read_text()) for rank in range(ranks)]
+
+    return of
+
+
+def on_device(found, name):
+    result = found["standin"][name]
+    assert isinstance(result, dict), result
+    return result
+
+
+@pytest.mark.parametrize("name", REPEATABLE.split())
+@pytest.mark.parametrize("ranks", [1, 2])
+def test_a_job_trains_resumes_evaluates_and_predicts_as_on_the_cpu(results, ranks, name):
+    for found in results(ranks):
+        ours, cpu = on_device(found, name), found["cpu"][name]
+        np.testing.assert_allclose(ours["weights"], cpu["weights"], atol=1e-4)
+        np.testing.assert_allclose(ours["action"], cpu["action"], atol=1e-4)
+        assert ours["test"] == pytest.approx(cpu["test"], abs=1e-3)
+
+
+@pytest.mark.parametrize("name", ["impala", "a3c"])
+@pytest.mark.parametrize("ranks", [1, 2])
+def test_an_asynchronous_job_ends_with_one_agent(results, ranks, name):
+    first, *others = (on_device(found, name) for found in results(ranks))
+    assert np.isfinite(first["weights"]).all()
+    assert others == [first] * (ranks - 1)
+
+
+def test_a_tensor_that_is_left_on_the_cpu_is_caught(results):
+    assert "got tensors on both standin and the CPU" in results(1)[0]["planted"]
+
+
+def test_mixed_dtypes_the_devices_generator_and_auto(results):
+    (found,) = results(1)
+    assert (found["mixed"], found["generator"], found["auto"]) == ([6, 6], 7, ["cpu", "standin"])
