@@ -5,6 +5,7 @@ from sgfmill import sgf as sgfmill
 
 from forward_models.go.games import Unusable, read_games
 from forward_models.go.ranks import dan, strength
+from forward_models.go.results import komi, winner
 from tests.go_reference import random_game, to_sgf
 
 CLEAN = "(;SZ[19]PB[Ann]BR[3d]AB[dd][de];W[pd];B[dp];W[];B[qq])"
@@ -101,12 +102,47 @@ def test_names_and_ranks_in_other_encodings(encoding, name, rank, plane, declare
     assert (game["black"], game["white_rank"], game["white_dan"]) == (name, rank, plane)
 
 
+@pytest.mark.parametrize(
+    ("declared", "saved", "name"),
+    [
+        ("EUC-JP", "euc_jp", "井山裕太"),
+        ("windows-1251", "cp1251", "Иван"),
+        ("KOI8-R", "koi8_r", "Иван"),
+        ("ISO-8859-2", "iso8859_2", "Łukasz"),
+        ("GBK", "gbk", "柯洁"),
+        ("gb2312", "gbk", "朴廷桓喆"),
+        ("gb2312", "utf-8", "柯洁"),  # converted by an editor
+        ("Shift_JIS", "utf-16", "井山裕太"),
+    ],
+)
+def test_a_declared_encoding_is_honoured(declared, saved, name):
+    assert read(f"(;CA[{declared}]PB[{name}];B[pd])".encode(saved))[0]["black"] == name
+
+
+def test_a_fixed_handicap_without_its_stones_gets_them():
+    (bare,), (whole,) = read("(;HA[4];W[qq];B[cc])"), read("(;HA[4]AB[dd][pd][dp][pp];W[qq];B[cc])")
+    assert (bare["stones"].tolist(), bare["setup"]) == (whole["stones"].tolist(), 4)
+    assert [read(text)[0]["setup"] for text in ("(;HA[2];B[dd];B[pp];W[qq])", "(;HA[1];W[qq])")] == [0, 0]
+
+
+def test_only_a_chinese_komi_is_counted_in_stones():
+    assert [komi(text) for text in ("6.25", "0.75", "3.75", "375", "750")] == [6.25, 0.75, 7.5, 7.5, 7.5]
+
+
+def test_the_older_ngf():
+    text = "GI杯赛|GI李四 初段|GI张三 五段|GI|GI|GI2005-1-2|GI19|GI0|GI0|GI6|GI2|"
+    text += "PMABBREER|PMACWCDDC|GI1|IDB[2] 黑中盘胜[EndTxt]"
+    (game,) = read(text.replace("|", "\r\n").encode("gbk"), "a.ngf")
+    assert game["stones"][:, :2].tolist() == [[73, 1], [39, -1]]
+    assert (game["white"], game["black_dan"], game["date"], winner(game["result"])) == ("李四", 5, "2005-01-02", 1)
+
+
 NGF = "Rated game|19|White Name  5DP|ann  3D*|site|2|0|{}|20170316 [09:51]|5|Black wins!|2|".replace("|", "\r\n")
 
 
-@pytest.mark.parametrize("komi", ["0", "", "none"])
-def test_ngf(komi):
-    (game,) = read(NGF.format(komi) + "PMABWREER\r\nPMACBCDDC\r\n", "a.NGF")
+@pytest.mark.parametrize("stated", ["0", "", "none"])
+def test_ngf(stated):
+    (game,) = read(NGF.format(stated) + "PMABWREER\r\nPMACBCDDC\r\n", "a.NGF")
     assert game["stones"][:, :2].tolist() == [[72, 1], [288, 1], [73, -1], [39, 1]]
     assert (game["white"], game["white_dan"], game["black"], game["black_dan"]) == ("White Name", 9, "ann", 3)
 
@@ -157,7 +193,12 @@ def test_gib():
         ("(;B[aa]C[oh :)", "cut short"),
         ("[Header]\nSize=19", "not a supported format"),
         (bytes(range(256)), "not a supported format"),
-        ("", "not a supported format"),
+        ("", "empty file"),
+        (" \r\n".encode("utf-8-sig"), "empty file"),
+        ("(;HA[3];W[qq];B[cc])", "handicap without its stones"),
+        ("(;HA[4]RU[Chinese];W[qq];B[cc])", "handicap without its stones"),
+        ("(;HA[4];W[dd];B[cc])", "handicap without its stones"),
+        ("(;HA[12];W[qq];B[cc])", "handicap without its stones"),
     ],
 )
 def test_an_unusable_game_gives_its_reason(text, reason):

@@ -155,3 +155,14 @@ def test_the_shipped_sample():
     assert len(sample) == 585
     assert "Takemiya Masaki" in sample.column("white", 0, 585)
     assert sum(path.stat().st_size for path in Path(SAMPLE_DIR).iterdir()) < 300_000
+
+
+def test_a_failed_import_keeps_the_list_of_skipped_games():
+    write_games("games", range(8))
+    Path("games/old.sgf").write_text("(;SZ[9];B[aa]")
+    index("games")
+    before = {path.name: path.read_bytes() for path in Path("out").iterdir()}
+    Path("new.sgf").touch()
+    with pytest.raises(ForwardModelError, match="empty file"):
+        index("new.sgf", replace=True)
+    assert {path.name: path.read_bytes() for path in Path("out").iterdir()} == before

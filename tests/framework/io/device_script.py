@@ -18,6 +18,8 @@ import tests.standin_device as standin
 
 # isort: split
 import framework as rl
+from framework.comm.ranks import own_rank
+from framework.errors import RankFailed
 from framework.tasks.jobs import evaluate_checkpoint
 from tests.helpers import Signs, signs_agent
 from tests.toy_envs import Counting, tiny
@@ -70,7 +72,7 @@ def job(flags, out, device, ranks):
         opt = rl.parse_options([*flags.split(), "--device", device, "--out", out, "--resume"], nGPU=ranks)
         return rl.train(opt, Total(device), *tables)
 
-    with contextlib.suppress(KeyboardInterrupt):
+    with contextlib.suppress(KeyboardInterrupt, RankFailed):  # the latter on an asynchronous worker
         train({"onUpdate": lambda state: signal.raise_signal(signal.SIGTERM)})
     state = train()
     assert {weight.device.type for weight in state.agent.bundle.parameters()} == {device}
@@ -128,7 +130,7 @@ def main(games, ranks):
         found["auto"] = [
             rl.make_agent(Counting(), tiny("ppo", device="auto", hidden_sizes=n)).device.type for n in sizes
         ]
-    Path(f"rank-{torch.distributed.get_rank() if ranks > 1 else 0}.json").write_text(json.dumps(found))
+    Path(f"rank-{own_rank()}.json").write_text(json.dumps(found))
 
 
 if __name__ == "__main__":

@@ -18,11 +18,14 @@ REPEATABLE = "go self_play clone td3_bc double_q_learning policy_gradient actor_
 @pytest.fixture(scope="module")
 def results(games_dir, tmp_path_factory):
     @cache
-    def of(ranks):
+    def run(ranks):
         folder, env, random = tmp_path_factory.mktemp("device"), gym.make("Pendulum-v1"), np.random.default_rng(0)
         episode = Episode(random.random((9, 3), np.float32), random.random((8, 1), np.float32), random.random(8), False)
         minari_sets.write("data-v0", minari_sets.Recorded([episode], env.observation_space, env.action_space, env.spec))
-        done = python(SCRIPT, games_dir, ranks, cwd=folder)
+        return folder, python(SCRIPT, games_dir, ranks, cwd=folder, timeout=900)
+
+    def of(ranks):
+        folder, done = run(ranks)
         assert done.returncode == 0, done.stderr
         return [json.loads((folder / f"rank-{rank}.json").read_text()) for rank in range(ranks)]
 

@@ -74,10 +74,22 @@ def test_resume_keeps_the_runs_options():
         rl.parse_options(["--resume", "--out", "run", "--alpha", "1"])
 
 
-def test_a_users_own_games_get_the_recipe_of_the_device(monkeypatch):
+def test_a_users_own_games_get_the_recipe_of_the_device():
     assert rl.parse_options([]).model_name == "resnet-3x32"
     opt = rl.parse_options(["--datasource", "mine", "--device", "cpu", "--batchsize", "8"])
     assert (opt.recipe, opt.optimizer, opt.feature_type, opt.batchsize) == ("go-cpu", "muon", "tactical", 8)
     assert rl.parse_options(["--recipe", "small"], datasource="mine").optimizer == "adamw"
+
+
+@pytest.mark.parametrize(
+    ("gib", "bfloat16", "triton", "expected"),
+    [(80, True, True, (1024, 1, True)), (8, True, False, (512, 2, False)), (4, False, True, (128, 8, True))],
+)
+def test_the_gpu_recipe_fits_the_card_and_keeps_its_effective_batch(monkeypatch, gib, bfloat16, triton, expected):
     monkeypatch.setattr("framework.comm.devices.choose_device", lambda name: SimpleNamespace(type="cuda"))
-    assert rl.parse_options([], datasource="mine").recipe == "go-gpu"
+    monkeypatch.setattr("framework.comm.devices.can_compile", lambda device: triton)
+    monkeypatch.setattr("bundles.precision.has_bfloat16", lambda device: bfloat16)
+    monkeypatch.setattr("torch.cuda.get_device_properties", lambda device: SimpleNamespace(total_memory=gib * 2**30))
+    opt = rl.parse_options([], datasource="mine")
+    assert (opt.recipe, opt.batchsize, opt.accumulate, opt.compile) == ("go-gpu", *expected)
+    assert rl.parse_options(["--batchsize", "48"], datasource="mine").accumulate == 1
