@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache, partial
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import optree
 import torch
@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from bundles.blueprints import blueprint
 from bundles.errors import BundleError
 from bundles.fast_paths import EvalMode, child
+from bundles.inputs import arguments_for
 from bundles.modules import copy_module, freeze, frozen_parts, has_lazy, matched, move_toward, weights_of
 from bundles.scaling import Scaling
 
@@ -32,7 +33,8 @@ def _is_value(name: str) -> bool:
 def _by_name(key: str, result: Any) -> dict[str, Tensor]:
     names = output_names(key)
     if isinstance(result, Mapping):
-        result = [result.get(name.removeprefix(TARGET)) for name in names]
+        logits = result.get("logits") if len(names) == 1 else None  # as Hugging Face's models name theirs
+        result = [result.get(name.removeprefix(TARGET), logits) for name in names]
     elif not isinstance(result, tuple | list):
         result = [result]
     if len(result) != len(names) or not all(isinstance(output, Tensor) for output in result):
@@ -43,39 +45,58 @@ def _by_name(key: str, result: Any) -> dict[str, Tensor]:
 def _in_cuda_graphs(model: nn.Module) -> Callable[..., Any]:
     """A graph's outputs are overwritten when it is replayed, so callers get copies."""
     compiled = torch.compile(model, mode="reduce-overhead")
-    return lambda *inputs: optree.tree_map(lambda x: x.clone() if isinstance(x, Tensor) else x, compiled(*inputs))
+    return lambda *inputs, **named: _map_outputs(Tensor.clone, compiled(*inputs, **named))
+
+
+def _map_outputs(function: Callable[[Tensor], Tensor], result: Any) -> Any:
+    result = dict(result) if isinstance(result, Mapping) else result
+    return optree.tree_map(lambda x: function(x) if isinstance(x, Tensor) else x, result)
+
+
+def _checked_metrics(metrics: Any) -> dict[str, Any]:
+    pairs = dict((metrics or {}).items()) if hasattr(metrics or {}, "items") else {"": None}
+    if not all(callable(each) and not isinstance(each, type) for each in pairs.values()):
+        raise BundleError('metrics must be a dict of functions or metric objects, such as {"f1": f1}')
+    return pairs
 
 
 class Bundle(nn.Module):
     """`models` maps a name to a module. A key such as "policy,value" names the outputs of one shared model.
 
-    `crits` maps a name to `criterion(output, target)`; a single criterion is the policy's.
+    A bare module is the `policy`. `crits` maps a name to `criterion(output, target)`; a single criterion is the
+    policy's, or the only model's. `metrics` are functions of (output, target), or torchmetrics objects.
     `gradient_modifier(key, model)` runs for each model being updated, between backward and the optimizer's step.
     """
 
     def __init__(
         self,
-        models: Mapping[str, nn.Module] | nn.ModuleDict,
+        models: Mapping[str, nn.Module] | nn.Module,
         crits: Mapping[str, Criterion] | Criterion | None = None,
         gradient_modifier: Callable[[str, nn.Module], object] | None = None,
+        *,
+        metrics: Mapping[str, Any] | None = None,
     ) -> None:
         super().__init__()
+        bare = isinstance(models, nn.Module) and not isinstance(models, nn.ModuleDict)
+        models = {"policy": cast(nn.Module, models)} if bare else models
         if not isinstance(models, Mapping | nn.ModuleDict) or not models:
-            raise BundleError('models must be a dict of names and modules, such as {"policy": model}')
+            raise BundleError('models must be a module, or a dict of names and modules, such as {"policy": model}')
         self.models, self.scaling = nn.ModuleDict(), nn.ModuleDict()
         self.reward_scaling = Scaling()
         self._keys: dict[str, str] = {}
-        self.uses_cuda_graphs = False
+        self.uses_cuda_graphs = self.uses_bfloat16 = False
+        self.spreads_inputs = bare  # whether a tuple or a dict may be several arguments; an observation is one
         self._frozen: list[nn.Module] = []
         self._compiled: dict[nn.Module, Callable[..., Any]] = {}
         for key, model in models.items():
             self.add(key, model)
-        self.crits: dict[str, Criterion] = {"policy": crits} if callable(crits) else dict(crits or {})
+        self.crits: dict[str, Criterion] = {self.or_only("policy"): crits} if callable(crits) else dict(crits or {})
         for name in self.crits:
             self.key_of(name)
         # Registered, so that their weights follow the bundle to its device and into checkpoints.
         self.crit_modules = nn.ModuleDict({k: crit for k, crit in self.crits.items() if isinstance(crit, nn.Module)})
         self.gradient_modifier = gradient_modifier
+        self.metrics = _checked_metrics(metrics)
 
     def add(self, key: str, model: nn.Module) -> None:
         if not isinstance(model, nn.Module):
@@ -100,6 +121,10 @@ class Bundle(nn.Module):
 
     def __contains__(self, name: str) -> bool:
         return name in self._keys or name in self.models
+
+    def or_only(self, name: str) -> str:
+        """`name` or, if the bundle has one output and calls it something else, that one."""
+        return next(iter(self._keys)) if len(self._keys) == 1 else name
 
     def key_of(self, name: str) -> str:
         """The key of the model that gives the output `name`."""
@@ -147,9 +172,10 @@ class Bundle(nn.Module):
         scaling, model = child(child(self, "scaling"), self.source_of(key)), child(child(self, "models"), key)
         if scaling.fitted:
             s = scaling(s)
-        if self._compiled and torch.is_grad_enabled():
-            model = self._compiled.get(model, model)
-        result = model(s) if action is None else model(s, action)
+        if self.uses_bfloat16 or self._compiled or (self.spreads_inputs and type(s) is not Tensor):
+            result = self._call(model, s, action)
+        else:
+            result = model(s) if action is None else model(s, action)
         names = output_names(key)
         outputs = {names[0]: result} if type(result) is Tensor and len(names) == 1 else _by_name(key, result)
         for name, output in outputs.items():
@@ -157,6 +183,20 @@ class Bundle(nn.Module):
             if output.ndim != 1 and (action is not None or _is_value(name)):
                 raise BundleError(f"{name!r} must have shape [B], not {list(output.shape)}: end with .squeeze(-1)")
         return outputs
+
+    def _call(self, model: nn.Module, s: Any, action: Tensor | None) -> Any:
+        inputs, named = arguments_for(model, s) if self.spreads_inputs and action is None else ((s,), {})
+        inputs += () if action is None else (action,)
+        if not torch.is_grad_enabled():
+            return model(*inputs, **named)
+        call = self._compiled.get(model, model)
+        if not self.uses_bfloat16 or (blueprint(model) or {}).get("network", "").startswith(
+            "go."
+        ):  # those have their own
+            return call(*inputs, **named)
+        with torch.autocast(self.reward_scaling.count.device.type, torch.bfloat16):
+            result = call(*inputs, **named)
+        return _map_outputs(lambda x: x.float() if x.dtype == torch.bfloat16 else x, result)
 
     def train(self, mode: bool = True) -> Self:
         """Target networks, and the parts that the user has frozen, stay in eval mode."""

@@ -1,6 +1,7 @@
 """The default networks for environments, built from their spaces."""
 
 import math
+from collections.abc import Callable
 from functools import partial
 from itertools import pairwise
 from typing import Any, Literal, Protocol
@@ -12,13 +13,31 @@ from torch import Tensor, nn
 
 from bundles.blueprints import build
 from bundles.encoders import Encoder, layout
-from bundles.fast_paths import child
+from bundles.errors import BundleError
+from bundles.fast_paths import EvalMode, child
 from bundles.linear import linear
 from bundles.memory import TRAINED_WEIGHT, require_memory
 
 ACTIVATIONS: dict[str, Any] = {"relu": partial(nn.ReLU, inplace=True), "tanh": nn.Tanh}
 # plain: as they are. scalar: [B]. bounded: through tanh. gaussian: followed by learned, state-free log deviations.
 Output = Literal["plain", "scalar", "bounded", "gaussian"]
+
+
+class OwnEncoder(nn.Module):
+    """The user's feature extractor, whose width a batch of `examples` shows."""
+
+    def __init__(self, module: nn.Module, examples: Any) -> None:
+        super().__init__()
+        if not isinstance(module, nn.Module):
+            raise BundleError(f"--encoder must return an nn.Module, not {type(module).__name__}")
+        with EvalMode(module, gradients=False):
+            features = module(examples)
+        if not isinstance(features, Tensor) or features.ndim < 2 or not features.is_floating_point():
+            raise BundleError("the module of --encoder must return a float tensor of shape [B, features]")
+        self.module, self.width = module, features[0].numel()
+
+    def forward(self, s: Any) -> Tensor:
+        return self.module(s).flatten(1)
 
 
 class Network(nn.Module):
@@ -33,9 +52,10 @@ class Network(nn.Module):
         output: Output,
         action_size: int = 0,
         with_value: bool = False,
+        encoder: OwnEncoder | None = None,
     ) -> None:
         super().__init__()
-        self.encoder, self.hidden, self.output = Encoder(inputs), nn.Sequential(), output
+        self.encoder, self.hidden, self.output = encoder or Encoder(inputs), nn.Sequential(), output
         features = self.encoder.width + action_size
         for size in hidden_sizes:
             self.hidden.extend([linear(features, size), ACTIVATIONS[activation]()])
@@ -77,13 +97,19 @@ class Settings(Protocol):
 class Networks:
     """Makes the models that update rules ask for."""
 
-    def __init__(self, observation_space: Space, action_space: Space, opt: Settings) -> None:
+    def __init__(
+        self,
+        observation_space: Space,
+        action_space: Space,
+        opt: Settings,
+        encoder: Callable[[], OwnEncoder] | None = None,
+    ) -> None:
         self._common: dict[str, Any] = {
             "inputs": layout(observation_space),
             "hidden_sizes": list(opt.hidden_sizes),
             "activation": opt.activation,
         }
-        self._sizes, self._bytes = opt.hidden_sizes, 0
+        self._sizes, self._bytes, self._encoder = opt.hidden_sizes, 0, encoder
         self.continuous = isinstance(action_space, spaces.Box)
         self._width = math.prod(action_space.shape or ())
         if isinstance(action_space, spaces.MultiBinary):
@@ -95,6 +121,8 @@ class Networks:
         inputs = sum(part.get("size") or sum(part.get("sizes", [1])) for part in self._common["inputs"])
         self._bytes += TRAINED_WEIGHT * sum(a * b for a, b in pairwise([inputs, *self._sizes, width]))
         require_memory(self._bytes, f"--hidden_sizes {' '.join(map(str, self._sizes))}")
+        if self._encoder:  # no blueprint, since only the user's code can make it again
+            return Network(**self._common, width=width, output=output, encoder=self._encoder(), **more)
         return build("control.network", **self._common, width=width, output=output, **more)
 
     def stochastic_policy(self, with_value: bool = False) -> nn.Module:
@@ -119,7 +147,7 @@ class Networks:
 
 def _orthogonal(model: nn.Module, head_gain: float) -> nn.Module:
     for name, layer in model.named_modules():
-        if isinstance(layer, nn.Linear | nn.Conv2d):
+        if isinstance(layer, nn.Linear | nn.Conv2d) and not name.startswith("encoder.module"):  # it may be pretrained
             nn.init.orthogonal_(layer.weight, {"head": head_gain, "value": 1}.get(name, math.sqrt(2)))
             if layer.bias is not None:
                 nn.init.zeros_(layer.bias)

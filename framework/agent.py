@@ -1,6 +1,7 @@
 """The Agent: a Bundle with its update rule, its learner and its policy. It works with or without the engine."""
 
 from collections.abc import Callable, Mapping
+from copy import deepcopy
 from functools import partial
 from pathlib import Path
 from typing import Any, cast, overload
@@ -19,7 +20,7 @@ from framework.comm.devices import device_for
 from framework.comm.ranks import own_rank
 from framework.config.flags import Trait
 from framework.config.options import Options, names_with, view
-from framework.config.run import OptimizerOptions
+from framework.config.run import DeviceOptions, OptimizerOptions
 from framework.errors import UsageError
 from framework.io import checkpoints
 from framework.io.tensors import to_device
@@ -33,20 +34,28 @@ Update = Callable[["Agent", dict[str, Any]], Mapping[str, Any] | None]
 
 
 class Agent:
-    """`optim(agent, sample)`, if given, replaces the update of `--optim`, and is fed that rule's batches."""
+    """`optim(agent, sample)`, if given, replaces the update of `--optim`, and is fed that rule's batches.
 
-    def __init__(self, bundle: Bundle, opt: Options, optim: Update | None = None) -> None:
+    `optimizer(parameters)` and `scheduler(optimizer)` replace those of the flags, for all models or, in dicts, by name.
+    """
+
+    def __init__(
+        self, bundle: Bundle, opt: Options, optim: Update | None = None, *, optimizer: Any = None, scheduler: Any = None
+    ) -> None:
         if not isinstance(bundle, Bundle):
             raise UsageError('bundle must be a Bundle, such as rl.Bundle(models={"policy": model})')
+        if hasattr(optim, "zero_grad") and hasattr(optim, "step"):
+            raise UsageError("optim= is an update rule: give a torch optimizer as optimizer=")
         if optim is not None and not callable(optim):
             raise UsageError("optim must be a function of (agent, sample); name a built-in rule in parse_options")
         self.bundle, self.opt, self.optim = bundle, opt, optim
         (rule := rule_of(opt)).complete_bundle(bundle, opt)
         self.device = device_for(opt, bundle)
-        bundle.to(self.device).train()
+        bundle.to(self.device).train().zero_grad()
+        bundle.uses_bfloat16 = bool(view(opt, DeviceOptions).bfloat16)
         self.actor = Actor(bundle, opt, self.device, rule.continuous, rule.discrete)
         self.policy: Policy = rule.policy(self.actor)
-        self.use_learner(Learner(bundle, Optimizers(bundle, opt), {}))
+        self.use_learner(Learner(bundle, Optimizers(bundle, opt, optimizer, scheduler), {}))
         self._checked, self._first_batch = optim is not None, True
 
     @property
@@ -64,7 +73,8 @@ class Agent:
         ):
             raise UsageError("--optim and --device cannot differ from the agent's: make a new Agent of its bundle")
         if any(getattr(opt, name) != getattr(self.opt, name, None) for name in names_with(opt, Trait.OPTIMIZER)):
-            self.learner.optimizers = Optimizers(self.bundle, opt)
+            self.learner.optimizers = Optimizers(self.bundle, opt, *self.optimizers.brought)
+        self.bundle.uses_bfloat16 = bool(view(opt, DeviceOptions).bfloat16)
         self.opt = self.actor.opt = opt
         self.learner.optimizers.opt = view(opt, OptimizerOptions)
         self.use_learner(self.learner)
@@ -74,6 +84,8 @@ class Agent:
         if not self._checked:
             self.rule.check()
             self._checked = True
+        if self.bundle.metrics and (self.optim or not self.rule.gives_predictions):
+            raise UsageError("metrics= needs the outputs of --optim supervised: in another rule, use state.log")
 
     def optimize(self, sample: Mapping[str, Any]) -> dict[str, Any]:
         """Do one update and return its metrics, as tensors on the device. In eval mode, only measure."""
@@ -160,11 +172,16 @@ class Agent:
         """The parts of a checkpoint that the named models, or all, need in order to act."""
         bundle = self.bundle
         keys = [bundle.key_of(name) for name in model_names] or list(bundle.models)
+        with self.optimizers.average.in_place():
+            models = bundle.export(dict.fromkeys([*keys, *map(bundle.source_of, keys)]))
+            crits = {} if model_names else {name: crit.state_dict() for name, crit in bundle.crit_modules.items()}
+            if self.optimizers.opt.ema is not None:
+                models, crits = deepcopy((models, crits))
         return {
             "options": self.opt.portable(),
             "script_flags": names_with(self.opt, Trait.SCRIPT),
-            "models": bundle.export(dict.fromkeys([*keys, *map(bundle.source_of, keys)])),
-            "crits": {} if model_names else {name: crit.state_dict() for name, crit in bundle.crit_modules.items()},
+            "models": models,
+            "crits": crits,
             "reward_scaling": bundle.reward_scaling.state_dict(),
             "actor": self.actor.state_dict(),
         }
@@ -173,6 +190,7 @@ class Agent:
         """Take on all of an `export`."""
         if missing := [key for key in self.bundle.trainable if key not in saved["models"]]:
             raise UsageError(f"the checkpoint has no model {missing[0]!r}, only {', '.join(saved['models'])}")
+        self.optimizers.average.forget()
         self.bundle.restore(saved["models"])
         self.bundle.reward_scaling.load_state_dict(saved["reward_scaling"])
         for name, crit in self.bundle.crit_modules.items():
@@ -196,6 +214,7 @@ class Agent:
             raise UsageError(
                 f"no model of {path} ({', '.join(saved)}) matches {', '.join(keys or bundle.models)} in name and shape"
             )
+        self.optimizers.average.forget()
         bundle.restore({key: saved[key] for key in keys})
         for key in set(keys) & set(bundle.trainable):  # new statistics would undo what a model has learned
             cast(Scaling, bundle.scaling[key]).freeze()

@@ -11,7 +11,10 @@ from tests.go_reference import random_game, to_sgf
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=25)
 settings.load_profile("seeded")
 torch.set_num_threads(1)  # the tests' networks are tiny
-signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell ignores it for a job in the background
+# A shell ignores these for a job in the background, or under nohup.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGQUIT, signal.SIG_DFL)
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 
 def pytest_runtest_setup(item):

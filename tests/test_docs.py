@@ -16,6 +16,7 @@ BRIEF_GO = [*BRIEF, "--datasource", "moyo_sample", "--model_name", "resnet-1x8",
 
 SHOWN = {"minimal": "test tensor(", "train": "positions from", "dqn_cartpole": "episodes.csv"}
 SHOWN |= {"own_forward_model": "it takes", "own_update_rule": "test return", "tictactoe": "policy; fresh: value"}
+SHOWN |= {"images": " f1 ", "text": "It labels a new text"}
 
 
 def blocks(page, language):
@@ -57,9 +58,20 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
 
 
+def tiny_bert():
+    from transformers import BertConfig, BertModel, BertTokenizer
+
+    words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "the", "file", "lock"]
+    BertTokenizer({word: number for number, word in enumerate(words)}).save_pretrained("bert")
+    sizes = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1}
+    BertModel(BertConfig(vocab_size=len(words), **sizes)).save_pretrained("bert")
+    return "bert"
+
+
 @pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*/*.py")), ids=lambda path: path.stem)
 def test_an_example_trains(script, monkeypatch, capsys):
-    monkeypatch.setattr(sys, "argv", [str(script), *(BRIEF_GO if script.parent.name == "go" else BRIEF)])
+    more = ["--pretrained", tiny_bert()] if script.stem == "text" else []
+    monkeypatch.setattr(sys, "argv", [str(script), *(BRIEF_GO if script.parent.name == "go" else BRIEF), *more])
     runpy.run_path(str(script), run_name="__main__")
     out = capsys.readouterr().out
     assert re.search(r"^epoch 1\b.*\| train .*\| test ", out, re.M)

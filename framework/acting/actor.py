@@ -44,7 +44,8 @@ class Actor:
 
     @property
     def name(self) -> str:
-        return view(self.opt, RunOptions).actor
+        name = view(self.opt, RunOptions).actor
+        return self.bundle.or_only(name) if self.observation_space is None else name
 
     def bind(self, observation_space: Space, action_space: Space) -> None:
         """Take on an environment's spaces, and refuse ones that the rule or the agent's past rules out."""
@@ -60,6 +61,7 @@ class Actor:
             if ours is not None and not spaces.same_space(ours, theirs):
                 raise UsageError(f"the agent was made for {ours}, but the environment has {theirs}")
         self.observation_space, self.action_space, self.codec = observation_space, action_space, codec
+        self.bundle.spreads_inputs = False
         self._normalize_integers(observation_space)
         if has_lazy(self.bundle):
             (examples := batch_space(deepcopy(observation_space), 2)).seed(0)
@@ -75,9 +77,9 @@ class Actor:
 
     def infer_from(self, sample: Mapping[str, Any]) -> None:
         """Records declare no spaces, so a batch tells `predict` what it takes and gives."""
-        target = sample.get("policy", sample.get("a"))
+        target = sample.get(self.name, sample.get("a"))
         self.observation_shape = tuple(np.shape(optree.tree_leaves(sample["s"])[0])[1:])
-        classifies = isinstance(self.bundle.crits.get("policy"), CLASSIFIERS)
+        classifies = isinstance(self.bundle.crits.get(self.name), CLASSIFIERS)
         self.regression = isinstance(target, Tensor) and target.is_floating_point() and not classifies
 
     def next_logits(self, output: Tensor) -> Tensor:
@@ -101,6 +103,7 @@ class Actor:
 
     def answer(self, obs: Any, mask: Any, function: Callable[[Any, Tensor | None], Tensor]) -> Any:
         """Apply a function of batches to one observation or many, and answer in kind: NumPy or torch."""
+        obs = dict(obs) if isinstance(obs, Mapping) else obs  # such as a tokenizer's BatchEncoding
         s, single = self._batch(obs)
         legal = None
         if mask is not None:
@@ -136,6 +139,7 @@ class Actor:
     def state_dict(self) -> dict[str, Any]:
         known = [spaces.describe(space) for space in (self.observation_space, self.action_space) if space is not None]
         inferred = {"observation_shape": self.observation_shape, "regression": self.regression}
+        inferred["spreads_inputs"] = self.bundle.spreads_inputs
         return {"spaces": known, **inferred, "env_statistics": self.env_statistics}
 
     def load_state_dict(self, saved: Mapping[str, Any]) -> None:
@@ -146,6 +150,7 @@ class Actor:
                 self.bind(ours[0], ours[1])
         self.observation_shape, self.regression = saved["observation_shape"], saved["regression"]
         self.env_statistics = saved.get("env_statistics")
+        self.bundle.spreads_inputs |= saved.get("spreads_inputs", False)
 
 
 def _as_array(space: Space, part: Any) -> Any:

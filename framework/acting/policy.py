@@ -44,8 +44,8 @@ class ActorPolicy(Policy):
 
     def act(self, obs: Any, mask: Tensor | None, carry: Any) -> tuple[Tensor, Extras, Any]:
         actor, run = self.actor, view(self.actor.opt, RunOptions)
-        with actor.bundle.inference(run.actor):
-            output = actor.bundle.output(run.actor, obs)
+        with actor.bundle.inference(name := actor.name):
+            output = actor.bundle.output(name, obs)
             if actor.regression:
                 return output, {}, carry
             action, extras = self.choose(actor.distribution(output, mask), self.sampling or run.sampling)

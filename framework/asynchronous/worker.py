@@ -36,6 +36,7 @@ class RemoteLearner(Learner):
         weights = self.ask("update", keys, loss.detach(), gradients, self.optimizers.buffers(keys))
         for parameter, weight in zip(parameters, weights, strict=True):
             parameter.copy_(weight)
+            parameter.grad = None
 
     def observe(self, statistic: Statistic, parts: list[Moments]) -> None:
         inputs, rewards = self.ask("observe", statistic, parts)

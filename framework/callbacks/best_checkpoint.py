@@ -13,6 +13,7 @@ from framework.config.run import EpochOptions
 from framework.errors import UsageError, suggestion
 from framework.io import checkpoints
 from framework.io.run_folder import BEST, LAST, METRICS, OPTIONS
+from framework.learning.pass_metrics import directions
 
 # For the user's own metrics, where --maximize is not given.
 SCORE = re.compile("(acc|accuracy|top|return|reward|success|score|win|f1|auc|precision|recall)s?\\d*|@")
@@ -20,22 +21,33 @@ ERROR = re.compile("loss|err|error|mse|mae")
 
 
 class BestCheckpointer:
-    """`known` names the test metrics, the default --loss first, and says for each whether more is better."""
+    """`known` names the test metrics, the default --loss first, and says for each whether more is better.
 
-    def __init__(self, state: State, callbacks: Callbacks, known: dict[str, bool]) -> None:
+    Without a test set, the training metrics stand in, and the checkpoint follows the latest weights.
+    """
+
+    def __init__(self, state: State, callbacks: Callbacks, known: dict[str, bool], has_tests: bool) -> None:
         opt, self._callbacks = view(state.opt, EpochOptions), callbacks
         own_rule = state.agent.optim is not None and state.agent.rule.tests_on_records
         self.name: str | None = opt.loss or (None if own_rule else next(iter(known)))
-        self._known, self._maximize = known, opt.maximize
+        self._own = directions(state.agent.bundle.metrics)
+        self._known, self._maximize, self.has_tests = known | self._own, opt.maximize, has_tests
         # The user's own code may add metrics, and then only the first test pass can tell.
-        if not (own_rule or "onSample" in callbacks or "onForward" in callbacks):
-            self._check(known)
+        if not (own_rule or "onSample" in callbacks or "onForward" in callbacks or self._family()):
+            self._check(self._known)
+
+    def _family(self) -> str | None:
+        """The metric of the bundle that may give this one, as `f1` gives `f1_3`."""
+        return next((name for name in self._own if (self.name or "").startswith(f"{name}_")), None)
 
     @property
     def sign(self) -> int:
         name = self.name or ""
         words = [word.lower() for word in re.findall(r"[A-Z]?[a-z]+\d*|[A-Z]+\d*|@", name)]
-        guess = self._known.get(name, any(map(SCORE.fullmatch, words)) and not any(map(ERROR.fullmatch, words)))
+        guess = self._known.get(
+            name if name in self._known else self._family() or name,
+            any(map(SCORE.fullmatch, words)) and not any(map(ERROR.fullmatch, words)),
+        )
         return 1 if (guess if self._maximize is None else self._maximize) else -1
 
     def _check(self, names: Collection[str]) -> None:
@@ -47,23 +59,28 @@ class BestCheckpointer:
         goal = state.opt.stop_at
         return goal is not None and state.best is not None and self.sign * (state.best - goal) >= 0
 
+    def judged(self, state: State) -> dict[str, float]:
+        return state.test_errs if self.has_tests else state.errs
+
     def consider(self, state: State) -> None:
         assert state.out is not None
-        metrics = state.test_errs
+        metrics = self.judged(state)
         self.name = self.name or next(iter(metrics), None)
         if self.name is None:
             raise UsageError("the test pass gave no metric to pick the best checkpoint by: return one from the rule")
         self._check(metrics)
         err = metrics[self.name]
-        if math.isnan(err) or (state.best is not None and self.sign * err < self.sign * state.best):
+        worse = math.isnan(err) or (state.best is not None and self.sign * err < self.sign * state.best)
+        state.passes_without_best = state.passes_without_best + 1 if worse or err == state.best else 0
+        if worse and self.has_tests:
             return
         state.agent.learner.check_finite(weights=True)
         # A tie goes to the later weights: they have learned more, and a few episodes cannot tell the two apart.
-        if not state.rank and not self._holds_better(state.out / BEST, err):
+        if not state.rank and not (self.has_tests and self._holds_better(state.out / BEST, err)):
             place = {"epoch": state.epoch, "step": state.step}
             checkpoints.save(state.out / BEST, {**state.agent.export(), "score": {self.name: err}, "selection": place})
         state.saved_filename = str(state.out / BEST)
-        if err == state.best:
+        if worse or err == state.best:
             return
         state.best, state.model_saved = err, True
         for name in filter(None, self._callbacks.fire("checkpoint_filename", state, err) if state.epoch else ()):

@@ -22,7 +22,7 @@ def epoch_line(state: State) -> str:
         parts.append(f"epoch {epoch}  {state.samples:,} samples  {state.seconds:.0f} s")
     if errs := state.errs:
         parts.append(f"train {format_metrics(errs)}")
-    if state.tested:
+    if state.tested and state.test_errs:
         remarks = "".join(f"  ({text})" for text in (state.test_note, "best" * state.model_saved) if text)
         parts.append(f"test {format_metrics(state.test_errs)}{remarks}")
     if (times := state.times).samples:
@@ -50,12 +50,12 @@ class Console:
             print(log, flush=True)
 
     def onUpdate(self, state: State) -> None:
-        total = state.opt.epoch_size
+        total = state.epoch_size
         bar = self._bar_for(state, total, " samples")
         if time.monotonic() - self._metrics_shown > METRICS_EVERY:
             bar.set_postfix_str(format_metrics(dict(list(state.errs.items())[:2])), refresh=False)
             self._metrics_shown = time.monotonic()
-        bar.update(min(state.epoch_samples, total) - bar.n)
+        bar.update(min(state.epoch_samples, total or state.epoch_samples) - bar.n)
 
     def onForward(self, state: State) -> None:
         self._bar_for(state, self._test_batches, " batches").update()

@@ -46,7 +46,8 @@ class LastCheckpointer:
         self._held: dict[str, Any] = {}
         self._saved_at, self._took = time.monotonic(), 0.0
         self._skipped = self._resumed = False
-        checkpoints.pack(parts["tables"].owner.state_dict(), "tables", {})  # refused now, not after an epoch
+        for name in ("tables", "optimizers"):  # refused now, not after an epoch
+            checkpoints.pack(parts[name].owner.state_dict(), name, {})
 
     def resume(self, folder: Path) -> dict[str, Any] | None:
         """The options of the save, if there is one. Rank 0 reads for all, which need not see its files."""
@@ -75,15 +76,18 @@ class LastCheckpointer:
     def _load(self, ranks: list[dict[str, Any]]) -> None:
         state, group = self._state, self._group
         same, known = len(ranks) == group.size, group.rank < len(ranks)
+        ours = ranks[group.rank if known else 0]
         if not same:
             say(
                 f"The run was saved by {len(ranks)} processes and goes on in {group.size}, so it will not be bit-exact."
             )
         for name, (part, per_rank, bulky) in self._parts.items():
+            if name not in ours:  # such as metrics that the script has gained since
+                continue
             if per_rank and bulky and not same:
                 part.load_shares([rank[name] for rank in ranks])
             elif name != "random" or known:  # a new rank keeps its own seed
-                part.load_state_dict(ranks[group.rank if known else 0][name])
+                part.load_state_dict(ours[name])
         for name in () if same else state.meters:
             state.meters[name] = Meter.share_of([rank["state"]["meters"][name] for rank in ranks], group.size)
 

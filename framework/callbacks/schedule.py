@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from framework.agent import Agent
+from framework.callbacks.best_checkpoint import BestCheckpointer
 from framework.callbacks.state import State
 from framework.comm.ranks import say
 from framework.config.experience import ReplayOptions
@@ -38,7 +39,7 @@ class Schedule:
         names = names_with(opt, Trait.RATE)
         old, new = (first_rates(before, *map(values.get, names)) for values in (saved_options, vars(opt)))  # type: ignore[arg-type]
         for key in before:
-            if new[key] != old[key]:
+            if new[key] != old[key] and key not in agent.optimizers.schedulers:
                 agent.set_lr(new[key] * self.factor, key)
         rise = max(DECAYS[opt.schedule](state.progress), FLOOR) / self.factor if opt.schedule in DECAYS else 1
         if new != old or rise > NOTABLE_RISE:
@@ -52,11 +53,13 @@ class Schedule:
         if state.opt.schedule in DECAYS:
             # A ratio, so that a rate set by a callback holds and decays from there.
             factor = max(DECAYS[state.opt.schedule](state.progress), FLOOR)
-            for key, rate in state.agent.get_lr().items():
-                state.agent.set_lr(rate * factor / self.factor, key)
+            optimizers = state.agent.optimizers
+            for key, rate in (rates := optimizers.rates).items():
+                if key not in optimizers.schedulers:
+                    rates[key] = rate * factor / self.factor
             self.factor = factor
-            state.agent.optimizers.undecayed = {
-                (key, rate): rate / factor for key, rate in state.agent.get_lr().items()
+            optimizers.undecayed = {
+                (key, rate): rate / factor for key, rate in rates.items() if key not in optimizers.schedulers
             }
 
     def tune_lr(self, state: State) -> None:
@@ -71,6 +74,20 @@ class Schedule:
 
     def load_state_dict(self, saved: dict[str, Any]) -> None:
         self.factor, self.epochs_without_best = saved["factor"], saved["epochs_without_best"]
+
+
+def check_plateau(agent: Agent, best: BestCheckpointer) -> None:
+    for own in agent.optimizers.own:
+        if own.plateau and best.name and own.plateau.mode != (mode := "max" if best.sign > 0 else "min"):
+            raise UsageError(f"ReduceLROnPlateau follows --loss {best.name}: give it mode={mode!r}, or another --loss")
+
+
+def step_on_plateau(agent: Agent, best: BestCheckpointer, state: State) -> None:
+    """The user's ReduceLROnPlateau, after a test pass."""
+    check_plateau(agent, best)
+    for own in agent.optimizers.own:
+        if own.plateau and best.name:
+            own.plateau.step(best.judged(state)[best.name])
 
 
 class CriticWarmup:

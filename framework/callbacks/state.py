@@ -40,6 +40,9 @@ class State:
     agreed_seconds: float | None = None  # in lockstep, the clock of rank 0 after the latest batch
     agreed_options: dict[str, Any] | None = None
     signal: int = 0  # the first that asked to save and stop
+    pass_samples: int | None = None  # of a DataLoader, where that is known
+    passes_without_best: int = 0
+    summary: dict[str, Any] | None = None  # of --seeds
     stopped: bool = False
     tested: bool = False
     test_note: str = ""
@@ -76,10 +79,14 @@ class State:
         return self.samples - self.epoch_first_sample
 
     @property
+    def epoch_size(self) -> int | None:
+        return self.opt.epoch_size or self.pass_samples
+
+    @property
     def progress(self) -> float:
         """The share of the budget that is spent, from 0 to 1."""
         opt = view(self.opt, EpochOptions)
-        epochs = self.epoch - 1 + min(self.epoch_samples / opt.epoch_size, 1) if self.in_epoch else self.epoch
+        epochs = self.epoch - 1 + min(self.epoch_samples / (self.epoch_size or inf), 1) if self.in_epoch else self.epoch
         seconds = self.seconds / opt.max_seconds if opt.max_seconds else 0
         return min(max(epochs / (opt.maxepoch or inf), self.samples / (opt.total_steps or inf), seconds), 1)
 
@@ -106,6 +113,7 @@ class State:
     def state_dict(self) -> dict[str, Any]:
         meters = {name: meter.state_dict() for name, meter in self.meters.items()}
         more = {"seconds": self.seconds, "meters": meters, "stopped_under": self._budget if self.stopped else None}
+        more["passes_without_best"] = self.passes_without_best
         # Relative, since the folder may move.
         more["best_file"] = self.saved_filename and os.path.relpath(self.saved_filename, self.out)
         return {name: getattr(self, name) for name in _SAVED} | more
@@ -116,5 +124,6 @@ class State:
         self.meters = {name: Meter.share_of([meter]) for name, meter in saved["meters"].items()}
         self.stopped = saved["stopped_under"] == self._budget  # another budget asks a stopped run to go on
         self.saved_filename = saved["best_file"] and str(Path(self.out or "", saved["best_file"]))
+        self.passes_without_best = saved.get("passes_without_best", 0)
         self.t = self.step - self.epoch_first_step
         self.began = time.monotonic() - saved["seconds"]

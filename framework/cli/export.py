@@ -13,6 +13,7 @@ class ExportOptions:
 
     onnx: str | None = flag(None, "the file to write (required)")
     model_name: str | None = flag(None, "module:function, for a checkpoint of your own network")
+    encoder: str | None = flag(None, "module:function, for a checkpoint with your own feature extractor")
     feature_type: str | None = flag(None, "module:function, for such a network on your own Go planes")
 
 

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from framework.comm.ranks import say
+from framework.comm.ranks import say, seed_of_process
 from framework.config.flags import Trait, flag_name
 from framework.config.options import names_with
 from framework.io import shell
@@ -33,11 +33,14 @@ def run(argv: list[str]) -> dict[str, Any]:
         state = jobs.train(opt, {"onEndEpoch": _keep_short if bare else None})
     finally:
         JOB.end()
+    if state.summary:
+        say(f"Next, try: {shell.join([*_moyo(), 'plot', state.summary['out']])}")
+        return state.summary
     if opt.skip_training:
         return finite(state.test_errs)
     if opt.max_seconds and state.seconds >= opt.max_seconds:
         say(f"Stopped at the time limit of {opt.max_seconds:g} s.")
-    if state.saved_filename:
+    if state.saved_filename and not seed_of_process():
         code = [f"--{name}={value}" for name in names_with(opt, Trait.CODE) if ":" in (value := vars(opt)[name] or "")]
         say(f"Best checkpoint: {state.saved_filename}")
         say(f"Next, try: {shell.join([*_moyo(), 'evaluate', state.saved_filename, *code])}")

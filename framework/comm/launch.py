@@ -120,14 +120,18 @@ class Children:
             shutil.rmtree(Path(self.store).parent, ignore_errors=True)
 
 
+def outlive(pid: int) -> None:
+    with suppress(psutil.Error):  # not getppid, which on Windows never changes
+        process = psutil.Process(pid)
+        while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+            time.sleep(0.2)
+
+
 def follow_parent() -> None:
     """In a child: never outlive rank 0, and leave it to report what ended the job."""
 
     def watch() -> None:
-        with suppress(psutil.Error):  # not getppid, which on Windows never changes
-            parent = psutil.Process(int(os.environ[PARENT]))
-            while parent.is_running() and parent.status() != psutil.STATUS_ZOMBIE:
-                time.sleep(0.5)
+        outlive(int(os.environ[PARENT]))
         with suppress(OSError):
             Path(os.environ[STORE]).unlink(missing_ok=True)
             Path(os.environ[STORE]).parent.rmdir()

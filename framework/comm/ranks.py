@@ -3,7 +3,7 @@
 import os
 import sys
 
-STORE = "MOYO_STORE"
+STORE, SEED, SEED_FOLDER = "MOYO_STORE", "MOYO_SEED", "MOYO_SEED_FOLDER"
 FIRST_FOLDER = os.getcwd()  # at `import framework`; other ranks run the script from here
 
 
@@ -32,6 +32,13 @@ def world_size() -> int:
 
 def under_torchrun() -> bool:
     return "TORCHELASTIC_RUN_ID" in os.environ
+
+
+def seed_of_process() -> dict[str, object]:
+    """In a process that --seeds has started, the options that make it one of those runs."""
+    if SEED not in os.environ:
+        return {}
+    return {"seeds": None, "seed": int(os.environ[SEED]), "out": os.environ[SEED_FOLDER]}
 
 
 def say(text: str) -> None:

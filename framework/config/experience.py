@@ -57,6 +57,9 @@ class NetworkOptions:
     hidden_sizes: tuple[PositiveInt, ...] = flag((64, 64), "the layers of the default networks", Trait.NETWORK)
     activation: Literal["relu", "tanh"] = flag("relu", "of the default networks", Trait.NETWORK)
     model_name: str | None = flag(None, "module:function that makes your own models", Trait.NETWORK | Trait.CODE)
+    encoder: str | None = flag(
+        None, "module:function that makes their feature extractor", Trait.NETWORK | Trait.CODE | Trait.YIELDS
+    )
 
 
 @dataclass

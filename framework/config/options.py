@@ -1,7 +1,7 @@
 """`opt`, the flat set of a run's options, and the typed views through which the framework reads it."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from enum import Enum
 from numbers import Real
@@ -17,17 +17,18 @@ class Options(SimpleNamespace):
     """Every setting in use, as an attribute. A callback may change one while the run goes on."""
 
     # A script's flag may have any name and would hide a method, so new helpers are functions of this module.
-    __slots__ = ("_traits", "_views", "command_line")
+    __slots__ = ("_traits", "_unchosen", "_views", "command_line")
     _COMMON_TRAITS: ClassVar = {name: spec.traits for name, spec in flags_of(COMMON).items()}
 
     def __init__(self, /, *mapping: Any, **values: Any) -> None:
         super().__init__(*mapping, **values)
         self.command_line: list[str] | None = None
         self._traits: Mapping[str, Trait] = self._COMMON_TRAITS
+        self._unchosen: dict[str, Any] = {}
         self._views: dict[type, Any] = {}
 
     def __reduce__(self) -> Any:
-        return type(self), (), (vars(self), {"_traits": self._traits})
+        return type(self), (), (vars(self), {"_traits": self._traits, "_unchosen": self._unchosen})
 
     def __getattr__(self, name: str) -> Any:
         raise AttributeError(f"this run has no option {name!r}{suggestion(name, vars(self))}")
@@ -51,6 +52,27 @@ def declared(kind: type[Options], values: Mapping[str, Any], traits: Mapping[str
     opt = kind(**values)
     opt._traits = traits
     return opt
+
+
+def mark_unchosen(opt: Options, names: Iterable[str]) -> None:
+    opt._unchosen = {name: getattr(opt, name) for name in names}
+
+
+def unchosen(opt: Options) -> list[str]:
+    """The flags of a new run that still have a default which nobody asked for."""
+    return [name for name, value in opt._unchosen.items() if getattr(opt, name) == value]
+
+
+def chosen(opt: Options, name: str) -> bool:
+    """Whether the user has set this flag. A resumed run no longer knows, and has been checked before."""
+    return bool(opt._unchosen) and name not in unchosen(opt)
+
+
+def set_defaults(opt: Options, **values: Any) -> None:
+    """Replace defaults with better ones, once it is known what the script trains on and with."""
+    better = {name: values[name] for name in unchosen(opt) if name in values}
+    assign(opt, better)
+    opt._unchosen = opt._unchosen | better
 
 
 def traits_of(opt: Options) -> Mapping[str, Trait]:

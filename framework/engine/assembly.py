@@ -1,6 +1,8 @@
 """Puts one run together: its ranks, streams, folder and built-in tables."""
 
 import time
+import warnings
+from collections.abc import Callable
 from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
@@ -14,24 +16,28 @@ from framework.callbacks.best_checkpoint import BestCheckpointer
 from framework.callbacks.console import Console
 from framework.callbacks.last_checkpoint import LastCheckpointer, Part
 from framework.callbacks.logger import MetricsLogger
-from framework.callbacks.schedule import CriticWarmup, Schedule
+from framework.callbacks.schedule import CriticWarmup, Schedule, check_plateau
 from framework.callbacks.state import State
 from framework.callbacks.table import Callbacks
-from framework.comm import restarts
+from framework.comm import restarts, siblings
 from framework.comm.devices import can_compile
 from framework.comm.ranks import own_rank, say
 from framework.comm.rendezvous import JOB
 from framework.config.experience import WorkerOptions
 from framework.config.flags import Trait
-from framework.config.options import Options, names_with, overridden, view
+from framework.config.options import Options, chosen, names_with, overridden, view
+from framework.config.run import RunOptions
 from framework.engine import lockstep
 from framework.engine.signals import Interrupts
-from framework.errors import UsageError
+from framework.errors import UsageError, require_extra
+from framework.io import trackers
 from framework.io.run_folder import LAST, named_folder, open_run, write_options
 from framework.io.tensors import keep_freed_memory
 from framework.learning.all_reduce import AllReduceLearner
 from framework.learning.optimizers import CriticOptions
+from framework.learning.pass_metrics import PassMetrics
 from framework.streams.episodes import TestEpisodes
+from framework.streams.loaders import NoTests, TestLoader, TrainLoader, is_torch_data
 from framework.streams.records import TestRecords, TrainRecords
 from framework.streams.replay import Replay
 from framework.streams.rollouts import Rollouts, WholeEpisodes
@@ -59,12 +65,18 @@ class Run:
         if self.state.rank:
             self._cleanup.enter_context(overridden(self.opt, **dict.fromkeys(names_with(self.opt, Trait.OUTPUT))))
         self.test = self._open_test()
+        if isinstance(self.test, NoTests):
+            raise UsageError("there is nothing to test: forward_model_generator gave no test set")
         self._add_console()
 
     def open_for_training(self) -> None:
         """Everything that can be refused comes before the run folder is made, and that before other ranks start."""
         agent, state, opt, callbacks = self.agent, self.state, self.opt, self.callbacks
         agent.check()
+        agent.bundle.zero_grad()
+        siblings.follow_parent()
+        if tracker := view(opt, RunOptions).tracker:
+            require_extra(tracker, f"--tracker {tracker}", tracker)
         self._enter_job()
         if opt.compile or opt.cuda_graphs:
             if not can_compile(agent.device):
@@ -102,6 +114,8 @@ class Run:
             write_options(state.out, options)
             self._add_console()
             callbacks.add(MetricsLogger(state))
+            if tracker:
+                self._cleanup.enter_context(trackers.following(tracker, state.out))
         if not self.is_worker:
             callbacks.add(self.last)
         self._cleanup.enter_context(Interrupts(state))
@@ -124,7 +138,9 @@ class Run:
     def _prepare_loop(self) -> None:
         agent, state, callbacks = self.agent, self.state, self.callbacks
         self.test = self._open_test()
-        self.best = BestCheckpointer(state, callbacks, self.test.metrics())
+        self.best = BestCheckpointer(state, callbacks, self.test.metrics(), not isinstance(self.test, NoTests))
+        check_plateau(agent, self.best)
+        self._check_own_rate()
         schedule = self._schedule = Schedule()
         schedule.undo(agent)
         parts = {
@@ -136,6 +152,8 @@ class Run:
             "tables": Part(callbacks),
             "schedule": Part(schedule, per_rank=False),
         }
+        if self.pass_metrics:
+            parts["metrics"] = Part(self.pass_metrics["train"])
         self.last = LastCheckpointer(state, parts)
         if "tune_lr" not in callbacks:
             callbacks.add({"onUpdate": schedule.onUpdate, "tune_lr": schedule.tune_lr})
@@ -143,20 +161,48 @@ class Run:
             callbacks.add(CriticWarmup(agent))
             self._cleanup.callback(agent.optimizers.held.clear)
 
+    def _check_own_rate(self) -> None:
+        own, rates = self.agent.optimizers.own, self.agent.get_lr().values()
+        if own and chosen(self.opt, "alpha") and self.opt.alpha not in rates and not any(x.scheduler for x in own):
+            warnings.warn("--alpha is unused: the optimizer that the script gives has its own rate", stacklevel=1)
+
     def _open_train(self) -> Stream:
         name = "records" if self.opt.sampling == "replay" else self.agent.rule.stream
-        if not self._workers.asynchronous:
-            return self._open(STREAMS[name](self.state, self.callbacks))
-        server = ActorRollouts if name == "actors" else ParameterServer
-        return self._open(server(self.state, self.callbacks, self._job, STREAMS[name]))
+        if self._workers.asynchronous:
+            server = ActorRollouts if name == "actors" else ParameterServer
+            return self._open(server(self.state, self.callbacks, self._job, STREAMS[name]))
+        if name == "records":
+            return self._open_records("train", TrainRecords, TrainLoader)
+        return self._open(STREAMS[name](self.state, self.callbacks))
 
     def _open_test(self) -> Stream:
-        kind = TestRecords if self.agent.rule.tests_on_records else TestEpisodes
-        return self._open(kind(self.state, self.callbacks))
+        agent = self.agent
+        self.pass_metrics = {
+            name: PassMetrics(agent.bundle.metrics, agent.device, agent.learner.group, name == "train")
+            for name in ("train", "test")
+            if agent.bundle.metrics
+        }
+        if agent.rule.tests_on_records:
+            return self._open_records("test", TestRecords, TestLoader)
+        return self._open(TestEpisodes(self.state, self.callbacks))
 
-    def _open(self, stream: Stream) -> Stream:
+    def _open_records(self, partition: str, of_models: type[Stream], of_loader: type[Stream]) -> Stream:
+        """The first thing that the generator makes decides."""
+        try:
+            with no_exit():
+                first = [(make := self.callbacks.generator(partition))()]
+        except KeyError as error:  # from `loaders[partition]`
+            if error.args != ("test",) or not isinstance(getattr(self, "train", None), TrainLoader):
+                raise
+            first = [None]
+        kind = (
+            NoTests if first[0] is None and partition == "test" else of_loader if is_torch_data(first[0]) else of_models
+        )
+        return self._open(kind(self.state, self.callbacks), lambda: first.pop() if first else make())
+
+    def _open(self, stream: Stream, make: Callable[[], Any] | None = None) -> Stream:
         self._cleanup.push(stream.cleanup)
-        make = self.callbacks.generator(stream.partition)
+        make = make or self.callbacks.generator(stream.partition)
         with no_exit():
             stream.open(make)
         return stream

@@ -1,7 +1,8 @@
 """The one training loop."""
 
-from collections.abc import Callable
-from contextlib import ExitStack
+import math
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import torch
@@ -10,10 +11,12 @@ from framework.agent import EXPORTED, Agent
 from framework.asynchronous.stream import AsyncStream
 from framework.callbacks.best_checkpoint import BestCheckpointer
 from framework.callbacks.console import Console, epoch_line, intermediate_line
+from framework.callbacks.schedule import step_on_plateau
 from framework.callbacks.state import State
+from framework.comm.ranks import say
 from framework.config.options import Options, view
-from framework.config.run import EpochOptions
-from framework.engine import lockstep, selection
+from framework.config.run import EpochOptions, RunOptions
+from framework.engine import lockstep, seeds, selection
 from framework.engine.assembly import Run
 from framework.engine.signals import how_to_resume
 from framework.errors import OUT_OF_MEMORY, Diverged, Interrupted, UsageError, is_out_of_memory
@@ -29,6 +32,7 @@ class Engine:
     def __init__(self, run: Run) -> None:
         self.run, self.state, self.agent, self.fire = run, run.state, run.agent, run.callbacks.fire
         self.opt, self.learner = view(run.opt, EpochOptions), run.agent.learner
+        self._averaged = run.agent.optimizers.average.in_place
 
     def train(self) -> None:
         state, opt = self.state, self.opt
@@ -36,7 +40,7 @@ class Engine:
         with last.starting():
             self.fire("onStart", state)
         self._agree()
-        if self.run.opt.init_from and not state.epoch and state.best is None:
+        if self.run.opt.init_from and not state.epoch and state.best is None and best.has_tests:
             self._test_start(test, best)
         while state.in_epoch or not self._finished(best):
             if not state.in_epoch:
@@ -49,19 +53,27 @@ class Engine:
             state.in_epoch = False
             self.fire("tune_lr", state)
             self._print("print", epoch_line)
-            self.fire("onAdditionalTest", state)
+            with self._averaged():
+                self.fire("onAdditionalTest", state)
             self.fire("onEndEpoch", state)
             self._agree()
         if state.epoch and not state.tested:  # stopped by one of the epoch's last callbacks
             self._test_and_keep_best(test, best)
             last.save()
         last.catch_up()
-        selection.settle(state, best, test, self._agree)
+        if self._out_of_patience() and state.progress < 1:
+            say(f"Stopped after {state.passes_without_best} test passes with no new best.")
+        with self._averaged():
+            selection.settle(state, best, test, self._agree)
 
     def _finished(self, best: BestCheckpointer) -> bool:
         state, minlr = self.state, self.agent.optimizers.opt.minlr
         at_minlr = minlr and max(self.agent.get_lr().values()) <= minlr
-        return state.stopped or (state.tested and (state.progress >= 1 or at_minlr or best.reached(state)))
+        spent = state.progress >= 1 or at_minlr or self._out_of_patience()
+        return state.stopped or (state.tested and (spent or best.reached(state)))
+
+    def _out_of_patience(self) -> bool:
+        return self.state.passes_without_best >= (self.opt.patience or math.inf)
 
     def _test_start(self, test: Stream, best: BestCheckpointer) -> None:
         """The weights of --init_from are the first to beat."""
@@ -75,17 +87,37 @@ class Engine:
         state.signature, state.tested, state.model_saved = "train", False, False
 
     def _test_and_keep_best(self, test: Stream, best: BestCheckpointer) -> None:
-        with self.state.times.testing(), self.run.last.testing():
+        with self.state.times.testing(), self.run.last.testing(), self._averaged():
             self._test_pass(test)
         try:
             best.consider(self.state)
         except UsageError:  # such as a misspelt --loss, which need not cost the epoch
             self.run.last.save()
             raise
+        step_on_plateau(self.agent, best, self.state)
 
     def _train_pass(self, stream: Stream) -> None:
-        state, opt, on_update = self.state, self.opt, self.run.callbacks.hooks["onUpdate"]
         self.agent.bundle.train()
+        with self._predictions("train"):
+            self._batches(stream)
+        self.learner.check_finite(weights=True)
+        stream.end_pass()
+        lockstep.pool_metrics(self.state)
+
+    @contextmanager
+    def _predictions(self, signature: str) -> Iterator[None]:
+        """Gather them for the bundle's metrics, which are computed when the pass is whole."""
+        metrics = self.run.pass_metrics.get(signature)
+        self.learner.on_predictions = metrics.add if metrics else None
+        try:
+            yield
+        finally:
+            self.learner.on_predictions = None
+        if metrics:
+            self.state.meters[signature].add(metrics.finish())
+
+    def _batches(self, stream: Stream) -> None:
+        state, opt, on_update = self.state, self.opt, self.run.callbacks.hooks["onUpdate"]
         for sample, count in state.times.training(stream):
             if sample is not None:  # None while a replay buffer fills
                 stream.present(sample)
@@ -101,15 +133,12 @@ class Engine:
                 if opt.intermediate_step and state.t % opt.intermediate_step == 0:
                     self._print("print_intermediate", intermediate_line)
             self._agree()
-        self.learner.check_finite(weights=True)
-        stream.end_pass()
-        lockstep.pool_metrics(state)
 
     def _test_pass(self, stream: Stream) -> None:
         state = self.state
         state.signature, state.t, state.meters["test"] = "test", 0, Meter()
         self.agent.bundle.eval()
-        with torch.no_grad():
+        with torch.no_grad(), self._predictions("test"):
             for sample, count in stream:
                 assert sample is not None
                 stream.present(sample)
@@ -118,8 +147,8 @@ class Engine:
                 state.t += 1
                 self.fire("onForward", state)
                 self._agree(testing=True)
-        while self._agree():  # ranks may have different numbers of batches
-            pass
+            while self._agree():  # ranks may have different numbers of batches
+                pass
         lockstep.pool_metrics(state)
         self.agent.bundle.train()
         state.tested, state.test_note = True, stream.note
@@ -127,7 +156,8 @@ class Engine:
     def test(self) -> None:
         """One test pass, which writes nothing to a run folder."""
         self.fire("onStart", self.state)
-        self._test_pass(self.run.test)
+        with self._averaged():
+            self._test_pass(self.run.test)
         self._print("print", epoch_line)
         self.fire("onAdditionalTest", self.state)
         self.fire("onEnd", self.state)
@@ -155,6 +185,8 @@ class Engine:
 def run_rl(agent: Agent, callbacks: Any, opt: Options | None = None) -> State:
     """Train `agent` under a callback table, or a list of them, and return the final state."""
     opt = agent.opt if opt is None else opt
+    if view(opt, RunOptions).seeds:
+        return seeds.run(agent, opt)
     if opt.skip_training:
         agent.restore(checkpoints.load(existing_run(opt.out), *EXPORTED))
         return evaluate(agent, callbacks, opt)

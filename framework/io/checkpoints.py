@@ -52,7 +52,9 @@ def pack(value: Any, path: str, tensors: dict[str, torch.Tensor]) -> Any:
             tensors[path] = view.clone() if any(view.data_ptr() == t.data_ptr() for t in tensors.values()) else view
             return {"array": path}
         # A copy, since safetensors refuses tied and channels-last tensors.
-        tensors[path] = value.detach().to("cpu", memory_format=torch.contiguous_format, copy=True).contiguous()
+        tensors[path] = (
+            value.detach().to_dense().to("cpu", memory_format=torch.contiguous_format, copy=True).contiguous()
+        )
         return {"tensor": path}
     if isinstance(value, Mapping):
         items = [[pack(key, path, tensors), pack(item, f"{path}/{key}", tensors)] for key, item in value.items()]

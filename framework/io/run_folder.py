@@ -18,6 +18,7 @@ from framework.io.files import new_folders
 
 OPTIONS, METRICS, LOCK = "options.json", "metrics.jsonl", ".lock"
 RUNS = Path("runs")
+UNCHOSEN = "unchosen flags"  # in the options of --seeds, whose runs may still find better defaults
 BEST, LAST = "best.safetensors", "last.safetensors"
 LIBRARIES = {"moyo-rl", "torch", "torchdata", "numpy", "numba", "h5py", "gymnasium", "safetensors"}
 _LINE: dict[str, Any] = {"epoch": int, "step": int, "samples": int, "seconds": int | float, "train": dict, "test": dict}
@@ -125,7 +126,17 @@ def _lock(folder: Path, stack: ExitStack) -> bool:
 
 
 def _has_results(folder: Path) -> bool:
-    return (folder / METRICS).exists() or any(folder.glob("*.safetensors"))
+    return (folder / METRICS).exists() or any(folder.glob("*.safetensors")) or bool(seed_folders(folder))
+
+
+def seed_folder(folder: Path, seed: int) -> Path:
+    return folder / f"seed-{seed}"
+
+
+def seed_folders(folder: Path) -> list[Path]:
+    """The runs of --seeds within it. A folder that merely has such subfolders is not a run's."""
+    begun = [path.parent for path in sorted(folder.glob(f"seed-*/{OPTIONS}"))]
+    return begun if (folder / OPTIONS).exists() else []
 
 
 def write_text(path: Path, text: str, mode: str) -> None:

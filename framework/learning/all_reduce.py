@@ -16,8 +16,13 @@ class AllReduceLearner(Learner):
         super().__init__(local.bundle, local.optimizers, local.saved)
         self.group, self._share = group, share
 
+    def _batch_weight(self) -> float:
+        """The share may differ among the batches of one step."""
+        return self._share() * self.group.size
+
     def step(self, keys: list[str], parameters: list[nn.Parameter], loss: Tensor) -> None:
-        _average(self.group, self._share(), parameters, self.optimizers.buffers(self.bundle.trainable))
+        share = self._share() if self.optimizers.opt.accumulate == 1 else 1 / self.group.size
+        _average(self.group, share, parameters, self.optimizers.buffers(self.bundle.trainable))
         super().step(keys, parameters, loss)
 
 

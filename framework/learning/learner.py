@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections.abc import Callable
 from typing import Any, Literal
 
 import torch
@@ -10,12 +11,13 @@ from torch import Tensor, nn
 from bundles import Bundle
 from bundles.scaling import Moments
 from framework.comm.group import Group
-from framework.errors import Diverged
+from framework.errors import Diverged, UsageError
 from framework.io.tensors import to_device
 from framework.learning.optimizers import Optimizers
 
 # Observations; observations for a model that has no statistics yet; discounted returns.
 Statistic = Literal["inputs", "warmup", "returns"]
+PENDING = "pending gradients"
 
 
 class Learner:
@@ -27,32 +29,46 @@ class Learner:
         self.bundle, self.optimizers = bundle, optimizers
         self.saved = saved  # counters and the like, which checkpoints keep
         self._losses: Tensor | float = 0.0
+        self.on_predictions: Callable[[Tensor, Any], None] | None = None  # for the bundle's metrics
 
     @property
     def training(self) -> bool:
         return self.bundle.training
 
     def update(self, loss: Tensor, *model_names: str) -> None:
+        """Gradients from an earlier `backward` count too."""
         if not self.training:
             return
         keys, batches = self.optimizers.keys(model_names), self.optimizers.opt.accumulate
-        parameters = self.optimizers.backward(loss if batches == 1 else loss / batches, keys)
+        parameters = self.optimizers.parameters(keys)
         if not parameters:  # a frozen model
-            return
-        if batches == 1 or self._accumulate(f"gradients of {' '.join(keys)}", parameters) >= batches:
+            if not any(parameter.requires_grad for parameter in self.bundle.parameters()):
+                raise UsageError("no parameter of the bundle requires a gradient, so there is nothing to train")
+        elif batches == 1:
+            self.optimizers.backward(loss, parameters, keys)
             self.step(keys, parameters, loss)
-        else:
-            self._note(loss)
+        elif self._accumulate(loss, parameters, keys, batches / self._batch_weight()):
+            self.step(keys, parameters, loss)
 
-    def _accumulate(self, name: str, parameters: list[nn.Parameter]) -> int:
-        """Add the gradients of the earlier batches of this step, and return how many there are now."""
+    def _batch_weight(self) -> float:
+        return 1
+
+    def _accumulate(self, loss: Tensor, parameters: list[nn.Parameter], keys: list[str], divisor: float) -> bool:
+        """Whether the step is due. Until then the sums are in `saved`, apart from those of the rule's other updates."""
+        name = f"gradients of {' '.join(keys)}"
         count, sums = self.saved.pop(name, (0, ()))
-        for parameter, total in zip(parameters, sums, strict=False):
-            if total is not None:
-                parameter.grad = total.to(parameter.dtype) if parameter.grad is None else total + parameter.grad
-        if count + 1 < self.optimizers.opt.accumulate:  # in `saved`, so that a run can resume within a step
-            self.saved[name] = count + 1, [None if p.grad is None else p.grad.to_dense().clone() for p in parameters]
-        return count + 1
+        for parameter, total in itertools.zip_longest(parameters, sums[: len(parameters)]):
+            earlier = parameter.grad
+            total = None if total is None else total.to(parameter)
+            parameter.grad = total if earlier is None else earlier / divisor + (0 if total is None else total)
+        self.optimizers.backward(loss / divisor, parameters, keys)
+        if count + 1 >= self.optimizers.opt.accumulate:
+            return True
+        self._note(loss)
+        self.saved[name] = count + 1, [parameter.grad for parameter in parameters]
+        for parameter in parameters:
+            parameter.grad = None
+        return False
 
     def _note(self, loss: Tensor) -> None:
         self._losses = self._losses + (loss.item() if loss.is_cpu else loss.detach())
@@ -90,8 +106,13 @@ class Learner:
                 raise Diverged(f"{name} is not finite")
 
     def state_dict(self) -> dict[str, Any]:
-        return dict(self.saved)
+        """With the gradients that a rule has left for a later update."""
+        pending = {name: weight.grad for name, weight in self.bundle.named_parameters() if weight.grad is not None}
+        return self.saved | ({PENDING: pending} if pending else {})
 
     def load_state_dict(self, saved: dict[str, Any]) -> None:
         self.saved.clear()
         self.saved.update(to_device(saved, self.bundle.reward_scaling.count.device))
+        pending = self.saved.pop(PENDING, {})
+        for name, weight in self.bundle.named_parameters():
+            weight.grad = pending[name].to(weight) if name in pending else None

@@ -12,10 +12,12 @@ from torch import Tensor, nn
 from bundles.bundle import Bundle, output_names
 from bundles.fast_paths import clip_grad_norm_
 from framework.config.flags import Trait, flag
-from framework.config.options import Options, view
+from framework.config.options import Options, chosen, set_defaults, view
 from framework.config.run import OptimizerOptions
 from framework.errors import UsageError, suggestion
+from framework.learning.averaging import WeightAverage
 from framework.learning.fast_optimizers import Adam, Muon, Stepper, TorchOptimizer
+from framework.learning.own_optimizers import OwnOptimizer, by_model, is_made
 
 # The rest of torch.optim needs a closure, sparse gradients or two-dimensional weights.
 _NAMES = ("SGD", "Adam", "AdamW", "RMSprop", "Adagrad", "Adadelta", "Adamax", "NAdam", "RAdam", "Adafactor")
@@ -41,28 +43,85 @@ def first_rates(keys: Iterable[str], alpha: float, critic_alpha: float | None = 
 
 
 class Optimizers:
-    def __init__(self, bundle: Bundle, options: Options) -> None:
-        opt, critics = view(options, OptimizerOptions), view(options, CriticOptions)
-        if opt.optimizer.lower() not in _KINDS:
-            hint = suggestion(opt.optimizer, _KINDS) or f"; use one of {', '.join(_KINDS)}"
-            raise UsageError(f"unknown --optimizer {opt.optimizer!r}{hint}")
-        self._bundle, self.opt, self._kind = bundle, opt, _KINDS[opt.optimizer.lower()]
-        self._accepted = dict(inspect.signature(self._kind).parameters)
-        if opt.momentum and "momentum" not in self._accepted:
-            raise UsageError(f"--optimizer {opt.optimizer} ignores --momentum")
-        if opt.optimizer_eps and not isinstance(getattr(self._accepted.get("eps"), "default", None), float):
-            raise UsageError(f"--optimizer {opt.optimizer} ignores --optimizer_eps")
-        self.rates = first_rates(bundle.trainable, opt.alpha, critics.critic_alpha)
+    """`optimizer` and `scheduler` are the user's own, for all models or by name."""
+
+    def __init__(self, bundle: Bundle, options: Options, optimizer: Any = None, scheduler: Any = None) -> None:
+        self._bundle, self.brought = bundle, (optimizer, scheduler)
+        self._makers, self.schedulers = (
+            by_model(bundle, optimizer, "optimizer"),
+            by_model(bundle, scheduler, "scheduler"),
+        )
+        self.average = WeightAverage(bundle)
         self.undecayed: dict[tuple[str, float], float] = {}  # for a rate that a schedule left, what it was
         self.held: set[str] = set()  # models that do not move for now
         self._reentrant: dict[tuple[str, ...], bool] = {}
         self._built: dict[str, Stepper] = {}
+        self._own: dict[str, OwnOptimizer] = {}
+        self._own_keys = list(self._makers | self.schedulers)
         self._weights: dict[str, list[nn.Parameter]] = {}
+        self._rates: dict[str, float] = {}
+        self._first_rates: dict[str, float] = {}
+        self._reported: dict[str, float] = {}  # the rates of `_own`, when they were last read
+        if set(self._own_keys) == set(bundle.trainable):
+            set_defaults(options, schedule="constant")
+        self.configure(options)
+
+    def configure(self, options: Options) -> None:
+        """Read the options again. A rate that has been set since stays."""
+        opt, critics = view(options, OptimizerOptions), view(options, CriticOptions)
+        if opt.optimizer.lower() not in _KINDS:
+            hint = suggestion(opt.optimizer, _KINDS) or f"; use one of {', '.join(_KINDS)}"
+            raise UsageError(f"unknown --optimizer {opt.optimizer!r}{hint}")
+        self._options, self.opt, self._kind = options, opt, _KINDS[opt.optimizer.lower()]
+        self._accepted = dict(inspect.signature(self._kind).parameters)
+        if opt.momentum and "momentum" not in self._accepted and not self._makers:
+            raise UsageError(f"--optimizer {opt.optimizer} ignores --momentum")
+        if opt.optimizer_eps and not isinstance(getattr(self._accepted.get("eps"), "default", None), float):
+            raise UsageError(f"--optimizer {opt.optimizer} ignores --optimizer_eps")
+        if self.schedulers and opt.schedule != "constant" and chosen(options, "schedule"):
+            raise UsageError(f"--schedule {opt.schedule} and scheduler= would both set the learning rate: drop one")
+        before, self._first_rates = (
+            self._first_rates,
+            first_rates(self._bundle.trainable, opt.alpha, critics.critic_alpha),
+        )
+        for key, rate in self._first_rates.items():
+            if key not in self._own and self._rates.get(key) == before.get(key):
+                self._rates[key] = rate
+
+    @property
+    def rates(self) -> dict[str, float]:
+        """By key. A change to it reaches the user's optimizers, and a change in those shows here."""
+        for key in self._own_keys:
+            own = self._own.get(key) or self._make_own(key)
+            if self._rates[key] not in (self._reported[key], own.rate):
+                own.rate = self._rates[key]
+        for key, own in self._own.items():
+            self._rates[key] = self._reported[key] = own.rate
+        return self._rates
+
+    def _make_own(self, key: str) -> OwnOptimizer:
+        given, scheduler, weights = self._makers.get(key), self.schedulers.get(key), list(self._weights_of(key))
+        if given is None:
+            given = getattr(scheduler, "optimizer", None) or self._torch_optimizer(key)
+        elif not is_made(given):
+            takes_rate = isinstance(given, type) and chosen(self._options, "alpha")
+            given = given(weights, lr=self._first_rates[key]) if takes_rate else given(weights)
+        shared = next((own for own in self._own.values() if own.optimizer is given), None)
+        own = shared or OwnOptimizer(given, scheduler)
+        if weights and set(weights).isdisjoint(p for group in given.param_groups for p in group["params"]):
+            raise UsageError(f"the optimizer has none of the weights of {key!r}: give it by name, or give a function")
+        self._own[key] = own
+        self._rates[key] = self._reported[key] = own.rate
+        return own
+
+    @property
+    def own(self) -> list[OwnOptimizer]:
+        return list(dict.fromkeys(self._own[key] for key in self.rates if key in self._own))
 
     def keys(self, names: Iterable[str]) -> list[str]:
         """The keys of the named models, or of all that can be trained."""
-        keys = list(dict.fromkeys(map(self._bundle.key_of, names))) or list(self.rates)
-        if frozen := [key for key in keys if key not in self.rates]:
+        keys = list(dict.fromkeys(map(self._bundle.key_of, names))) or list(self._rates)
+        if frozen := [key for key in keys if key not in self._rates]:
             raise UsageError(f"model {frozen[0]!r} is frozen: it has no optimizer")
         return keys
 
@@ -87,32 +146,40 @@ class Optimizers:
     def buffers(self, keys: Iterable[str]) -> list[Tensor]:
         return list(self._with_criteria(keys).buffers())
 
+    def _settings(self) -> dict[str, Any]:
+        given = {"weight_decay": self.opt.weight_decay, "momentum": self.opt.momentum, "eps": self.opt.optimizer_eps}
+        return {name: value for name, value in given.items() if name in self._accepted and value is not None}
+
+    def _torch_optimizer(self, key: str) -> torch.optim.Optimizer:
+        if self._kind is Muon:
+            raise UsageError("scheduler= needs an optimizer of torch's, not --optimizer muon: use --schedule")
+        return self._kind([{"params": self._weights_of(key)}], lr=self._rates[key], **self._settings())
+
     def _stepper(self, key: str) -> Stepper:
         # Built on first use, when lazy modules have their shapes.
         if key not in self._built:
-            opt, weights = self.opt, self._weights_of(key)
-            given = {"weight_decay": opt.weight_decay, "momentum": opt.momentum, "eps": opt.optimizer_eps}
-            settings = {name: value for name, value in given.items() if name in self._accepted and value is not None}
-            if opt.optimizer.lower() == "muon":
-                self._built[key] = Muon(weights, **settings)
+            weights = self._weights_of(key)
+            if self._kind is Muon:
+                self._built[key] = Muon(weights, **self._settings())
             elif self._kind in (torch.optim.Adam, torch.optim.AdamW) and Adam.can_move(weights):
-                self._built[key] = Adam(weights, self._kind is torch.optim.AdamW, **settings)
+                self._built[key] = Adam(weights, self._kind is torch.optim.AdamW, **self._settings())
             else:
-                self._built[key] = TorchOptimizer(self._kind([{"params": weights}], lr=self.rates[key], **settings))
+                self._built[key] = TorchOptimizer(self._torch_optimizer(key))
         return self._built[key]
 
-    def backward(self, loss: Tensor, keys: list[str]) -> list[nn.Parameter]:
-        parameters = self.parameters(keys)
-        for parameter in parameters:
-            parameter.grad = None
+    def backward(self, loss: Tensor, parameters: list[nn.Parameter], keys: list[str]) -> None:
+        """Add to their gradients, and to no others: an actor's loss passes through its critic, too."""
         if (known := tuple(keys)) not in self._reentrant:
             self._reentrant[known] = _has_reentrant_checkpoint(loss)
-        if parameters:
-            # An actor's loss passes through its critic, which needs no gradient of it.
-            loss.backward(inputs=None if self._reentrant[known] else parameters)
-        elif not any(parameter.requires_grad for parameter in self._bundle.parameters()):
-            raise UsageError("no parameter of the bundle requires a gradient, so there is nothing to train")
-        return parameters
+        if not self._reentrant[known]:
+            loss.backward(inputs=parameters)
+            return
+        others = {weight: weight.grad for weight in set(self._bundle.parameters()) - set(parameters)}
+        for weight in others:
+            weight.grad = None
+        loss.backward()
+        for weight, gradient in others.items():
+            weight.grad = gradient
 
     def step(self, keys: list[str], parameters: list[nn.Parameter]) -> None:
         if self._bundle.gradient_modifier is not None:
@@ -120,25 +187,48 @@ class Optimizers:
                 self._bundle.gradient_modifier(key, self._bundle.models[key])
         if self.opt.max_grad_norm:
             clip_grad_norm_(parameters, self.opt.max_grad_norm)
+        rates, stepped = self.rates, []
+        for key in keys if self.held else ():
+            if key in self.held and key in self._own:  # its optimizer may be a critic's too
+                self._clear(key)
         for key in keys:
-            if key not in self.held:
-                self._stepper(key).step(self.rates[key])
-            for parameter in self._weights_of(key):  # so that a shared layer is stepped once
-                parameter.grad = None
+            if key not in self.held and (stepper := self._own.get(key) or self._stepper(key)) not in stepped:
+                stepper.step(rates[key])
+                stepped.append(stepper)
+            self._clear(key)  # so that a shared layer is stepped once
+        if self.opt.ema is not None:
+            self.average.update(parameters, self.opt.ema)
+
+    def _clear(self, key: str) -> None:
+        for parameter in self._weights_of(key):
+            parameter.grad = None
 
     def reset(self, names: Iterable[str]) -> None:
         for key in self.keys(names):
             self._built.pop(key, None)
             self._weights.pop(key, None)
+            if key in self._own:
+                self._own[key].optimizer.state.clear()
 
     def state_dict(self) -> dict[str, Any]:
-        return {"rates": self.rates, "moments": {key: made.state_dict() for key, made in self._built.items()}}
+        saved = {"rates": self.rates, "moments": {key: made.state_dict() for key, made in self._built.items()}}
+        own = {key: {"kinds": each.kinds, **each.state_dict()} for key, each in self._own.items()}
+        return saved | {"own": own, "average": self.average.state_dict()}
 
     def load_state_dict(self, saved: dict[str, Any]) -> None:
-        self.rates.update(saved["rates"])
+        for key in self.rates:
+            theirs, ours = saved.get("own", {}).get(key, {}), self._own.get(key)
+            then, now = (kinds or "that of --optimizer" for kinds in (theirs.get("kinds"), ours and ours.kinds))
+            if then != now:
+                raise UsageError(f"the run was saved with {then} for {key!r}, but now it has {now}")
+            if ours:
+                ours.load_state_dict(theirs)
+                self._reported[key] = ours.rate
+        self._rates.update(saved["rates"])
         self._built.clear()
         for key, moments in saved["moments"].items():
             self._stepper(key).load_state_dict(moments)
+        self.average.load_state_dict(saved.get("average", {}))
 
 
 def _has_reentrant_checkpoint(loss: Tensor) -> bool:

@@ -14,7 +14,7 @@ from forward_models.data.pool import PlainPool
 from forward_models.data.records import FMRecords
 from framework.config.experience import RecordOptions
 from framework.config.options import view
-from framework.config.run import DeviceOptions
+from framework.config.run import DeviceOptions, EpochOptions
 from framework.errors import UsageError
 from framework.io.tensors import as_tensors, pinned, upload
 from framework.streams import sizes
@@ -51,7 +51,7 @@ class _Records(Stream):
         else:
             raise UsageError(
                 f"forward_model_generator returned a {type(first).__name__}; a forward model has reset, "
-                "get_curr_state_rep and forward, or plan and read"
+                "get_curr_state_rep and forward, or plan and read, or is a Dataset or a DataLoader"
             )
         sources = [first, getattr(first, "dataset", None), self.callbacks.contexts[self.partition]]
         self._dataset = next((source for source in sources if isinstance(source, IndexedDataset)), None)
@@ -111,6 +111,7 @@ def _widen(sample: dict[str, Any]) -> dict[str, Any]:
 class TrainRecords(_Records):
     def open(self, make: Callable[[], Any]) -> None:
         super().open(make)
+        self._budget.epoch_size = self._budget.epoch_size or EpochOptions.epoch_size  # a DataLoader's run had none
         if (rows := len(self.group.part(self.opt.batchsize))) > MEASURED_BATCH:
             sizes.require(rows * self._row_bytes(), "batchsize", self.opt.batchsize)
 
@@ -141,7 +142,7 @@ class TestRecords(_Records):
 
     def open(self, make: Callable[[], Any]) -> None:
         super().open(make)
-        total, size = self.opt.epoch_size_test, self.opt.batchsize
+        total, size = self.opt.epoch_size_test or RecordOptions.epoch_size_test, self.opt.batchsize
         if isinstance(self.model, Sized):
             self.note = f"{total:,} of {len(self.model):,} samples" if total < len(self.model) else ""
             total = min(total, len(self.model))

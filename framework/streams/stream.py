@@ -1,5 +1,6 @@
 """What the engine asks of a source of batches."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
@@ -89,7 +90,7 @@ class Stream(ABC):
     def epoch_goes_on(self) -> bool:
         state, opt = self.state, self._budget
         done = state.epoch_samples
-        if state.stopped or done >= opt.epoch_size:
+        if state.stopped or done >= (opt.epoch_size or math.inf):
             return False
         may_be_spent = opt.total_steps or opt.max_seconds or (opt.maxepoch and state.epoch > opt.maxepoch)
         return not (done and may_be_spent and state.progress >= 1)

@@ -1,36 +1,52 @@
 """Makes an agent for an environment."""
 
 from contextlib import closing
+from copy import deepcopy
+from functools import partial
 from typing import Any
 
 import torch
 from gymnasium import Space
 from gymnasium.vector import VectorEnv
+from gymnasium.vector.utils import batch_space
 
 from bundles import Bundle
-from bundles.control import Networks
+from bundles.control import Networks, OwnEncoder
 from forward_models.envs.make import make_env
 from forward_models.envs.plain import as_env
 from forward_models.spaces import space_tree
 from forward_models.user_code import import_named
 from framework.acting.action_codec import codec_for
 from framework.agent import Agent, Update
-from framework.config.options import Options
+from framework.config.experience import NetworkOptions
+from framework.config.options import Options, view
 from framework.errors import UsageError
+from framework.io.tensors import as_tensors
 from framework.updates import rule_of
 
 
-def make_agent(env: Any, opt: Options, *, bundle: Bundle | None = None, optim: Update | None = None) -> Agent:
+def make_agent(
+    env: Any,
+    opt: Options,
+    *,
+    bundle: Bundle | None = None,
+    optim: Update | None = None,
+    optimizer: Any = None,
+    scheduler: Any = None,
+) -> Agent:
     """An agent for an environment, or for the id of one, with the default Bundle of `--optim` unless given another."""
     if opt.optim == "supervised":
         raise UsageError('make_agent needs a rule for environments, as in parse_options(optim="ppo")')
     if isinstance(env, str):
         with closing(_as_simulator(make_env(env, opt.env_kwargs))) as made:
-            return make_agent(made, opt, bundle=bundle, optim=optim)
+            return make_agent(made, opt, bundle=bundle, optim=optim, optimizer=optimizer, scheduler=scheduler)
     env = _as_simulator(env)
     prefix = "single_" if isinstance(env, VectorEnv) else ""
     spaces = getattr(env, f"{prefix}observation_space"), getattr(env, f"{prefix}action_space")
-    agent = Agent(new_bundle(opt, *spaces) if bundle is None else bundle, opt, optim)
+    if bundle is not None and view(opt, NetworkOptions).encoder:
+        raise UsageError("--encoder goes under the default models, so it cannot be used with bundle=")
+    bundle = new_bundle(opt, *spaces) if bundle is None else bundle
+    agent = Agent(bundle, opt, optim, optimizer=optimizer, scheduler=scheduler)
     agent.actor.bind(*spaces)
     return agent
 
@@ -42,8 +58,18 @@ def _as_simulator(env: Any) -> Any:
 def new_bundle(opt: Options, observation_space: Space, action_space: Space) -> Bundle:
     space_tree(observation_space)  # these two refuse a space that no network could be built for
     codec_for(action_space, torch.device("cpu"))
+    encoder = view(opt, NetworkOptions).encoder
     if opt.model_name is None:
-        return Bundle(rule_of(opt).models(Networks(observation_space, action_space, opt), opt))
+        make = partial(_own_encoder, encoder, opt, observation_space) if encoder else None
+        return Bundle(rule_of(opt).models(Networks(observation_space, action_space, opt, make), opt))
+    if encoder:
+        raise UsageError("--encoder goes under the default models, so it cannot be used with --model_name")
     function = import_named(opt.model_name, "--model_name", "opt", "observation_space", "action_space")
     made = function(opt, observation_space, action_space)
     return made if isinstance(made, Bundle) else Bundle(made)
+
+
+def _own_encoder(name: str, opt: Options, observation_space: Space) -> OwnEncoder:
+    (examples := batch_space(deepcopy(observation_space), 2)).seed(0)
+    module = import_named(name, "--encoder", "opt", "observation_space")(opt, observation_space)
+    return OwnEncoder(module, as_tensors(examples.sample()))

@@ -28,7 +28,7 @@ class _Acting(nn.Module):
     def __init__(self, agent: Agent, structure: Any) -> None:
         super().__init__()
         self.bundle, self._actor, self._structure = agent.bundle, agent.actor, structure
-        self._names = [agent.opt.actor, *["value"] * ("value" in agent.bundle)]
+        self._names = [agent.actor.name, *["value"] * ("value" in agent.bundle)]
         self.outputs = [*self._names, "action"]
 
     def forward(self, *leaves: Tensor) -> tuple[Tensor, ...]:

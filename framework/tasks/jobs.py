@@ -6,7 +6,9 @@ from typing import Any
 
 from framework.callbacks.state import State
 from framework.comm.ranks import say
-from framework.config.options import Options
+from framework.config.options import Options, view
+from framework.config.run import RunOptions
+from framework.engine import seeds
 from framework.engine.loop import evaluate, run_rl
 from framework.tasks.loading import load_trusted
 from framework.tasks.registry import task_for
@@ -18,6 +20,8 @@ def train(opt: Options, *tables: Any) -> State:
     if not opt.skip_training:
         say(task.introduction(opt))
     agent = task.new_agent(opt)
+    if view(opt, RunOptions).seeds:
+        return seeds.run(agent, opt, built_in=not tables)
     return run_rl(agent, [task.callbacks(agent), *tables], opt)
 
 

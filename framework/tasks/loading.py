@@ -9,12 +9,15 @@ import torch
 from bundles import Bundle
 from bundles.blueprints import build
 from framework.agent import EXPORTED, Agent
+from framework.config.experience import NetworkOptions
 from framework.config.flags import Trait
-from framework.config.options import Options, names_with
+from framework.config.options import Options, names_with, view
 from framework.errors import UsageError
 from framework.io import checkpoints
 from framework.tasks.parsing import require_named, restore_options
 from framework.tasks.registry import task_for
+
+MAKE_MODELS = ("model_name", "encoder")
 
 
 def load_agent(path: str | Path, bundle: Bundle | None = None, **options: Any) -> Agent:
@@ -28,7 +31,7 @@ def load_agent(path: str | Path, bundle: Bundle | None = None, **options: Any) -
     opt = restore_options(saved["options"], saved.get("script_flags", saved["options"]), options)
     task = task_for(vars(opt))
     with torch.random.fork_rng(devices=[]):  # weights that are about to be replaced should not use up random numbers
-        if bundle is None and "model_name" in options:
+        if bundle is None and options.keys() & set(MAKE_MODELS):
             require_named(vars(opt), options, names_with(opt, Trait.CODE | Trait.NETWORK))
             bundle = task.named_bundle(opt, saved)
         elif bundle is None:
@@ -41,7 +44,7 @@ def load_agent(path: str | Path, bundle: Bundle | None = None, **options: Any) -
 def load_trusted(path: str | Path, changes: Mapping[str, Any]) -> Agent:
     """For a command that is about to run the code that the checkpoint's options may name."""
     agent = load_agent(path, **changes)
-    require_named(vars(agent.opt), changes, set(names_with(agent.opt, Trait.CODE)) - {"model_name"})
+    require_named(vars(agent.opt), changes, set(names_with(agent.opt, Trait.CODE)) - set(MAKE_MODELS))
     return agent
 
 
@@ -49,8 +52,9 @@ def _rebuild(models: Mapping[str, Any], opt: Options) -> dict[str, torch.nn.Modu
     for key, model in models.items():
         if model["blueprint"] is None:
             name = opt.model_name if ":" in (opt.model_name or "") else "module:function"
+            encoder = view(opt, NetworkOptions).encoder
+            remedy = f"--encoder {encoder} (encoder= in a script)" if encoder else f"--model_name {name}"
             raise UsageError(
-                f"model {key!r} is not a built-in network: pass bundle= to load_agent, or --model_name {name} to the "
-                "command"
+                f"model {key!r} is not a built-in network: pass bundle= to load_agent, or {remedy} to the command"
             )
     return {key: build(**model["blueprint"]) for key, model in models.items()}

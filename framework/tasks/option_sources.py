@@ -64,8 +64,9 @@ def from_checkpoint(task: Task, rule: str, path: str | None) -> dict[str, Any]:
         return {}
     from framework.io import checkpoints  # it brings in torch
 
-    theirs = checkpoints.load(path, "options")["options"]
+    saved = checkpoints.load(path, "options", optional=["script_flags"])
+    theirs, scripts = saved["options"], saved.get("script_flags", flags_with(task.flags(rule), Trait.YIELDS))
     if task_for(theirs).options_class is not task.options_class:
         return {}
-    values = {name: theirs[name] for name in task.inherited(rule) if name in theirs}
+    values = {name: theirs[name] for name in task.inherited(rule) if name in theirs and name not in scripts}
     return {name: tuple(value) if isinstance(value, list) else value for name, value in values.items()}

@@ -7,11 +7,12 @@ import textwrap
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from framework.comm.ranks import seed_of_process
 from framework.config.flags import Flag, Parser, Trait, flag_name, flags_of, flags_with, unknown_argument
-from framework.config.options import Options, declared
+from framework.config.options import Options, declared, mark_unchosen
 from framework.config.run import DeviceOptions, RunOptions
 from framework.errors import UsageError
-from framework.io.run_folder import named_folder, refuse_changes
+from framework.io.run_folder import UNCHOSEN, named_folder, refuse_changes
 from framework.tasks import option_sources as sources
 from framework.tasks.registry import RECIPES, TASKS, named_recipe, task_for
 from framework.tasks.task import Task, Values
@@ -39,6 +40,8 @@ def parse_options(argv: Sequence[str] | None = None, *, extra: type | None = Non
         raise UsageError(f"--{name} is already a flag: set its default with a keyword")
     from_shell = argv is None and "ipykernel" not in sys.modules
     words = sys.argv[1:] if from_shell else [str(word) for word in argv or ()]
+    if callable(defaults.get("optimizer")):
+        raise UsageError("the option optimizer is a name: give a class or a function as rl.Agent(..., optimizer=)")
     opt = resolve(words, (extra,) if extra else (), sources.unalias(defaults))
     opt.command_line = [sys.executable, *sys.orig_argv[1:]] if from_shell and sys.argv[0] else None
     return opt
@@ -72,6 +75,7 @@ def resolve(argv: list[str], extras: tuple[type, ...], keywords: Values, prog: s
     config = sources.from_config(_first_look(argv, keywords).get("config"))
     asked = _first_look(argv, {**keywords, **config})
     saved, wants_help = sources.saved_run(asked), not {"-h", "--help"}.isdisjoint(argv)
+    left_open = saved.pop(UNCHOSEN, ()) if saved else None
     hints, afresh = {**asked, **saved}, not (saved or wants_help)
     task, rule, recipe = _choose_job(hints, afresh)
     own = flags_of(extras)
@@ -111,10 +115,15 @@ def resolve(argv: list[str], extras: tuple[type, ...], keywords: Values, prog: s
             raise UsageError(f"--{name} is required")
         if name in flags_with(ours, Trait.OUTPUT) and value and not values["skip_training"]:
             raise UsageError(f"--{name} is for evaluation: add --skip_training, or use `moyo evaluate`")
+    if "seeds" in ours and values["seeds"]:
+        values |= seed_of_process()
     import torch  # not before, so that --help is quick
 
     torch.manual_seed(values["seed"])
-    return _options(task, ours, values)
+    opt = _options(task, ours, values)
+    decided = {*keywords, *config, *given, *(recipe if values["recipe"] else ())}
+    mark_unchosen(opt, [name for name in ours if name not in decided and (left_open is None or name in left_open)])
+    return opt
 
 
 def restore_options(saved: Values, script_flags: Iterable[str], changes: Values) -> Options:

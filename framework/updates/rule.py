@@ -30,6 +30,7 @@ class Rule(ABC, Generic[Own]):
     target_networks: ClassVar[tuple[str, ...]] = ()  # the models that need one
     discrete: ClassVar[bool] = True  # whether it can choose among discrete actions
     continuous: ClassVar[Continuous] = None  # how its policy's output gives a Box action
+    gives_predictions: ClassVar[bool] = False  # whether it calls `learner.on_predictions`
     tests_on_records = False
 
     def __init__(self, learner: Learner, actor: Actor) -> None:

@@ -14,7 +14,7 @@ from framework.updates.rule import Rule, Sample
 class Supervised(Rule[RecordOptions]):
     """The target of a criterion is the sample's entry of the same name, or else `a`."""
 
-    options, stream, tests_on_records = RecordOptions, "records", True
+    options, stream, tests_on_records, gives_predictions = RecordOptions, "records", True, True
 
     def check(self) -> None:
         if not self.bundle.crits:
@@ -42,6 +42,10 @@ class Supervised(Rule[RecordOptions]):
             losses[name] = crit(output, target)
             if losses[name].numel() != 1:
                 raise BundleError(f"criterion {name!r} must return one number, not {list(losses[name].shape)}")
+            if self.learner.on_predictions and name == (
+                self.actor.name if self.actor.name in crits else next(iter(crits))
+            ):
+                self.learner.on_predictions(output.detach(), target)
             if hasattr(crit, "metrics"):
                 scores.update(crit.metrics(output.detach(), target))
             elif isinstance(crit, CLASSIFIERS):

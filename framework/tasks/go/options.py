@@ -51,7 +51,6 @@ class GoOptions:
     )
     blocks: int | None = flag(None, "residual blocks, in place of the name's", Trait.NETWORK, gt=0)
     channels: int | None = flag(None, "channels of the residual network, in place of the name's", Trait.NETWORK, gt=0)
-    bfloat16: bool | None = flag(None, "train a built-in network in bfloat16; on by default where it is native")
     channels_last: bool = flag(True, "keep a built-in network in the channels-last memory layout")
 
 

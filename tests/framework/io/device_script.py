@@ -8,6 +8,7 @@ import json
 import signal
 import sys
 import traceback
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -17,11 +18,14 @@ from torch import nn
 import tests.standin_device as standin
 
 # isort: split
+from torchmetrics.classification import MulticlassRecall
+
 import framework as rl
 from framework.comm.ranks import own_rank
 from framework.errors import RankFailed
 from framework.tasks.jobs import evaluate_checkpoint
 from tests.helpers import Signs, signs_agent
+from tests.toy_data import fit, model, one_cycle, rows
 from tests.toy_envs import Counting, tiny
 
 CONTROL = "--total_steps 32 --epoch_size 16 --episodes 2 --num_forward_models 2 --hidden_sizes 8 --max_episode_steps 3"
@@ -41,7 +45,7 @@ JOBS = {
     "actor_critic": f"--optim actor_critic {BOX} {ROLLOUTS}",
     "ppo": f"--optim ppo {MASKED} {ROLLOUTS} --batchsize 4 --ppo_epochs 1",
     "ddpg": f"--optim ddpg {BOX} {REPLAY} --eps 0.5",
-    "sac": f"--optim sac {BOX} {REPLAY}",
+    "sac": f"--optim sac {BOX} {REPLAY} --ema 0.5",
     "cacla": f"--optim cacla {BOX} {REPLAY}",
     "impala": f"--optim impala {MASKED} {ROLLOUTS} --batchsize 8",
     "a3c": f"--optim a3c {BOX} {ROLLOUTS}",
@@ -85,6 +89,19 @@ def job(flags, out, device, ranks):
     return {"weights": torch.cat(weights).tolist(), "test": test, "action": agent.predict(obs, mask).tolist()}
 
 
+def loader_job(out, device, ranks):
+    """The same for a script's DataLoader, optimizer, scheduler and metrics."""
+    metrics = {"recall": MulticlassRecall(2), "mean": lambda output, target: output.numpy().mean()}
+    own = {"optimizer": partial(torch.optim.AdamW, foreach=False), "scheduler": one_cycle, "metrics": metrics}
+    train = partial(fit, **own, accumulate=2, ema=0.5, batchsize=32, device=device, nGPU=ranks, out=out, resume=True)
+    with contextlib.suppress(KeyboardInterrupt):
+        train(rows(), rows(), {"onUpdate": lambda state: signal.raise_signal(signal.SIGTERM)}, make=partial(model, 0))
+    state = train(rows(), rows(), make=partial(model, 0))
+    agent = rl.load_agent(out, rl.Bundle(model(0)), device=device)
+    weights = torch.cat([weight.flatten().cpu() for weight in agent.bundle.parameters()])
+    return {"weights": weights.tolist(), "test": state.test_errs, "action": agent.predict(np.eye(3)).tolist()}
+
+
 class Mixed(nn.Module):
     def __init__(self, forgotten=None):
         super().__init__()
@@ -122,6 +139,7 @@ def main(games, ranks):
             for name, flags in JOBS.items()
             if device != "cpu" or name not in UNREPEATABLE
         }
+        found[device]["loader"] = outcome(loader_job, f"{device}/loader", device, ranks)
     if ranks == 1:
         found["mixed"] = [outcome(own_model, standin.NAME, optimizer=name) for name in ("adam", "muon")]
         found["planted"] = outcome(own_model, standin.NAME, forgotten=torch.ones(3))

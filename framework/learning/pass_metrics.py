@@ -1,0 +1,130 @@
+"""The bundle's `metrics`, computed over a whole pass and all ranks: a mean of batches would get F1 or AUC wrong."""
+
+import re
+from collections.abc import Iterator, Mapping
+from copy import deepcopy
+from typing import Any
+
+import optree
+import torch
+from torch import Tensor
+
+from framework.comm.group import Group
+from framework.comm.ranks import say
+from framework.errors import UsageError
+from framework.io.tensors import to_device
+from framework.learning.metrics import Latest
+
+TRAINING_BYTES = 2**28  # of outputs that are kept for functions; a test pass keeps all
+PADDED_TARGET = -100  # what torch's losses ignore
+_ERROR = re.compile("loss|err|mse|mae|mape|perplexity|ppl|nll|distance|brier|^(wer|cer|ece)$", re.IGNORECASE)
+
+
+def directions(metrics: Mapping[str, Any]) -> dict[str, bool]:
+    """Whether more of each is better."""
+    declared = {name: getattr(metric, "higher_is_better", None) for name, metric in metrics.items()}
+    return {name: not _ERROR.search(name) if known is None else known for name, known in declared.items()}
+
+
+class PassMetrics:
+    """Of the training pass or of the test pass. torchmetrics objects keep their own sums; others get all rows."""
+
+    def __init__(self, metrics: Mapping[str, Any], device: torch.device, group: Group, training: bool) -> None:
+        self._device, self._group, self._training = device, group, training
+        self._objects = {name: deepcopy(each).to(device) for name, each in metrics.items() if any(_stateful(each))}
+        self._functions = {name: each for name, each in metrics.items() if name not in self._objects}
+        self._parts = [part for each in self._objects.values() for part in _stateful(each)]
+        for part in self._parts:  # its own way would be the default process group, whether that is the run's or not
+            part.distributed_available_fn, part.dist_sync_fn = lambda: group.size > 1, self._gather
+            part.sync_on_compute = part._to_sync = True
+        self.reset()
+
+    def _gather(self, tensor: Tensor, group: Any = None) -> list[Tensor]:
+        everyone = [each.to(tensor.device) for each in self._group.gather(tensor)]
+        return [each for each in everyone if each.numel()] or everyone
+
+    def reset(self) -> None:
+        self._rows: list[Any] = []
+        self._bytes = self._batches = 0
+        for each in self._objects.values():
+            each.reset()
+
+    def add(self, output: Tensor, target: Any) -> None:
+        self._batches += 1
+        for each in self._objects.values():
+            each.update(output, target)
+        if self._functions:
+            self._bytes += output.nbytes
+            if self._training and self._bytes > TRAINING_BYTES:
+                self._rows.clear()
+            else:
+                self._rows.append((output, target))
+
+    def finish(self) -> dict[str, Latest]:
+        """Every rank must call it."""
+        values = {}
+        if self._group.total(self._batches):
+            values = {name: each.compute() for name, each in self._objects.items()} | self._of_functions()
+        self.reset()
+        return {key: Latest(number) for name, value in values.items() for key, number in _numbers(name, value)}
+
+    def _of_functions(self) -> dict[str, Any]:
+        if self._training and self._group.total(self._bytes > TRAINING_BYTES):
+            say(f"The training outputs are too many to keep, so only tests will give {', '.join(self._functions)}.")
+            self._functions = {}
+        if not self._functions:
+            return {}
+        ours = to_device([_joined(self._rows)] if self._rows else [], torch.device("cpu"))
+        output, target = _joined([pair for pairs in self._group.gather(ours) for pair in pairs])
+        return {name: function(output, target) for name, function in self._functions.items()}
+
+    def state_dict(self) -> dict[str, Any]:
+        states = [{**part.metric_state, "_update_count": part.update_count} for part in self._parts]
+        return {"rows": self._rows, "bytes": self._bytes, "batches": self._batches, "states": states}
+
+    def load_state_dict(self, saved: Mapping[str, Any]) -> None:
+        self._rows, self._bytes, self._batches = (
+            to_device(saved["rows"], self._device),
+            saved["bytes"],
+            saved["batches"],
+        )
+        for part, states in zip(self._parts, saved["states"], strict=False):
+            for name, value in states.items():
+                setattr(part, name, optree.tree_map(lambda x: x.to(self._device) if torch.is_tensor(x) else x, value))
+
+
+def _stateful(metric: Any) -> Iterator[Any]:
+    """The torchmetrics objects that it is made of."""
+    modules = metric.modules() if isinstance(metric, torch.nn.Module) else ()
+    return (module for module in modules if hasattr(module, "dist_sync_fn"))
+
+
+def _joined(pairs: list[Any]) -> tuple[Any, Any]:
+    outputs, targets = zip(*pairs, strict=True)
+    return _end_to_end(outputs, 0), _end_to_end(targets, PADDED_TARGET)
+
+
+def _end_to_end(parts: tuple[Any, ...], padding: int) -> Any:
+    """Batches of sequences may differ in length."""
+    if not isinstance(parts[0], Tensor):
+        return [row for part in parts for row in part]
+    shape = [max(sizes) for sizes in zip(*(part.shape[1:] for part in parts), strict=True)]
+
+    def padded(part: Tensor) -> Tensor:
+        gaps = [gap for size, full in zip(part.shape[:0:-1], shape[::-1], strict=True) for gap in (0, full - size)]
+        return torch.nn.functional.pad(part, gaps, value=padding) if any(gaps) else part
+
+    return torch.cat(list(map(padded, parts)))
+
+
+def _numbers(name: str, value: Any) -> Iterator[tuple[str, float]]:
+    """A dict gives `name_KEY`, and a vector, such as a score for each class, `name_0` and so on."""
+    if isinstance(value, Mapping):
+        for key, each in value.items():
+            yield from _numbers(f"{name}_{key}", each)
+        return
+    try:
+        numbers = torch.as_tensor(value, dtype=torch.float64, device="cpu").flatten().tolist()
+    except (TypeError, ValueError, RuntimeError):
+        raise UsageError(f"metric {name!r} must give numbers, not {type(value).__name__}") from None
+    yield from ((name if len(numbers) == 1 else f"{name}_{place}", number) for place, number in enumerate(numbers))
