@@ -1,17 +1,18 @@
 """Seconds an epoch of examples/supervised/images.py: Moyo, a loop written by hand, Ignite and Lightning.
 
 Each trains with AdamW and OneCycle, reports the loss and accuracy of both passes, and saves a checkpoint to resume from
-after each epoch and the weights at each new best. They take turns, and the first epoch of each turn is left out.
+after each epoch and the weights at each new best. Each has a thread, and they run one epoch at a time in turn, so
+that a machine whose speed drifts treats them alike. The figure is the median of the ratios within a turn.
 """
 
 import argparse
 import contextlib
 import io
-import itertools
 import logging
 import runpy
 import statistics
 import tempfile
+import threading
 import time
 import warnings
 from collections.abc import Callable
@@ -28,7 +29,7 @@ from torch.optim.lr_scheduler import OneCycleLR
 import framework as rl
 
 EXAMPLE = runpy.run_path(str(Path(__file__).parent.parent / "examples/supervised/images.py"))
-LOADERS, EPOCHS, LOSS = EXAMPLE["make_loaders"](64), 4, nn.CrossEntropyLoss()
+LOADERS, EPOCHS, LOSS = EXAMPLE["make_loaders"](64), 24, nn.CrossEntropyLoss()
 Tick = Callable[..., None]  # called as each epoch starts
 
 
@@ -109,28 +110,45 @@ def with_lightning(model: nn.Module, out: Path, tick: Tick) -> None:
     trainer.fit(Classifier(model), LOADERS["train"], LOADERS["test"])
 
 
-def epochs_of(train: Callable[[nn.Module, Path, Tick], None]) -> list[float]:
-    starts: list[float] = []
-    torch.manual_seed(0)
-    with tempfile.TemporaryDirectory() as out, contextlib.redirect_stdout(io.StringIO()):
-        train(EXAMPLE["make_model"](), Path(out), lambda *_: starts.append(time.perf_counter()))
-    return [end - start for start, end in itertools.pairwise(starts[1:])]
+def in_turns(train: Callable[[nn.Module, Path, Tick], None]) -> Callable[[], float]:
+    """A function that lets it run until its next epoch starts, and returns the seconds."""
+    go, done = threading.Semaphore(0), threading.Semaphore(0)
+
+    def tick(*_: object) -> None:
+        done.release()
+        go.acquire()
+
+    def work() -> None:
+        go.acquire()
+        try:
+            with tempfile.TemporaryDirectory() as out:
+                train(EXAMPLE["make_model"](), Path(out), tick)
+        finally:
+            done.release()
+
+    def turn() -> float:
+        began = time.perf_counter()
+        go.release()
+        done.acquire()
+        return time.perf_counter() - began
+
+    threading.Thread(target=work).start()
+    return turn
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=6)
+    argparse.ArgumentParser(description=__doc__).parse_args()
     warnings.simplefilter("ignore")
     logging.disable(logging.INFO)
     loops = {"by hand": by_hand, "Moyo": moyo, "Ignite": ignite, "Lightning": with_lightning}
-    seconds: dict[str, list[float]] = {name: [] for name in loops}
-    for number in range(parser.parse_args().rounds + 1):
-        for name in list(loops)[:: -1 if number % 2 else 1]:
-            found = epochs_of(loops[name])
-            seconds[name] += found if number else []  # the first round warms the allocator for all alike
-    for name, found in seconds.items():
-        median = statistics.median(found)
-        print(f"{name:10} {median:.3f} s an epoch, {median / statistics.median(seconds['by hand']):.3f} times")
+    turns = [(name, in_turns(loop)) for name, loop in loops.items()]
+    with contextlib.redirect_stdout(io.StringIO()):
+        rounds = [{name: turn() for name, turn in turns[:: (-1) ** number]} for number in range(EPOCHS + 1)]
+    rounds = rounds[2:-1]  # without the start, the first epoch and the end
+    for name in loops:
+        low, ratio, high = statistics.quantiles(each[name] / each["by hand"] for each in rounds)
+        seconds = statistics.median(each[name] for each in rounds)
+        print(f"{name:10} {seconds:.3f} s an epoch, {ratio:.3f} times (quartiles {low:.3f} and {high:.3f})")
 
 
 if __name__ == "__main__":

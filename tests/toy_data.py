@@ -1,6 +1,8 @@
+import os
 import random
 
 import numpy as np
+import psutil
 import torch
 from torch import nn
 from torch.utils.data import DataLoader, Dataset, IterableDataset
@@ -56,3 +58,16 @@ def fit(train, test=None, *tables, make=model, metrics=None, optimizer=None, sch
 
 def trained(state):
     return state.agent.bundle.models["policy"]
+
+
+OWN = {"optimizer": torch.optim.AdamW, "scheduler": one_cycle, "accumulate": 2}
+
+
+def signalled_run(folder, number):
+    def signal_all(state):
+        for process in (*psutil.Process().children(), psutil.Process()) if state.step == 10 else ():
+            process.send_signal(number)
+
+    os.chdir(folder)
+    torch.set_num_threads(1)
+    fit(noisy_loader(num_workers=2), rows(), {"onUpdate": signal_all}, out="run", **OWN, checkpoint_seconds=1e-9)

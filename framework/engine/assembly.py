@@ -1,7 +1,6 @@
 """Puts one run together: its ranks, streams, folder and built-in tables."""
 
 import time
-import warnings
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -25,7 +24,7 @@ from framework.comm.ranks import own_rank, say
 from framework.comm.rendezvous import JOB
 from framework.config.experience import WorkerOptions
 from framework.config.flags import Trait
-from framework.config.options import Options, chosen, names_with, overridden, view
+from framework.config.options import Options, names_with, overridden, view
 from framework.config.run import RunOptions
 from framework.engine import lockstep
 from framework.engine.signals import Interrupts
@@ -140,7 +139,6 @@ class Run:
         self.test = self._open_test()
         self.best = BestCheckpointer(state, callbacks, self.test.metrics(), not isinstance(self.test, NoTests))
         check_plateau(agent, self.best)
-        self._check_own_rate()
         schedule = self._schedule = Schedule()
         schedule.undo(agent)
         parts = {
@@ -160,11 +158,6 @@ class Run:
         if view(self.opt, CriticOptions).critic_warmup:
             callbacks.add(CriticWarmup(agent))
             self._cleanup.callback(agent.optimizers.held.clear)
-
-    def _check_own_rate(self) -> None:
-        own, rates = self.agent.optimizers.own, self.agent.get_lr().values()
-        if own and chosen(self.opt, "alpha") and self.opt.alpha not in rates and not any(x.scheduler for x in own):
-            warnings.warn("--alpha is unused: the optimizer that the script gives has its own rate", stacklevel=1)
 
     def _open_train(self) -> Stream:
         name = "records" if self.opt.sampling == "replay" else self.agent.rule.stream

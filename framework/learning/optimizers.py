@@ -17,7 +17,7 @@ from framework.config.run import OptimizerOptions
 from framework.errors import UsageError, suggestion
 from framework.learning.averaging import WeightAverage
 from framework.learning.fast_optimizers import Adam, Muon, Stepper, TorchOptimizer
-from framework.learning.own_optimizers import OwnOptimizer, by_model, is_made
+from framework.learning.own_optimizers import SETTINGS, OwnOptimizer, by_model, is_made, make_optimizer
 
 # The rest of torch.optim needs a closure, sparse gradients or two-dimensional weights.
 _NAMES = ("SGD", "Adam", "AdamW", "RMSprop", "Adagrad", "Adadelta", "Adamax", "NAdam", "RAdam", "Adafactor")
@@ -47,10 +47,8 @@ class Optimizers:
 
     def __init__(self, bundle: Bundle, options: Options, optimizer: Any = None, scheduler: Any = None) -> None:
         self._bundle, self.brought = bundle, (optimizer, scheduler)
-        self._makers, self.schedulers = (
-            by_model(bundle, optimizer, "optimizer"),
-            by_model(bundle, scheduler, "scheduler"),
-        )
+        self._makers = by_model(bundle, optimizer, "optimizer")
+        self.schedulers = by_model(bundle, scheduler, "scheduler")
         self.average = WeightAverage(bundle)
         self.undecayed: dict[tuple[str, float], float] = {}  # for a rate that a schedule left, what it was
         self.held: set[str] = set()  # models that do not move for now
@@ -80,10 +78,8 @@ class Optimizers:
             raise UsageError(f"--optimizer {opt.optimizer} ignores --optimizer_eps")
         if self.schedulers and opt.schedule != "constant" and chosen(options, "schedule"):
             raise UsageError(f"--schedule {opt.schedule} and scheduler= would both set the learning rate: drop one")
-        before, self._first_rates = (
-            self._first_rates,
-            first_rates(self._bundle.trainable, opt.alpha, critics.critic_alpha),
-        )
+        before = self._first_rates
+        self._first_rates = first_rates(self._bundle.trainable, opt.alpha, critics.critic_alpha)
         for key, rate in self._first_rates.items():
             if key not in self._own and self._rates.get(key) == before.get(key):
                 self._rates[key] = rate
@@ -101,15 +97,19 @@ class Optimizers:
 
     def _make_own(self, key: str) -> OwnOptimizer:
         given, scheduler, weights = self._makers.get(key), self.schedulers.get(key), list(self._weights_of(key))
+        values = {name: getattr(self.opt, name) for name in (*SETTINGS, "optimizer")}
+        values["alpha"] = self._first_rates[key]
+        asked = {name: value for name, value in values.items() if chosen(self._options, name)}
         if given is None:
             given = getattr(scheduler, "optimizer", None) or self._torch_optimizer(key)
         elif not is_made(given):
-            takes_rate = isinstance(given, type) and chosen(self._options, "alpha")
-            given = given(weights, lr=self._first_rates[key]) if takes_rate else given(weights)
+            given = make_optimizer(given, weights, asked)
         shared = next((own for own in self._own.values() if own.optimizer is given), None)
         own = shared or OwnOptimizer(given, scheduler)
         if weights and set(weights).isdisjoint(p for group in given.param_groups for p in group["params"]):
             raise UsageError(f"the optimizer has none of the weights of {key!r}: give it by name, or give a function")
+        if len(self._makers) == len(self._rates):  # else the flags are for the other models
+            own.warn_of_unused(asked)
         self._own[key] = own
         self._rates[key] = self._reported[key] = own.rate
         return own

@@ -1,6 +1,7 @@
 """The optimizers and schedulers that a user brings, which step as they do in a loop written by hand."""
 
 import inspect
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,6 +10,9 @@ from torch.optim.lr_scheduler import ReduceLROnPlateau
 
 from bundles import Bundle
 from framework.errors import UsageError
+
+# Our flags, and torch's names for them.
+SETTINGS = {"alpha": "lr", "weight_decay": "weight_decay", "momentum": "momentum", "optimizer_eps": "eps"}
 
 
 def by_model(bundle: Bundle, given: Any, what: str) -> dict[str, Any]:
@@ -25,6 +29,12 @@ def by_model(bundle: Bundle, given: Any, what: str) -> dict[str, Any]:
 
 def is_made(given: Any) -> bool:
     return hasattr(given, "step") and not isinstance(given, type)
+
+
+def make_optimizer(make: Any, weights: list[Any], flags: Mapping[str, Any]) -> Any:
+    """A class gets those of the user's `flags` that it has a parameter for. A function has its own settings."""
+    accepted = inspect.signature(make).parameters if isinstance(make, type) else {}
+    return make(weights, **{SETTINGS[name]: value for name, value in flags.items() if SETTINGS.get(name) in accepted})
 
 
 class OwnOptimizer:
@@ -44,6 +54,14 @@ class OwnOptimizer:
             raise UsageError("the scheduler belongs to another optimizer: pass that one as optimizer=")
         self.optimizer, self.scheduler = optimizer, scheduler
         self.plateau = scheduler if isinstance(scheduler, ReduceLROnPlateau) else None
+
+    def warn_of_unused(self, flags: Mapping[str, Any]) -> None:
+        """The script may have passed them on itself, and a rate may have gone to the scheduler."""
+        for name, value in flags.items():
+            found = [group.get(SETTINGS.get(name, "")) for group in self.optimizer.param_groups]
+            found.append(type(self.optimizer).__name__.lower())
+            if value not in found and not (name == "alpha" and self.scheduler):
+                warnings.warn(f"--{name} is unused: the script's optimizer has its own settings", stacklevel=1)
 
     @property
     def rate(self) -> float:

@@ -62,6 +62,11 @@ def test_a_script_runs_again_for_each_seed():
     assert (first[2]["lr"], first[0]["train"] == second[0]["train"]) == ({"policy": 1e-3}, False)
 
 
+def test_a_built_in_job_needs_no_command_line():
+    state = rl.train(rl.parse_options(SMALL.split(), seeds=1, seed=7, out="all"))
+    assert (state.out, state.samples) == (Path("all/seed-7"), 640)
+
+
 def test_options_that_no_command_line_gave_are_refused():
     with pytest.raises(rl.UsageError, match="runs the script again"):
         run_signs(seeds=2)

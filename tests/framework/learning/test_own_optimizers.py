@@ -62,6 +62,13 @@ def test_an_optimizer_object_keeps_its_groups_and_steps_once_for_all_its_models(
     assert (agent.get_lr("policy"), [group["lr"] for group in optimizer.param_groups]) == (0.25, [0.25, 1])
 
 
+def test_flags_reach_a_class_and_are_never_dropped_in_silence():
+    agent = fit(rows(), optimizer=SGD, alpha=0.5, momentum=0.25).agent
+    assert [(own.rate, own.optimizer.defaults["momentum"]) for own in agent.optimizers.own] == [(0.5, 0.25)]
+    with pytest.warns(UserWarning, match="--weight_decay is unused"):
+        fit(rows(), optimizer=lambda weights: SGD(weights), weight_decay=0.1)
+
+
 def test_a_plateau_scheduler_steps_after_each_test_pass():
     plateau = partial(lr_scheduler.ReduceLROnPlateau, factor=0.5, patience=0, threshold=1e9, threshold_mode="abs")
     fit(rows(), rows(), scheduler=plateau, batchsize=8, out="run")

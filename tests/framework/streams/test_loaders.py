@@ -5,7 +5,6 @@ import signal
 from functools import partial
 
 import datasets
-import psutil
 import pytest
 import torch
 from sklearn.metrics import f1_score
@@ -19,9 +18,8 @@ from bundles import BundleError
 from forward_models import ForwardModelError
 from tests.helpers import lines, run_signs, same_weights
 from tests.killable import CONTEXT
-from tests.toy_data import A, Noisy, S, Streamed, fit, model, noisy_loader, one_cycle, rows, trained
+from tests.toy_data import OWN, A, Noisy, S, Streamed, fit, model, noisy_loader, one_cycle, rows, signalled_run, trained
 
-OWN = {"optimizer": torch.optim.AdamW, "scheduler": one_cycle, "accumulate": 2}
 METRICS = {"f1": lambda output, target: f1_score(target, output.argmax(1)), "auc": MulticlassAUROC(2)}
 
 
@@ -63,16 +61,6 @@ def test_the_weights_are_those_of_a_hand_written_loop_however_often_it_is_stoppe
     resumed, expected = run(LOADERS[kind](), Noisy(), out="cut", resume=True), by_hand(LOADERS[kind])
     assert (same_weights(trained(straight), expected), same_weights(trained(resumed), expected)) == (True, True)
     assert [line | {"seconds": 0} for line in lines("cut")] == [line | {"seconds": 0} for line in lines("straight")]
-
-
-def signalled_run(folder, number):
-    def signal_all(state):
-        for process in (*psutil.Process().children(), psutil.Process()) if state.step == 10 else ():
-            process.send_signal(number)
-
-    os.chdir(folder)
-    torch.set_num_threads(1)
-    fit(noisy_loader(num_workers=2), rows(), {"onUpdate": signal_all}, out="run", **OWN, checkpoint_seconds=1e-9)
 
 
 @pytest.mark.parametrize(("number", "saved"), [(signal.SIGKILL, 9), (signal.SIGTERM, 10)])
