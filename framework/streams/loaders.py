@@ -13,6 +13,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
+import torch
 from torch.utils.data import DataLoader, IterableDataset
 from torchdata.stateful_dataloader import StatefulDataLoader
 
@@ -70,6 +71,8 @@ class _Loader(Stream):
         self.opt, self.agent.bundle.spreads_inputs = view(self.state.opt, RecordOptions), True
         if self.agent.actor.observation_space is not None:
             raise UsageError("a Dataset or DataLoader is for --optim supervised; recorded episodes come from --minari")
+        if {weight.dtype for weight in self.agent.bundle.parameters()} == {torch.float64}:
+            raise UsageError("batches arrive in float32, but the model's weights are float64: use model.float()")
         loader = data if isinstance(data := make(), DataLoader) else self._loader_of(data)
         loader = shards.undistributed(loader)
         if loader.num_workers:

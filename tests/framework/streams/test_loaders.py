@@ -186,3 +186,8 @@ def test_other_data_is_refused_on_resuming():
     fit(rows(), out="run")
     with pytest.raises(rl.UsageError, match="has changed"):
         fit(rows()[1:], out="run", resume=True, maxepoch=4)
+
+
+def test_a_float64_model_is_refused_by_name():
+    with pytest.raises(rl.UsageError, match="float64"):
+        fit(rows(), make=lambda: model().double())
