@@ -158,8 +158,8 @@ class Agent:
         """Divide the learning rate by `ratio`."""
         if ratio < 1:
             raise UsageError(f"reduce_lr divides the rate, so its ratio must be 1 or more, not {ratio}")
-        for key in self._keys(name):
-            self.optimizers.rates[key] /= ratio
+        rates = self.optimizers.rates  # read once, since models may share an optimizer
+        rates.update({key: rates[key] / ratio for key in self._keys(name)})
 
     def reset_optimizer(self, name: str | None = None) -> None:
         """Forget momentum and the like. The learning rate stays."""
