@@ -11,6 +11,7 @@ from bundles.errors import BundleError
 NETWORKS = {
     "control.network": "bundles.control:Network",
     "control.temperature": "bundles.control:Temperature",
+    "game.network": "bundles.games:GameNetwork",
     "go.critic": "bundles.go.networks:Critic",
     "go.darkforest": "bundles.go.networks:DarkForest",
     "go.resnet": "bundles.go.networks:ResNet",

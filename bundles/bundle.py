@@ -190,9 +190,8 @@ class Bundle(nn.Module):
         if not torch.is_grad_enabled():
             return model(*inputs, **named)
         call = self._compiled.get(model, model)
-        if not self.uses_bfloat16 or (blueprint(model) or {}).get("network", "").startswith(
-            "go."
-        ):  # those have their own
+        has_its_own = (blueprint(model) or {}).get("network", "").startswith(("go.", "game."))
+        if has_its_own or not self.uses_bfloat16:
             return call(*inputs, **named)
         with torch.autocast(self.reward_scaling.count.device.type, torch.bfloat16):
             result = call(*inputs, **named)

@@ -8,10 +8,15 @@ import torch
 from torch import Tensor, nn
 from torch.optim.adam import adam
 
+from bundles.precision import has_bfloat16
+
 MODULE_DICTS = {"_modules", "_parameters", "_buffers", "training"} <= vars(nn.Module()).keys()
 FOREACH = all(hasattr(torch, f"_foreach_{name}") for name in ("lerp_", "norm", "mul_", "div_"))
 FUSED_ADAM = hasattr(torch, "_fused_adam_") and hasattr(torch, "_fused_adamw_")
 ONEDNN = torch.backends.mkldnn.is_available() and hasattr(torch.ops.mkldnn, "_linear_pointwise")
+ONEDNN_CONV = ONEDNN and all(
+    hasattr(torch.ops.mkldnn, name) for name in ("_convolution_pointwise", "_reorder_convolution_weight")
+)
 
 
 def child(module: nn.Module, name: str) -> Any:
@@ -126,3 +131,33 @@ def onednn_linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     if not ONEDNN:
         return nn.functional.linear(x, weight, bias)
     return torch.ops.mkldnn._linear_pointwise.default(x, weight, bias, "none", [], "")
+
+
+class FrozenConv:
+    """A convolution that keeps the board's size, with what follows it in a residual block. It has no derivative.
+
+    On the CPU, it is one call of the fused operators that torch.compile emits.
+    """
+
+    def __init__(self, weight: Tensor, bias: Tensor) -> None:
+        self._weight, self.bias = weight.contiguous(memory_format=torch.channels_last), bias
+        self._layout = [weight.shape[-1] // 2] * 2, [1, 1], [1, 1], 1  # padding, stride, dilation and groups
+        self._fused = ONEDNN_CONV and weight.is_cpu and (weight.dtype == torch.float32 or has_bfloat16(weight.device))
+        self._packed: Tensor | None = None
+
+    def _packed_for(self, x: Tensor) -> Tensor:
+        if self._packed is None:
+            self._packed = torch.ops.mkldnn._reorder_convolution_weight(self._weight, *self._layout, list(x.shape))
+        return self._packed
+
+    def relu(self, x: Tensor) -> Tensor:
+        if not self._fused:
+            return nn.functional.conv2d(x, self._weight, self.bias, padding=self._layout[0]).relu_()
+        convolve = torch.ops.mkldnn._convolution_pointwise.default
+        return convolve(x, self._packed_for(x), self.bias, *self._layout, "relu", [], "")
+
+    def add_relu(self, x: Tensor, skipped: Tensor) -> Tensor:
+        if not self._fused:
+            return nn.functional.conv2d(x, self._weight, self.bias, padding=self._layout[0]).add_(skipped).relu_()
+        convolve = torch.ops.mkldnn._convolution_pointwise.binary
+        return convolve(x, skipped, self._packed_for(x), self.bias, *self._layout, "add", None, "relu", [], "")

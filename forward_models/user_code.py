@@ -8,6 +8,13 @@ from typing import Any
 
 from forward_models.protocol import ForwardModelError
 
+OPENSPIEL = "openspiel:"
+
+
+def names_code(flag: str, value: str | None) -> bool:
+    """Whether this value of the flag makes us import a module."""
+    return ":" in (value or "") and not (flag == "game" and str(value).startswith(OPENSPIEL))
+
 
 def import_module(name: str, flag: str) -> Any:
     if not all(part.isidentifier() for part in name.split(".")):

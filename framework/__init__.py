@@ -16,9 +16,10 @@ if TYPE_CHECKING:
     from framework.tasks.jobs import train
     from framework.tasks.loading import load_agent
     from framework.tasks.parsing import parse_options
+    from framework.tasks.players import load_player
 
 __all__ = ["Agent", "Bundle", "Options", "State", "UsageError"]
-__all__ += ["load_agent", "make_agent", "parse_options", "run_rl", "train"]
+__all__ += ["load_agent", "load_player", "make_agent", "parse_options", "run_rl", "train"]
 
 # Imported on first use, so that `--help` and `moyo index` start without torch.
 _HOMES = {
@@ -28,6 +29,7 @@ _HOMES = {
     "State": "framework.callbacks.state",
     "UsageError": "framework.errors",
     "load_agent": "framework.tasks.loading",
+    "load_player": "framework.tasks.players",
     "make_agent": "framework.tasks.agents",
     "parse_options": "framework.tasks.parsing",
     "run_rl": "framework.engine.loop",

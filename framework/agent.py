@@ -10,7 +10,7 @@ import optree
 import torch
 from torch import Tensor
 
-from bundles import Bundle
+from bundles import Bundle, growth
 from bundles.modules import has_lazy
 from bundles.scaling import Scaling
 from forward_models.envs import normalizers
@@ -207,6 +207,9 @@ class Agent:
         """Copy the named models from a checkpoint, or all that match, with their scaling. Return their keys."""
         parts, bundle = checkpoints.load(path, "models", "reward_scaling", "actor"), self.bundle
         saved = parts["models"]
+        if "policy,value" in bundle.models and "policy" in saved and not model_names:
+            grown = growth.with_value(bundle.models["policy,value"], saved["policy"])
+            saved = {"policy,value": grown} if grown else saved
         matching = [key for key, model in saved.items() if bundle.fits(key, model)]
         keys = [bundle.key_of(name) for name in model_names] or matching
         # SAC's temperature matches that of any task, so alone it is no match.

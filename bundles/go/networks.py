@@ -1,39 +1,12 @@
 """Go networks. Each maps planes [B, planes, size, size] to logits [B, nstep, actions], and perhaps a value [B]."""
 
-from functools import partial
-from typing import Any, Self
-
 import torch
 from torch import Tensor, nn
 
 from bundles.go.symmetric import SYMMETRIES, SymmetricConv
-from bundles.precision import has_bfloat16
+from bundles.towers import Tower, Trunk, plain_conv
 
 VALUE_WIDTH = 64
-
-
-class Trunk(nn.Sequential):
-    """The convolutions, with settings that are a run's and so not saved."""
-
-    use_bfloat16: bool | None = False  # in training only; None leaves it to the hardware
-    layout = torch.channels_last
-    _native_bfloat16 = False
-
-    def _apply(self, *arguments: Any, **named: Any) -> Self:
-        """Asks the hardware when the weights move: in `forward`, the question would split a compiled graph."""
-        super()._apply(*arguments, **named)
-        self._native_bfloat16 = has_bfloat16(next(self.parameters()).device)
-        return self
-
-    def forward(self, input: Tensor) -> Tensor:
-        if self.use_bfloat16 is None:
-            low = self.training and self._native_bfloat16
-        else:  # on-policy rules learn in eval mode
-            low = self.use_bfloat16 and (self.training or torch.is_grad_enabled())
-        if not low:
-            return super().forward(input.contiguous(memory_format=self.layout))
-        with torch.autocast(input.device.type, torch.bfloat16):
-            return super().forward(input.to(torch.bfloat16, memory_format=self.layout)).float()
 
 
 def _value_head(channels: int) -> nn.Module:
@@ -64,26 +37,8 @@ class DarkForest(nn.Module):
         return logits if self.value is None else (logits, self.value(features.mean((2, 3))))
 
 
-def _normalized_conv(inputs: int, outputs: int, symmetric: bool, on_planes: bool = False) -> list[nn.Module]:
-    if symmetric:
-        return [SymmetricConv(inputs, outputs, 3, on_planes), nn.BatchNorm2d(outputs)]
-    return [nn.Conv2d(inputs, outputs, 3, padding=1, bias=False), nn.BatchNorm2d(outputs)]
-
-
-class _Block(nn.Module):
-    def __init__(self, channels: int, symmetric: bool) -> None:
-        super().__init__()
-        layer = partial(_normalized_conv, channels, channels, symmetric)
-        self.branch = nn.Sequential(*layer(), nn.ReLU(inplace=True), *layer())
-        nn.init.constant_(self.branch[-1].get_parameter("weight"), 0.2)  # a block that starts quiet learns sooner
-
-    def forward(self, x: Tensor) -> Tensor:
-        return self.branch(x).add_(x).relu_()
-
-
-def _tower(planes: int, blocks: int, channels: int, symmetric: bool) -> Trunk:
-    stem = [*_normalized_conv(planes, channels, symmetric, on_planes=True), nn.ReLU(inplace=True)]
-    return Trunk(*stem, *(_Block(channels, symmetric) for _ in range(blocks)))
+def _symmetric_conv(inputs: int, outputs: int, on_planes: bool) -> nn.Conv2d:
+    return SymmetricConv(inputs, outputs, 3, on_planes)
 
 
 class ResNet(nn.Module):
@@ -93,7 +48,7 @@ class ResNet(nn.Module):
         self, planes: int, nstep: int, blocks: int, channels: int, symmetric: bool = False, with_value: bool = False
     ) -> None:
         super().__init__()
-        self.trunk = _tower(planes, blocks, channels, symmetric)
+        self.trunk = Tower(planes, blocks, channels, _symmetric_conv if symmetric else plain_conv)
         self._ways = SYMMETRIES if symmetric else 1
         self.moves = nn.Linear(channels // self._ways, nstep, bias=False)
         self.passes = nn.Linear(channels, nstep)

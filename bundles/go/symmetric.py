@@ -39,7 +39,10 @@ class SymmetricConv(nn.Conv2d):
         self.register_buffer("owner", owner, persistent=False)
         self.register_buffer("copies", owner.argsort(stable=True), persistent=False)
 
-    def forward(self, input: Tensor) -> Tensor:
+    def effective_weight(self) -> Tensor:
         weight = self.weight.permute(0, 2, 3, 1)
         free = weight.flatten().index_select(0, self.copies).view(-1, SYMMETRIES).mean(1)
-        return self._conv_forward(input, free.index_select(0, self.owner).view_as(weight).permute(0, 3, 1, 2), None)
+        return free.index_select(0, self.owner).view_as(weight).permute(0, 3, 1, 2)
+
+    def forward(self, input: Tensor) -> Tensor:
+        return self._conv_forward(input, self.effective_weight(), None)

@@ -76,21 +76,21 @@ class Board:
         """For each move, one of referee.py's verdicts."""
         return referee.judge_moves(self.stones, self.setup, colour, self.size, self._reader)
 
-    def _laid_out(self) -> np.ndarray:
+    def laid_out(self) -> np.ndarray:
         referee.set_up(self.stones, self.size, self._reader.board)
         return self._reader.board
 
     def colours(self) -> np.ndarray:
         """By point."""
-        return self._laid_out()[self._cells]
+        return self.laid_out()[self._cells]
 
     def margin(self) -> float:
         """Black's lead by area, with every stone alive."""
-        return float(referee.areas(self._laid_out()).sum() - self.komi)
+        return float(referee.areas(self.laid_out()).sum() - self.komi)
 
     def outcome(self) -> Outcome:
         """An estimate, the same every time, of how the game stands if it ends here."""
-        board = self._laid_out().copy()
+        board = self.laid_out().copy()
         expected = playouts.ownership(self._reader, self._cells, np.random.default_rng(0))
         dead = (board != rules.EDGE) & (board * expected < -DEAD)
         owners = referee.areas(np.where(dead, EMPTY, board))

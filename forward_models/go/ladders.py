@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from forward_models.go.rules import CELLS, EMPTY, NEIGHBOURS, NOWHERE, kernel, trace_chain
+from forward_models.go.rules import CELLS, EMPTY, NEIGHBOURS, NOWHERE, trace_chain
+from forward_models.kernels import kernel
 
 MAX_ATARIS = 120  # in one search; a ladder across the board takes 35, and as many that fail at once
 COUNTER = 0  # a corner of the rim, which no chain touches, so its mark can count the traces

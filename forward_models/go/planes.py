@@ -17,14 +17,13 @@ from forward_models.go.rules import (
     STRIDE,
     TAKEN_BY,
     THEIRS,
-    allocating_kernel,
     cell_at,
     clear,
     count_liberties,
-    kernel,
     ko_cell,
     symmetries,
 )
+from forward_models.kernels import allocating_kernel, kernel
 
 OUR_CLAIM, THEIR_CLAIM = 1, 2
 OUR_LIBERTIES, THEIR_LIBERTIES, KO, OUR_STONES, THEIR_STONES, EMPTY_POINTS = 0, 3, 6, 7, 8, 9

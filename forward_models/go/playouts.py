@@ -4,7 +4,8 @@ import numpy as np
 
 from forward_models.go.ladders import Reader, play, take_back, trace, two_liberties
 from forward_models.go.referee import areas, is_eye
-from forward_models.go.rules import BLACK, CELLS, EMPTY, NEIGHBOURS, NOWHERE, WHITE, allocating_kernel, kernel
+from forward_models.go.rules import BLACK, CELLS, EMPTY, NEIGHBOURS, NOWHERE, WHITE
+from forward_models.kernels import allocating_kernel, kernel
 
 PLAYOUTS = 200
 MAX_MOVES = 1000  # of a playout, in which only simple ko is barred

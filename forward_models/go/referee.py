@@ -15,11 +15,10 @@ from forward_models.go.rules import (
     STRIDE,
     TAKEN_BY,
     WHITE,
-    allocating_kernel,
     cell_at,
     clear,
-    kernel,
 )
+from forward_models.kernels import allocating_kernel, kernel
 
 # What a move on a point would be. From REPEATS on, it is legal under simple ko; from OWN_EYE on, under superko too.
 OCCUPIED, SUICIDE, KO, REPEATS, OWN_EYE, SELF_ATARI, FINE = range(7)
@@ -38,7 +37,7 @@ def set_up(stones: np.ndarray, size: int, board: np.ndarray) -> None:
 
 
 @allocating_kernel
-def _positions(stones: np.ndarray, size: int) -> np.ndarray:
+def position_hashes(stones: np.ndarray, size: int) -> np.ndarray:
     """A hash of the board before each row, and after the last."""
     hashes = np.zeros(len(stones) + 1, np.int64)
     for row in range(len(stones)):
@@ -65,13 +64,20 @@ def is_eye(board: np.ndarray, cell: int, colour: int) -> bool:
     return enemies + at_edge < 2
 
 
+@kernel
+def try_move(on: Reader, cell: int, colour: int, position: int) -> tuple[int, int, int]:
+    """The liberties that it would leave its chain, up to two; the stones that it would take; and the hash after it."""
+    height = play(on, cell, colour, 0)
+    liberties, after = trace(on, cell, 2)[1], position ^ ZOBRIST[colour + 1, cell]
+    for change in range(1, height):
+        after ^= ZOBRIST[1 - colour, on.changes[change, 0]]
+    take_back(on, height, 0)
+    return liberties, height - 1, after
+
+
 @allocating_kernel
 def _judge(on: Reader, cell: int, colour: int, seen: np.ndarray) -> int:
-    height = play(on, cell, colour, 0)
-    liberties, after = trace(on, cell, 2)[1], seen[-1] ^ ZOBRIST[colour + 1, cell]
-    for taken in on.changes[1:height, 0]:
-        after ^= ZOBRIST[1 - colour, taken]
-    take_back(on, height, 0)
+    liberties, taken, after = try_move(on, cell, colour, seen[-1])
     if not liberties:
         return SUICIDE
     for ago in range(1, len(seen)):
@@ -79,14 +85,14 @@ def _judge(on: Reader, cell: int, colour: int, seen: np.ndarray) -> int:
             return KO if ago == 1 else REPEATS
     if is_eye(on.board, cell, colour):
         return OWN_EYE
-    return SELF_ATARI if liberties == 1 and height == 1 else FINE
+    return SELF_ATARI if liberties == 1 and not taken else FINE
 
 
 @allocating_kernel
 def judge_moves(stones: np.ndarray, setup: int, colour: int, size: int, on: Reader) -> np.ndarray:
     """What each move of `colour` would be, the pass last."""
     set_up(stones, size, on.board)
-    seen, verdicts = _positions(stones, size)[setup:], np.full(size * size + 1, FINE, np.int8)
+    seen, verdicts = position_hashes(stones, size)[setup:], np.full(size * size + 1, FINE, np.int8)
     for point in range(size * size):
         cell = cell_at(point // size, point % size)
         verdicts[point] = _judge(on, cell, colour, seen) if on.board[cell] == EMPTY else OCCUPIED

@@ -7,11 +7,8 @@ row took it. Any position can then be laid out without replaying the moves befor
 from functools import cache
 
 import numpy as np
-from numba import njit
 
-allocating_kernel = njit(nogil=True, cache=True)
-# Without numba's runtime, a view of an array costs no atomic reference count, on which threads would contend.
-kernel = njit(nogil=True, cache=True, _nrt=False)  # type: ignore[call-overload]
+from forward_models.kernels import allocating_kernel, kernel
 
 MIN_SIZE, MAX_SIZE = 5, 19
 POINT, COLOUR, TAKEN_BY = 0, 1, 2  # columns of a table of stones

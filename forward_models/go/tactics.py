@@ -3,7 +3,8 @@
 import numpy as np
 
 from forward_models.go.ladders import Reader, can_capture, escapes, ladder_works, play, take_back, trace, two_liberties
-from forward_models.go.rules import CELLS, EMPTY, OURS, POINT, STRIDE, THEIRS, cell_at, kernel
+from forward_models.go.rules import CELLS, EMPTY, OURS, POINT, STRIDE, THEIRS, cell_at
+from forward_models.kernels import kernel
 
 RECENT, NEAR_RECENT, OUR_MANY_LIBERTIES, THEIR_MANY_LIBERTIES, CHAIN_SIZE = 16, 20, 22, 23, 24
 OUR_MOVE_LEAVES, THEIR_MOVE_LEAVES, CAPTURES_ONE, CAPTURES_MORE = 25, 29, 32, 33

@@ -5,19 +5,20 @@ from typing import Any
 
 from framework.config.experience import EnvOptions, NetworkOptions, RecordOptions
 from framework.config.flags import Parser, flags_of
+from framework.config.games import GameOptions
 from framework.config.run import DeviceOptions, RunOptions
 from framework.tasks.go.options import GoOptions, GoRecordOptions
 
 OFFERED = (
     *("seed", "progress", "device", "nthread", "num_forward_models", "batchsize", "epoch_size_test"),
-    *("datasource", "dataset_dir", "feature_type", "model_name", "encoder"),
+    *("datasource", "dataset_dir", "feature_type", "model_name", "encoder", "game", "simulations"),
     *flags_of([EnvOptions]),
 )
 
 
 def run(argv: list[str]) -> dict[str, Any]:
     known = flags_of([RunOptions, DeviceOptions, RecordOptions, GoRecordOptions, GoOptions, EnvOptions])
-    known = flags_of([NetworkOptions]) | known
+    known = flags_of([NetworkOptions, GameOptions]) | known
     flags = {name: dataclasses.replace(known[name], default=None) for name in OFFERED}
     parser = Parser(flags, prog="moyo evaluate", description="Test a checkpoint. Flags default to its run's.")
     parser.add_checkpoint()

@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from forward_models.user_code import names_code
 from framework.comm.ranks import say, seed_of_process
 from framework.config.flags import Trait, flag_name
 from framework.config.options import names_with
@@ -41,9 +42,12 @@ def run(argv: list[str]) -> dict[str, Any]:
     if opt.max_seconds and state.seconds >= opt.max_seconds:
         say(f"Stopped at the time limit of {opt.max_seconds:g} s.")
     if state.saved_filename and not seed_of_process():
-        code = [f"--{name}={value}" for name in names_with(opt, Trait.CODE) if ":" in (value := vars(opt)[name] or "")]
+        code = [
+            f"--{name}={value}" for name in names_with(opt, Trait.CODE) if names_code(name, value := vars(opt)[name])
+        ]
         say(f"Best checkpoint: {state.saved_filename}")
-        say(f"Next, try: {shell.join([*_moyo(), 'evaluate', state.saved_filename, *code])}")
+        command = "play" if state.agent.rule.stream == "self_play" else "evaluate"
+        say(f"Next, try: {shell.join([*_moyo(), command, state.saved_filename, *code])}")
     summary = {"epoch": state.epoch, "step": state.step, "samples": state.samples, "test": finite(state.test_errs)}
     return {
         "out": str(state.out),

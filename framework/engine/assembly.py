@@ -1,5 +1,6 @@
 """Puts one run together: its ranks, streams, folder and built-in tables."""
 
+import pkgutil
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing
@@ -42,8 +43,15 @@ from framework.streams.replay import Replay
 from framework.streams.rollouts import Rollouts, WholeEpisodes
 from framework.streams.stream import Stream, no_exit
 
-STREAMS: dict[str, type[Stream]] = {"records": TrainRecords, "replay": Replay, "episodes": WholeEpisodes}
+# By `Rule.stream`. Those on games are named as text, since their kernels bring in numba, which is slow to import.
+STREAMS: dict[str, Any] = {"records": TrainRecords, "replay": Replay, "episodes": WholeEpisodes}
 STREAMS |= {"rollouts": Rollouts, "actors": Rollouts}  # each actor gathers its own
+STREAMS |= {"self_play": "framework.streams.self_play:SelfPlay"}
+TEST_STREAMS = {"self_play": "framework.streams.rating:RatedGames"}
+
+
+def _stream(kind: type[Stream] | str) -> type[Stream]:
+    return pkgutil.resolve_name(kind) if isinstance(kind, str) else kind
 
 
 class Run:
@@ -166,7 +174,7 @@ class Run:
             return self._open(server(self.state, self.callbacks, self._job, STREAMS[name]))
         if name == "records":
             return self._open_records("train", TrainRecords, TrainLoader)
-        return self._open(STREAMS[name](self.state, self.callbacks))
+        return self._open(_stream(STREAMS[name])(self.state, self.callbacks))
 
     def _open_test(self) -> Stream:
         agent = self.agent
@@ -177,7 +185,7 @@ class Run:
         }
         if agent.rule.tests_on_records:
             return self._open_records("test", TestRecords, TestLoader)
-        return self._open(TestEpisodes(self.state, self.callbacks))
+        return self._open(_stream(TEST_STREAMS.get(agent.rule.stream, TestEpisodes))(self.state, self.callbacks))
 
     def _open_records(self, partition: str, of_models: type[Stream], of_loader: type[Stream]) -> Stream:
         """The first thing that the generator makes decides."""

@@ -150,6 +150,7 @@ class Engine:
             while self._agree():  # ranks may have different numbers of batches
                 pass
         lockstep.pool_metrics(state)
+        stream.end_test()
         self.agent.bundle.train()
         state.tested, state.test_note = True, stream.note
 

@@ -1,4 +1,4 @@
-"""The final choice of the best checkpoint in an environment.
+"""The final choice of the best checkpoint in an environment or a game.
 
 The highest of many noisy test passes is partly luck: its score is too high, and its weights are often worse than the
 last. So both play the same fresh episodes, and the earlier weights stay only if they are clearly better.
@@ -6,6 +6,7 @@ last. So both play the same fresh episodes, and the earlier weights stay only if
 
 from collections.abc import Callable
 from copy import deepcopy
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -49,6 +50,8 @@ def settle(state: State, best: BestCheckpointer, test: Stream, pause: Callable[[
         if not state.rank:
             parts = {**last, **saved} if stays else last
             checkpoints.save(path, {**parts, "score": {best.name: place["mean"]}, "selection": place})
+    if best.name == "elo" and hasattr(test, "scores_against") and place.get("step") != state.step:
+        place = _play_off(state, test, path, saved, place)
     if "mean" in place:
         state.best = place["mean"]
         state.saved_filename = (
@@ -58,6 +61,19 @@ def settle(state: State, best: BestCheckpointer, test: Stream, pause: Callable[[
         say(f"The best checkpoint is of epoch {place['epoch']}: {figure}.")
     if place.get("epoch") == 0:
         say("No epoch has beaten the starting weights, so the best checkpoint holds those.")
+
+
+def _play_off(state: State, test: Any, path: Path, saved: dict[str, Any], place: dict[str, Any]) -> dict[str, Any]:
+    """In a game, the two meet each other. The place of the weights that stay."""
+    scores = test.scores_against(saved["models"], 2 * test.game_opt.episodes)
+    if scores.mean() < -(0 if place.get("epoch") == 0 else CLEARLY * _standard_error(scores)):
+        return place
+    state.best, place = state.test_errs["elo"], {"epoch": state.epoch, "step": state.step}
+    state.saved_filename = str(path)
+    if not state.rank:
+        checkpoints.save(path, {**state.agent.export(), "score": {"elo": state.best}, "selection": place})
+    say("The best checkpoint holds the last weights, since the best-rated ones did not clearly beat them.")
+    return place
 
 
 def _play(state: State, test: TestEpisodes, name: str, players: list[Any], pause: Callable[[], object]) -> np.ndarray:

@@ -79,6 +79,9 @@ class Stream(ABC):
                 say("Tests use the training statistics of NormalizeObservation. To act later, see agent.prepare_env.")
             self.agent.actor.env_statistics = normalizers.pooled(parts)
 
+    def end_test(self) -> None:  # noqa: B027
+        """After a whole test pass, when the metrics are those of all ranks."""
+
     def claim(self, model: Any) -> Any:
         """Refuse a model with a state of its own that another slot, or the other partition, is already using."""
         core = getattr(model, "unwrapped", model)

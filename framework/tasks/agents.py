@@ -1,4 +1,4 @@
-"""Makes an agent for an environment."""
+"""Makes an agent for an environment or a game."""
 
 from contextlib import closing
 from copy import deepcopy
@@ -12,14 +12,17 @@ from gymnasium.vector.utils import batch_space
 
 from bundles import Bundle
 from bundles.control import Networks, OwnEncoder
+from bundles.games import game_network
 from forward_models.envs.make import make_env
 from forward_models.envs.plain import as_env
+from forward_models.games.make import as_game
 from forward_models.spaces import space_tree
 from forward_models.user_code import import_named
 from framework.acting.action_codec import codec_for
 from framework.agent import Agent, Update
 from framework.config.experience import NetworkOptions
 from framework.config.options import Options, view
+from framework.config.run import DeviceOptions
 from framework.errors import UsageError
 from framework.io.tensors import as_tensors
 from framework.updates import rule_of
@@ -34,18 +37,19 @@ def make_agent(
     optimizer: Any = None,
     scheduler: Any = None,
 ) -> Agent:
-    """An agent for an environment, or for the id of one, with the default Bundle of `--optim` unless given another."""
+    """An agent for an environment, a game or the name of one. Its Bundle is the default of `--optim` unless given."""
     if opt.optim == "supervised":
         raise UsageError('make_agent needs a rule for environments, as in parse_options(optim="ppo")')
-    if isinstance(env, str):
+    plays = rule_of(opt).stream == "self_play"
+    if isinstance(env, str) and not plays:
         with closing(_as_simulator(make_env(env, opt.env_kwargs))) as made:
             return make_agent(made, opt, bundle=bundle, optim=optim, optimizer=optimizer, scheduler=scheduler)
-    env = _as_simulator(env)
+    env = as_game(env) if plays else _as_simulator(env)
     prefix = "single_" if isinstance(env, VectorEnv) else ""
     spaces = getattr(env, f"{prefix}observation_space"), getattr(env, f"{prefix}action_space")
     if bundle is not None and view(opt, NetworkOptions).encoder:
         raise UsageError("--encoder goes under the default models, so it cannot be used with bundle=")
-    bundle = new_bundle(opt, *spaces) if bundle is None else bundle
+    bundle = (new_game_bundle if plays else new_bundle)(opt, *spaces) if bundle is None else bundle
     agent = Agent(bundle, opt, optim, optimizer=optimizer, scheduler=scheduler)
     agent.actor.bind(*spaces)
     return agent
@@ -53,6 +57,15 @@ def make_agent(
 
 def _as_simulator(env: Any) -> Any:
     return env if isinstance(env, VectorEnv) else as_env(env)
+
+
+def new_game_bundle(opt: Options, observation_space: Any, action_space: Any) -> Bundle:
+    if view(opt, NetworkOptions).encoder or ":" in (opt.model_name or ""):
+        return new_bundle(opt, observation_space, action_space)
+    bfloat16 = view(opt, DeviceOptions).bfloat16
+    return Bundle(
+        {"policy,value": game_network(opt.model_name, observation_space.shape, int(action_space.n), bfloat16)}
+    )
 
 
 def new_bundle(opt: Options, observation_space: Space, action_space: Space) -> Bundle:

@@ -17,7 +17,8 @@ if TYPE_CHECKING:
 
 
 class Control(Task):
-    source, rules, recipes = "env", tuple(RULES)[1:], RECIPES
+    source, recipes = "env", RECIPES
+    rules = tuple(rule for rule in RULES if rule not in ("supervised", "alphazero"))
     groups: tuple[type, ...] = (EnvOptions, ControlOptions, NetworkOptions, WorkerOptions)
 
     def claims(self, values: Values) -> bool:

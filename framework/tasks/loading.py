@@ -1,6 +1,6 @@
 """Opens a checkpoint as an Agent."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -41,10 +41,12 @@ def load_agent(path: str | Path, bundle: Bundle | None = None, **options: Any) -
     return agent
 
 
-def load_trusted(path: str | Path, changes: Mapping[str, Any]) -> Agent:
-    """For a command that is about to run the code that the checkpoint's options may name."""
-    agent = load_agent(path, **changes)
-    require_named(vars(agent.opt), changes, set(names_with(agent.opt, Trait.CODE)) - set(MAKE_MODELS))
+def load_trusted(
+    path: str | Path, changes: Mapping[str, Any], bundle: Bundle | None = None, replaced: Iterable[str] = ()
+) -> Agent:
+    """For a command that is about to run the code that the checkpoint's options may name, unless `replaced`."""
+    agent = load_agent(path, bundle, **changes)
+    require_named(vars(agent.opt), changes, set(names_with(agent.opt, Trait.CODE)) - {*MAKE_MODELS, *replaced})
     return agent
 
 

@@ -7,6 +7,7 @@ import textwrap
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from forward_models.user_code import names_code
 from framework.comm.ranks import seed_of_process
 from framework.config.flags import Flag, Parser, Trait, flag_name, flags_of, flags_with, unknown_argument
 from framework.config.options import Options, declared, mark_unchosen
@@ -22,7 +23,7 @@ OF_TASKS = {name: spec for task in TASKS for name, spec in flags_of(task.groups)
 DATA_FLAGS = {task.source: OF_TASKS[task.source] for task in TASKS}
 DECIDING = flags_of([RunOptions, DeviceOptions]) | DATA_FLAGS
 EPILOG = textwrap.fill(
-    "Each job and rule has its own flags and defaults: add --help to `--optim RULE`, `--self_play` or `--minari ID`. "
+    "Each job and rule has its own flags and defaults: add --help to `--optim RULE`, `--game go`, `--self_play` or `--minari ID`. "
     f"The rules are {', '.join(RULES)}. The recipes are {', '.join(RECIPES)}."
 )
 
@@ -47,10 +48,11 @@ def parse_options(argv: Sequence[str] | None = None, *, extra: type | None = Non
     return opt
 
 
-def _first_look(argv: list[str], values: Values) -> dict[str, Any]:
+def _first_look(argv: list[str], values: Values, own: Iterable[str] = ()) -> dict[str, Any]:
     """Which flags exist depends on the job and the rule, so these are read first."""
-    early = Parser(DECIDING, add_help=False).split(argv)[0]
-    return {name: DECIDING[name].convert(value) for name, value in {**values, **early}.items() if name in DECIDING}
+    flags = _without(DECIDING, own)
+    early = Parser(flags, add_help=False).split(argv)[0]
+    return {name: flags[name].convert(value) for name, value in {**values, **early}.items() if name in flags}
 
 
 def _choose_job(hints: Values, afresh: bool) -> tuple[Task, str, Values]:
@@ -72,13 +74,13 @@ def _converted(layer: Values, flags: Mapping[str, Flag]) -> dict[str, Any]:
 
 def resolve(argv: list[str], extras: tuple[type, ...], keywords: Values, prog: str | None = None) -> Options:
     """`prog` names the command, if it is ours and not a script."""
-    config = sources.from_config(_first_look(argv, keywords).get("config"))
-    asked = _first_look(argv, {**keywords, **config})
+    own = flags_of(extras)
+    config = sources.from_config(_first_look(argv, keywords, own).get("config"))
+    asked = _first_look(argv, {**keywords, **config}, own)
     saved, wants_help = sources.saved_run(asked), not {"-h", "--help"}.isdisjoint(argv)
     left_open = saved.pop(UNCHOSEN, ()) if saved else None
     hints, afresh = {**asked, **saved}, not (saved or wants_help)
     task, rule, recipe = _choose_job(hints, afresh)
-    own = flags_of(extras)
     ours = _without(task.flags(rule), own)
     for name in own.keys() & ours.keys():
         raise UsageError(f"{extras[0].__name__}.{name} is already a flag: set its default with a keyword")
@@ -164,7 +166,7 @@ def _options(task: Task, flags: Mapping[str, Flag], values: Values) -> Options:
 def require_named(saved: Values, given: Values, names: Iterable[str]) -> None:
     """Files from someone else must not be able to choose the code that runs here."""
     for name in names:
-        if name not in given and ":" in (value := saved.get(name) or ""):
+        if name not in given and names_code(name, value := saved.get(name, "")):
             raise UsageError(
                 f"a saved run cannot import code by itself: if you trust it, pass --{name} {shlex.quote(value)}"
             )
@@ -174,7 +176,9 @@ def _refusal(word: str, task: Task, rule: str, flags: Mapping[str, Flag]) -> Usa
     name = flag_name(word)
     if word.startswith("--") and name not in flags:
         users = [user for other in TASKS if not other.explicit for user in other.rules if name in other.offered(user)]
-        users = users or [f"--{other.source}" for other in TASKS if name in other.offered(other.rules[0])]
+        users = list(dict.fromkeys(users)) or [
+            f"--{other.source}" for other in TASKS if name in other.offered(other.rules[0])
+        ]
         job = f"--{task.source} with " if task.explicit else ""
         if users:
             others = "" if rule in users else f", which is for {', '.join(users)}"

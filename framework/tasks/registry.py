@@ -2,12 +2,14 @@
 
 from framework.errors import UsageError, suggestion
 from framework.tasks.control import Control
+from framework.tasks.games import Games
+from framework.tasks.go.alphazero import GoAlphaZero
 from framework.tasks.go.records import GoRecords
 from framework.tasks.go.self_play import SelfPlay
 from framework.tasks.offline import Offline
 from framework.tasks.task import Task, Values
 
-TASKS = (SelfPlay(), Offline(), GoRecords(), Control())
+TASKS = (SelfPlay(), Offline(), GoAlphaZero(), Games(), GoRecords(), Control())
 RECIPES = {name: recipe for task in TASKS for name, recipe in task.recipes.items()}
 
 

@@ -7,10 +7,12 @@ from typing import TYPE_CHECKING, Any
 from framework.config.flags import Flag, Trait, flags_of, flags_with
 from framework.config.options import Options
 from framework.config.run import COMMON
+from framework.errors import UsageError
 from framework.updates import find_rule
 
 if TYPE_CHECKING:
     from bundles import Bundle
+    from forward_models.games.base import BatchedGame
     from framework.agent import Agent
 
 Values = Mapping[str, Any]
@@ -71,6 +73,10 @@ class Task(ABC):
     @abstractmethod
     def named_bundle(self, opt: Options, checkpoint: Values) -> "Bundle":
         """The models of --model_name, ready for the weights of a checkpoint."""
+
+    def game(self, opt: Options) -> "BatchedGame":
+        """The one that its agents play."""
+        raise UsageError(f"a checkpoint of --optim {opt.optim} knows no game to play: name one with --game")
 
     def criteria(self, opt: Options, models: Values) -> Any:
         """Those of the built-in networks in a checkpoint."""

@@ -23,6 +23,7 @@ RULES = {
     "td3": "td3:TD3",
     "sac": "sac:SAC",
     "cacla": "cacla:Cacla",
+    "alphazero": "alphazero:AlphaZero",
 }
 OTHER_NAMES = {
     "dqn": "q_learning",

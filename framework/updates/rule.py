@@ -25,7 +25,8 @@ class Rule(ABC, Generic[Own]):
 
     options: ClassVar[type]  # the dataclass of its flags, of which `opt` is the view
     defaults: ClassVar[Mapping[str, Any]] = {}  # for flags that other parts own
-    stream: ClassVar[Literal["records", "replay", "rollouts", "episodes", "actors"]]  # under --sampling replay, records
+    # Under --sampling replay, it gets records instead.
+    stream: ClassVar[Literal["records", "replay", "rollouts", "episodes", "actors", "self_play"]]
     policy: ClassVar[type[ActorPolicy]] = ActorPolicy
     target_networks: ClassVar[tuple[str, ...]] = ()  # the models that need one
     discrete: ClassVar[bool] = True  # whether it can choose among discrete actions

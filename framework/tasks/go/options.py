@@ -25,11 +25,17 @@ class GoRecordOptions:
 
 
 @dataclass
-class SelfPlayOptions:
+class KomiOptions:
+    """The rules of Go."""
+
+    komi: float = flag(7.5, "points added to White's area")
+
+
+@dataclass
+class SelfPlayOptions(KomiOptions):
     """Self-play."""
 
     self_play: bool = flag(False, "fine-tune the Go network of --init_from against its earlier selves")
-    komi: float = flag(7.5, "points added to White's area")
     pool_size: int = flag(4, "the pool: the starting network and those of the latest epochs", gt=0)
     opening_moves: int = flag(4, "moves that the opponent draws for both sides, so that games differ", ge=0, le=12)
 

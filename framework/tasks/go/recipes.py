@@ -88,6 +88,16 @@ SELF_PLAY: dict[str, dict[str, Any]] = {
     "ppo": {"rollout_length": 64, "batchsize": 512, "ppo_epochs": 1, "gae_lambda": 0.97},
     "policy_gradient": {"batchsize": 512},
 }
+ALPHAZERO = {
+    "board_size": 9,
+    "model_name": "resnet-4x48-sym",
+    "feature_type": "tactical",
+    "with_value": True,
+    "replay_capacity": 50_000,
+    "num_forward_models": 128,
+    "opening_moves": 4,
+    "td_lambda": 0.92,  # its games are long
+}
 
 # What go-gpu needs: its activations for each position in bfloat16, with a third to spare, and all else.
 GPU_BYTES_A_SAMPLE, GPU_BYTES = 9 * 2**20, 2**30

@@ -4,10 +4,9 @@ from typing import TYPE_CHECKING, Any
 
 from framework.config.experience import ControlOptions, EnvOptions
 from framework.config.options import Options
-from framework.errors import UsageError
 from framework.tasks.go.options import GoOptions, SelfPlayOptions
 from framework.tasks.go.recipes import SELF_PLAY
-from framework.tasks.go.task import GoTask, new_bundle
+from framework.tasks.go.task import GoTask, new_bundle, require_pass
 from framework.tasks.recipes import ON_ENVIRONMENTS
 from framework.tasks.task import Values
 from framework.updates import find_rule
@@ -37,16 +36,10 @@ class SelfPlay(GoTask):
         return f"Training {opt.optim} by self-play on {opt.board_size}×{opt.board_size}, from {start}."
 
     def new_agent(self, opt: Options) -> "Agent":
-        import torch
-
         from bundles.blueprints import build
         from framework.agent import Agent
 
-        bundle = new_bundle(opt)
-        with bundle.inference():
-            output = bundle.output("policy", torch.zeros(1, opt.num_planes, opt.board_size, opt.board_size))
-        if output.numel() == opt.nstep * opt.board_size**2:
-            raise UsageError(f"--self_play needs a logit for the pass, which {opt.model_name} lacks")
+        require_pass(bundle := new_bundle(opt), opt, "--self_play")
         bundle.add_target_network("policy")
         if "value" not in bundle and opt.optim != "policy_gradient":
             bundle.add("value", build("go.critic", planes=opt.num_planes, **FRESH_CRITIC))

@@ -2,12 +2,14 @@
 
 from typing import TYPE_CHECKING, Any
 
-from framework.config.options import Options
-from framework.tasks.go.options import GoRunOptions
+from framework.config.options import Options, view
+from framework.errors import UsageError
+from framework.tasks.go.options import GoRunOptions, KomiOptions
 from framework.tasks.task import Task, Values
 
 if TYPE_CHECKING:
     from bundles import Bundle
+    from forward_models.games.base import BatchedGame
 
 
 class GoTask(Task):
@@ -15,6 +17,15 @@ class GoTask(Task):
 
     def named_bundle(self, opt: Options, checkpoint: Values) -> "Bundle":
         return self.new_agent(opt).bundle
+
+    def game(self, opt: Options) -> "BatchedGame":
+        from forward_models.go.features import Features
+        from forward_models.go.game import GoGame
+
+        if not isinstance(opt, GoRunOptions):
+            raise UsageError("this checkpoint is not a network for Go")
+        features = Features(opt.feature_type, opt.userank, opt.board_size, opt.with_value)
+        return GoGame(features, opt.board_size, view(opt, KomiOptions).komi)
 
     def criteria(self, opt: Options, models: Values) -> Any:
         from bundles.go.policy import default_crits
@@ -29,3 +40,13 @@ def new_bundle(opt: Options) -> "Bundle":
 
     model, crits = build_policy_model(opt)
     return Bundle({",".join(crits): model}, crits)
+
+
+def require_pass(bundle: "Bundle", opt: Options, who: str) -> None:
+    import torch
+
+    planes = torch.zeros(1, opt.num_planes, opt.board_size, opt.board_size, device=bundle.reward_scaling.count.device)
+    with bundle.inference():
+        output = bundle.output("policy", planes)
+    if output.numel() == opt.nstep * opt.board_size**2:
+        raise UsageError(f"{who} needs a logit for the pass, which {opt.model_name} lacks")

@@ -1,0 +1,58 @@
+"""The default network for games, which fits any board or a vector."""
+
+import math
+import re
+from functools import partial
+
+import torch
+from torch import Tensor, nn
+
+from bundles.blueprints import build
+from bundles.errors import BundleError
+from bundles.memory import TRAINED_WEIGHT, require_memory
+from bundles.towers import Tower, plain_conv
+
+FOR_BOARDS, FOR_VECTORS = "resnet-4x32", "mlp-3x128"
+HEAD_CHANNELS, HEAD_WIDTH = 8, 128
+
+
+class GameNetwork(nn.Module):
+    """Gives logits [B, actions] and a value [B]. With `flat`, its tower is a residual MLP: a board of one cell."""
+
+    def __init__(self, shape: list[int], actions: int, blocks: int, channels: int, flat: bool) -> None:
+        super().__init__()
+        self._shape = [math.prod(shape), 1, 1] if flat else [1, *shape][-3:]
+        cells = math.prod(self._shape[1:])
+        self.trunk = Tower(self._shape[0], blocks, channels, partial(plain_conv, width=1) if flat else plain_conv)
+        self.hidden = nn.Sequential()
+        if not flat:
+            self.hidden.extend([nn.Linear(channels, HEAD_CHANNELS), nn.ReLU(inplace=True), nn.Flatten()])
+            self.hidden.extend([nn.Linear(cells * HEAD_CHANNELS, HEAD_WIDTH), nn.ReLU(inplace=True)])
+        self.policy, self.value = (nn.Linear(channels if flat else HEAD_WIDTH, size) for size in (actions, 1))
+        # Most games number their actions cell by cell. Then what is learned in one cell can hold in all.
+        self.by_cell = nn.Linear(channels, actions // cells, bias=False) if actions >= cells > 1 else None
+
+    def forward(self, s: Tensor) -> tuple[Tensor, Tensor]:
+        cells = self.trunk(s.reshape(-1, *self._shape)).flatten(2).transpose(1, 2)
+        hidden = self.hidden(cells).flatten(1)
+        logits = self.policy(hidden)
+        if self.by_cell is not None:
+            local = self.by_cell(cells).flatten(1)
+            logits = logits + nn.functional.pad(local, (0, logits.shape[1] - local.shape[1]))
+        return logits, self.value(hidden).squeeze(1).tanh()
+
+
+def game_network(name: str | None, shape: tuple[int, ...], actions: int, bfloat16: bool | None) -> nn.Module:
+    name = name or (FOR_VECTORS if len(shape) == 1 else FOR_BOARDS)
+    if not (found := re.fullmatch(r"(resnet|mlp)-(\d+)x([1-9]\d*)", name)):
+        raise BundleError(
+            f"unknown --model_name {name!r}: use resnet-BLOCKSxCHANNELS (such as {FOR_BOARDS}), "
+            f"mlp-BLOCKSxWIDTH (such as {FOR_VECTORS}) or module:function"
+        )
+    flat, blocks, channels = found[1] == "mlp", int(found[2]), int(found[3])
+    if len(shape) == 1 and not flat:
+        raise BundleError(f"--model_name {name} needs a board, but the game's observation is a vector: use an mlp")
+    require_memory(TRAINED_WEIGHT * (2 * blocks + 1) * channels**2 * (1 if flat else 9), f"--model_name {name}")
+    model = build("game.network", shape=list(shape), actions=actions, blocks=blocks, channels=channels, flat=flat)
+    model.get_submodule("trunk").use_bfloat16 = bfloat16  # type: ignore[assignment]
+    return model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]

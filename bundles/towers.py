@@ -1,0 +1,88 @@
+"""The convolutional trunks of the networks for Go and other games."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, Self
+
+import torch
+from torch import Tensor, nn
+
+from bundles.fast_paths import FrozenConv
+from bundles.precision import has_bfloat16
+
+MakeConv = Callable[[int, int, bool], nn.Conv2d]  # from its inputs, its outputs, and whether it is the first
+
+
+class Trunk(nn.Sequential):
+    """The convolutions, with settings that are a run's and so not saved."""
+
+    use_bfloat16: bool | None = False  # in training only; None leaves it to the hardware
+    layout = torch.channels_last
+    _native_bfloat16 = False
+
+    def _apply(self, *arguments: Any, **named: Any) -> Self:
+        """Asks the hardware when the weights move: in `forward`, the question would split a compiled graph."""
+        super()._apply(*arguments, **named)
+        self._native_bfloat16 = has_bfloat16(next(self.parameters()).device)
+        return self
+
+    def forward(self, input: Tensor) -> Tensor:
+        if self.use_bfloat16 is None:
+            low = self.training and self._native_bfloat16
+        else:  # on-policy rules learn in eval mode
+            low = self.use_bfloat16 and (self.training or torch.is_grad_enabled())
+        if not low:
+            return super().forward(input.contiguous(memory_format=self.layout))
+        with torch.autocast(input.device.type, torch.bfloat16):
+            return super().forward(input.to(torch.bfloat16, memory_format=self.layout)).float()
+
+
+def plain_conv(inputs: int, outputs: int, first: bool, width: int = 3) -> nn.Conv2d:
+    return nn.Conv2d(inputs, outputs, width, padding=width // 2, bias=False)
+
+
+class _Block(nn.Module):
+    def __init__(self, channels: int, conv: MakeConv) -> None:
+        super().__init__()
+        first, second = ([conv(channels, channels, False), nn.BatchNorm2d(channels)] for _ in range(2))
+        self.branch = nn.Sequential(*first, nn.ReLU(inplace=True), *second)
+        nn.init.constant_(self.branch[-1].get_parameter("weight"), 0.2)  # a block that starts quiet learns sooner
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.branch(x).add_(x).relu_()
+
+
+class Tower(Trunk):
+    """A residual tower."""
+
+    _frozen: list[FrozenConv] | None = None
+
+    def __init__(self, planes: int, blocks: int, channels: int, conv: MakeConv) -> None:
+        stem = conv(planes, channels, True), nn.BatchNorm2d(channels), nn.ReLU(inplace=True)
+        super().__init__(*stem, *(_Block(channels, conv) for _ in range(blocks)))
+
+    @contextmanager
+    def folded(self, bfloat16: bool | None) -> Iterator[None]:
+        """Quicker passes in eval mode, while the weights stay as they are: batch norm is folded into them."""
+        dtype = torch.bfloat16 if (self._native_bfloat16 if bfloat16 is None else bfloat16) else torch.float32
+        convs, norms = ([m for m in self.modules() if isinstance(m, kind)] for kind in (nn.Conv2d, nn.BatchNorm2d))
+        self._frozen = [_fold(conv, norm, dtype) for conv, norm in zip(convs, norms, strict=True)]
+        try:
+            yield
+        finally:
+            self._frozen = None
+
+    def forward(self, input: Tensor) -> Tensor:
+        if self._frozen is None:
+            return super().forward(input)
+        stem, *convs = self._frozen
+        x = stem.relu(input.to(stem.bias.dtype, memory_format=torch.channels_last))
+        for first, second in zip(convs[::2], convs[1::2], strict=True):
+            x = second.add_relu(first.relu(x), x)
+        return x.float()
+
+
+def _fold(conv: Any, norm: Any, dtype: torch.dtype) -> FrozenConv:
+    weight = conv.effective_weight() if hasattr(conv, "effective_weight") else conv.weight
+    scale = norm.weight * (norm.running_var + norm.eps).rsqrt()
+    return FrozenConv((weight * scale.view(-1, 1, 1, 1)).to(dtype), (norm.bias - norm.running_mean * scale).to(dtype))

@@ -1,0 +1,1 @@
+"""Games of two players, with full information and no chance."""

@@ -1,0 +1,1 @@
+"""Tree search. It knows a game only as a BatchedGame."""

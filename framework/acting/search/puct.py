@@ -1,0 +1,89 @@
+"""PUCT (Silver et al. 2018), which need not know its budget, and makes better use of a large one."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from forward_models.kernels import kernel
+from framework.acting.search.policy import Findings, Search
+from framework.acting.search.tree import NONE, finish_descent, is_lost, proven_edge
+
+EXPLORATION = 2.0
+FIRST_PLAY_REDUCTION = 0.2  # how much worse than its node an unvisited action is taken to be, as in Leela Zero
+UNIFORM_SHARE = 0.15  # of the priors: Gumbel search trains sharp ones, which would never let some actions be tried
+
+
+@kernel
+def _mean_value(edges: np.ndarray, node: Any) -> float:
+    total = node.sign * node.value
+    for edge in edges[node.first : node.end]:
+        total += edge.visits * edge.q
+    return total / (1 + node.visits)
+
+
+@kernel
+def _best_edge(edges: np.ndarray, node: Any) -> int:
+    tried = 0.0
+    for edge in edges[node.first : node.end]:
+        tried += edge.prior * (edge.visits > 0)
+    unvisited = _mean_value(edges, node) - FIRST_PLAY_REDUCTION * np.sqrt(tried)
+    best, highest, weight = NONE, -np.inf, EXPLORATION * np.sqrt(1 + node.visits)
+    for index in range(node.first, node.end):
+        edge = edges[index]
+        prior = (1 - UNIFORM_SHARE) * edge.prior + UNIFORM_SHARE / (node.end - node.first)
+        score = (edge.q if edge.visits else unvisited) + weight * prior / (1 + edge.visits)
+        if score > highest and not is_lost(edge):
+            best, highest = index, score
+    return best
+
+
+@kernel
+def _root_edge(edges: np.ndarray, root: Any) -> int:
+    proven = proven_edge(edges, root)
+    if proven == NONE:
+        return _best_edge(edges, root)
+    for index in range(root.first, root.end):
+        if not edges[index].visits:  # it may win sooner
+            return index
+    return proven
+
+
+@kernel
+def _descend(nodes: np.ndarray, edges: np.ndarray, leaves: np.ndarray) -> None:
+    for tree in range(len(leaves)):
+        index = _root_edge(edges, nodes[tree])
+        while edges[index].child != NONE and not edges[index].proof:
+            index = _best_edge(edges, nodes[edges[index].child])
+        leaves[tree] = finish_descent(nodes, edges, index)
+
+
+@kernel
+def _most_visited(edges: np.ndarray, root: Any) -> int:
+    best = NONE
+    for index in range(root.first, root.end):
+        edge = edges[index]
+        if not is_lost(edge) and (best == NONE or (edge.visits, edge.q) > (edges[best].visits, edges[best].q)):
+            best = index
+    return best
+
+
+@kernel
+def _conclude(nodes: np.ndarray, edges: np.ndarray, found: Findings) -> None:
+    for tree in range(len(found.action)):
+        root = nodes[tree]
+        proven = proven_edge(edges, root)
+        for edge in edges[root.first : root.end]:
+            found.policy[tree, edge.action] = edge.visits / root.visits
+        found.action[tree] = edges[_most_visited(edges, root) if proven == NONE else proven].action
+        found.value[tree] = _mean_value(edges, root) if proven == NONE else edges[proven].q
+
+
+class PuctSearch(Search):
+    """Its policy is the share of the visits, so it needs at least one simulation."""
+
+    def _begin(self, count: int) -> Callable[[np.ndarray], None]:
+        return lambda leaves: _descend(self.trees.nodes, self.trees.edges, leaves)
+
+    def _conclude(self, found: Findings) -> None:
+        _conclude(self.trees.nodes, self.trees.edges, found)

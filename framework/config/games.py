@@ -1,0 +1,30 @@
+"""The flags of games and search, which several layers read."""
+
+from dataclasses import dataclass
+
+from framework.config.flags import Trait, flag
+
+GAME_HELP = "connect_four, go, openspiel:NAME or module:Class"
+MAX_SIMULATIONS = 1_000_000
+
+
+@dataclass
+class GameOptions:
+    """Games."""
+
+    game: str | None = flag(None, f"{GAME_HELP}; it implies --optim alphazero", Trait.CODE | Trait.YIELDS)
+    simulations: int = flag(16, "simulations of the search for each move", ge=0, le=MAX_SIMULATIONS)
+    episodes: int = flag(100, "games in a test pass", gt=0)
+
+
+@dataclass
+class AlphaZeroOptions:
+    """AlphaZero."""
+
+    batchsize: int = flag(256, "positions in a gradient step", gt=0)
+    replay_capacity: int = flag(200_000, "recent positions that the replay buffer holds", gt=0)
+    replay_ratio: float = flag(2.0, "how often each position is trained on, on average", gt=0)
+    opening_moves: int = flag(8, "a game of self-play starts after 0 to this many random moves", ge=0, le=1000)
+    td_lambda: float = flag(0.8, "the value's target is the result at 1, and the search's value at 0", ge=0, le=1)
+    value_weight: float = flag(1.0, "the weight of the value's squared error in the loss", ge=0)
+    q_scale: float = flag(0.5, "how far the search's values move the policy's target from the network's", gt=0)
