@@ -17,10 +17,11 @@ HEAD_CHANNELS, HEAD_WIDTH = 8, 128
 
 
 class GameNetwork(nn.Module):
-    """Gives logits [B, actions] and a value [B]. With `flat`, its tower is a residual MLP: a board of one cell."""
+    """Gives logits [B, actions] and a value [B]. With `flat`, its tower of 1×1 convolutions is a residual MLP."""
 
     def __init__(self, shape: list[int], actions: int, blocks: int, channels: int, flat: bool) -> None:
         super().__init__()
+        self._flat = flat
         self._shape = [math.prod(shape), 1, 1] if flat else [1, *shape][-3:]
         cells = math.prod(self._shape[1:])
         self.trunk = Tower(self._shape[0], blocks, channels, partial(plain_conv, width=1) if flat else plain_conv)
@@ -33,8 +34,11 @@ class GameNetwork(nn.Module):
         self.by_cell = nn.Linear(channels, actions // cells, bias=False) if actions >= cells > 1 else None
 
     def forward(self, s: Tensor) -> tuple[Tensor, Tensor]:
-        cells = self.trunk(s.reshape(-1, *self._shape)).flatten(2).transpose(1, 2)
-        hidden = self.hidden(cells).flatten(1)
+        if self._flat:  # as the cells of one board, the rows make one matrix product, which is several times quicker
+            cells = self.trunk(s.reshape(1, -1, 1, self._shape[0]).permute(0, 3, 1, 2))[0, :, :, 0].T
+        else:
+            cells = self.trunk(s.reshape(-1, *self._shape)).flatten(2).transpose(1, 2)
+        hidden = self.hidden(cells)
         logits = self.policy(hidden)
         if self.by_cell is not None:
             local = self.by_cell(cells).flatten(1)

@@ -25,6 +25,7 @@ CARTPOLE, PENDULUM = f"--env CartPole-v1 {CONTROL}", f"--env Pendulum-v1 --max_e
 REPLAY, ROLLOUTS = "--warmup 200 --batchsize 16 --opt_interval 8 --replay_capacity 700", "--rollout_length 25"
 GO = "--model_name resnet-1x8 --batchsize 16 --epoch_size 96 --epoch_size_test 40 --maxepoch 2"
 SELF_PLAY = "--self_play --board_size 5 --num_forward_models 4 --epoch_size 96 --episodes 4 --maxepoch 3"
+ALPHAZERO = "--simulations 4 --num_forward_models 8 --batchsize 32 --epoch_size 400 --episodes 4 --maxepoch 2"
 OFFLINE = "--total_steps 960 --epoch_size 320 --batchsize 32 --episodes 2 --hidden_sizes 16"
 RUNS = {
     "q_learning": f"{CARTPOLE} {REPLAY} --optim q_learning",
@@ -46,6 +47,8 @@ RUNS = {
     "self_play": f"{SELF_PLAY} --init_from go_value --rollout_length 8",
     "self_play_critic": f"{SELF_PLAY} --init_from go --optim actor_critic",
     "self_play_episodes": f"{SELF_PLAY} --init_from go --optim policy_gradient --batchsize 32",
+    "alphazero": f"--game connect_four {ALPHAZERO} --model_name resnet-1x8",
+    "alphazero_go": f"--game go {ALPHAZERO} --init_from go --board_size 5",
     "clone": f"--minari ppo-v0 {OFFLINE}",
     "offline_q": f"--minari ppo-v0 {OFFLINE} --optim double_q_learning",
     "clone_box": f"--minari sac-v0 {OFFLINE} --clone_for sac",

@@ -15,7 +15,7 @@ BRIEF = ["--total_steps", "1200", "--device", "cpu"]
 BRIEF_GO = [*BRIEF, "--datasource", "moyo_sample", "--model_name", "resnet-1x8", "--epoch_size_test", "64"]
 
 SHOWN = {"minimal": "test tensor(", "train": "positions from", "dqn_cartpole": "episodes.csv"}
-SHOWN |= {"own_forward_model": "it takes", "own_update_rule": "test return", "tictactoe": "policy; fresh: value"}
+SHOWN |= {"own_forward_model": "it takes", "own_update_rule": "test return", "tictactoe": "lines of play"}
 SHOWN |= {"images": " f1 ", "text": "It labels a new text"}
 
 

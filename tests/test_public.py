@@ -25,6 +25,7 @@ METHODS = {
     rl.State: "log stop",
     IndexedDataset: "write column",
 }
+SWITCHES = {"SelfPlay": "--self_play ", "Offline": "--minari ID ", "GoAlphaZero": "--game go "}
 STATE = "agent opt sample signature epoch maxepoch t step samples progress seconds errs test_errs best model_saved"
 STATE += " saved_filename times out rank"
 
@@ -56,7 +57,7 @@ def interface():
     yield from (f"{name}: {' '.join(sorted(flags(name)))}" for name in COMMANDS if name != "train")
     jobs = {}
     for task in sorted(TASKS, key=lambda task: task.explicit):
-        switch = {"self_play": "--self_play ", "minari": "--minari ID "}.get(task.source, "")
+        switch = SWITCHES.get(type(task).__name__, "")
         jobs |= {job: flags(*job.split()) for job in (f"train {switch}--optim {rule}" for rule in task.rules)}
     common = set.intersection(*jobs.values())
     yield f"train: {' '.join(sorted(common))}"

@@ -1,18 +1,14 @@
 """Go as a batched simulator: the learner has one colour in each game, and the simulator plays the other."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
-from gymnasium import spaces
 
 from forward_models.envs.base import Environments, Step
-from forward_models.go import referee
-from forward_models.go.board import Board, encode
 from forward_models.go.features import Features
-from forward_models.go.ranks import STRONGEST_AMATEUR
-from forward_models.go.rules import BLACK, WHITE
+from forward_models.go.game import GoGame
+from forward_models.go.rules import POINT
 from forward_models.seeds import derive_seed
 
 # From planes, and for each game a number by which to pick who plays it, to logits [games, size² + 1].
@@ -30,16 +26,6 @@ class Settings(Protocol):
     num_forward_models: int
 
 
-@dataclass
-class _Game:
-    seed: int  # decides the learner's colour, the opponent and its draws
-    board: Board
-
-    @property
-    def learner(self) -> int:
-        return WHITE if self.seed % 2 else BLACK
-
-
 class GoSimulator(Environments):
     """Area scoring with every stone alive, and positional superko. The reward is 1 for a win and -1 for a loss.
 
@@ -52,79 +38,81 @@ class GoSimulator(Environments):
     def __init__(self, opponent: Opponent, partition: str, opt: Settings, count: int | None = None) -> None:
         self._opponent, self._greedy, self._opt = opponent, partition == "test", opt
         self.name, self.count = "Go", count or opt.num_forward_models
-        size = opt.board_size
-        self._features = Features(opt.feature_type, opt.userank, size, opt.with_value)
-        self.observation_space = spaces.Box(-np.inf, np.inf, (self._features.count, size, size))
-        self.action_space = spaces.Discrete(size * size + 1)
+        features = Features(opt.feature_type, opt.userank, opt.board_size, opt.with_value)
+        self._game = GoGame(features, opt.board_size, opt.komi)
+        self.observation_space, self.action_space = self._game.observation_space, self._game.action_space
 
-    def _see(self, games: Sequence[_Game]) -> tuple[np.ndarray, np.ndarray]:
-        boards = [game.board for game in games]
-        s = encode(self._features, boards, [board.mover for board in boards], STRONGEST_AMATEUR)
-        return s, np.array([board.verdicts(board.mover) > referee.OWN_EYE for board in boards])
+    @property
+    def _learners(self) -> np.ndarray:
+        """0 for Black. A game's seed decides this, the opponent and its draws."""
+        return np.array([seed % 2 for seed in self._seeds])
 
-    def _opponent_moves(self, games: Sequence[_Game]) -> None:
-        if not games:
+    def _play(self, rows: np.ndarray, actions: np.ndarray) -> None:
+        self._states[rows] = self._game.step(self._states[rows], actions)
+        self._plies[rows] += 1
+
+    def _opponent_moves(self, rows: np.ndarray) -> None:
+        """In those of these games that have not ended."""
+        seen = self._game.look(self._states[rows])
+        rows, s, masks = (part[seen.ongoing] for part in (rows, seen.obs, seen.legal))
+        if not len(rows):
             return
-        s, masks = self._see(games)
-        for game, logits, mask in zip(
-            games, self._opponent(s, np.array([game.seed // 2 for game in games])), masks, strict=True
-        ):
-            ply = len(game.board.moves)
-            temperature = 0 if self._greedy else self._opt.T
+        actions = []
+        numbers = np.array([self._seeds[row] // 2 for row in rows])
+        for row, logits, mask in zip(rows, self._opponent(s, numbers), masks, strict=True):
+            ply, temperature = int(self._plies[row]), 0 if self._greedy else self._opt.T
             if ply < self._opt.opening_moves:
                 mask[-1], temperature = not mask[:-1].any(), 1
             if temperature:
-                logits = logits + np.random.default_rng([game.seed, ply]).gumbel(0, temperature, len(logits))
-            game.board.play(int(np.where(mask, logits, -np.inf).argmax()), game.board.mover)
+                logits = logits + np.random.default_rng([self._seeds[row], ply]).gumbel(0, temperature, len(logits))
+            actions.append(np.where(mask, logits, -np.inf).argmax())
+        self._play(rows, np.array(actions))
 
-    def _begin(self, seeds: Sequence[int]) -> list[_Game]:
-        opt = self._opt
-        games = [_Game(seed, Board(opt.board_size, opt.komi)) for seed in seeds]
-        for _ in range(opt.opening_moves):
-            self._opponent_moves(games)
-        self._opponent_moves([game for game in games if game.board.mover != game.learner])
-        return games
+    def _begin(self, rows: np.ndarray) -> None:
+        self._states[rows], self._plies[rows] = self._game.initial(len(rows)), 0
+        for _ in range(self._opt.opening_moves):
+            self._opponent_moves(rows)
+        self._opponent_moves(rows[self._plies[rows] % 2 != self._learners[rows]])
+
+    def _see(self, rows: np.ndarray) -> np.ndarray:
+        """Bring `obs` and `mask` up to date, as new arrays, and return the results."""
+        assert self.mask is not None
+        seen, self.obs, self.mask = self._game.look(self._states[rows]), self.obs.copy(), self.mask.copy()
+        self.obs[rows], self.mask[rows] = seen.obs, seen.legal
+        return seen.result
 
     def reset(self, seeds: Sequence[int]) -> None:
-        self._games = self._begin(seeds)
-        self.obs, self.mask = self._see(self._games)
+        self._seeds, self._states, self._plies = list(seeds), self._game.initial(len(seeds)), np.zeros(len(seeds), int)
+        self._begin(np.arange(len(seeds)))
+        self.obs, self.mask = self._game.look(self._states)[:2]
 
     def step(self, actions: np.ndarray, active: np.ndarray | None = None) -> Step:
         valid = np.ones(self.count, bool) if active is None else active.copy()
-        playing = [self._games[row] for row in np.flatnonzero(valid)]
-        for game, action in zip(playing, actions[valid].tolist(), strict=True):
-            game.board.play(action, game.learner)
-        self._opponent_moves([game for game in playing if not game.board.is_over])
-        over, r = np.zeros(self.count, bool), np.zeros(self.count)
-        over[valid] = [game.board.is_over for game in playing]
-        r[over] = [np.sign(game.board.margin()) * game.learner for game in playing if game.board.is_over]
-        assert self.mask is not None
-        s_next, mask_next = self.obs.copy(), self.mask.copy()
-        s_next[valid], mask_next[valid] = self._see(playing)
-        self.obs, self.mask = s_next, mask_next
-        if active is None and over.any():
-            self._restart(np.flatnonzero(over))
+        self._play(rows := np.flatnonzero(valid), actions[valid])
+        self._opponent_moves(rows)
+        results = np.full(self.count, np.nan)
+        results[rows] = self._see(rows)
+        over, s_next, mask_next = ~np.isnan(results), self.obs, self.mask
+        r = np.where(over, results * (1 - 2 * self._learners), 0)
+        if active is None and len(ended := np.flatnonzero(over)):
+            for row in ended:
+                self._seeds[row] = derive_seed(self._seeds[row])
+            self._begin(ended)
+            self._see(ended)
         infos = [
-            {"win_percent": 50 * (reward + 1)} if ended else {} for reward, ended in zip(r.tolist(), over, strict=True)
+            {"win_percent": 50 * (reward + 1)} if end else {} for reward, end in zip(r.tolist(), over, strict=True)
         ]
         return Step(valid, r, over, np.zeros_like(over), s_next, mask_next, infos, {})
 
-    def _restart(self, rows: np.ndarray) -> None:
-        games = self._begin([derive_seed(self._games[row].seed) for row in rows])
-        for row, game in zip(rows, games, strict=True):
-            self._games[row] = game
-        assert self.mask is not None
-        self.obs, self.mask = self.obs.copy(), self.mask.copy()
-        self.obs[rows], self.mask[rows] = self._see(games)
-
     def state_dict(self) -> Any:
-        return [(game.seed, game.board.stones) for game in self._games]
+        return [
+            (seed, self._game.board_of(state).stones) for seed, state in zip(self._seeds, self._states, strict=True)
+        ]
 
     def restore(self, saved: Any) -> bool:
-        self._games = [_Game(seed, Board(self._opt.board_size, self._opt.komi)) for seed, _ in saved]
-        for game, (_, stones) in zip(self._games, saved, strict=True):
-            game.board.stones = stones
-        self.obs, self.mask = self._see(self._games)
+        self._seeds, self._plies = [seed for seed, _ in saved], np.array([len(stones) for _, stones in saved])
+        self._states = self._game.replay([stones[:, POINT].tolist() for _, stones in saved])
+        self.obs, self.mask = self._game.look(self._states)[:2]
         return True
 
     def render(self) -> Any:

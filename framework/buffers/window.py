@@ -50,5 +50,8 @@ class Window:
         """Take this rank's part of the windows of another number of ranks."""
         ages = np.concatenate([np.arange(len(share["rows"]["value"]))[::-1] for share in shares])
         ours = np.argsort(-ages, kind="stable")[rank::ranks]
-        self.written = 0
-        self.add({name: np.concatenate([share["rows"][name] for share in shares])[ours] for name in self._columns})
+        rows = {name: np.concatenate([share["rows"][name] for share in shares])[ours] for name in self._columns}
+        self.written = min(sum(share["written"] for share in shares) // ranks, int(len(ours) / RECENT_SHARE))
+        if len(self) > len(ours):  # the window must not reach rows that were never filled
+            self.written = len(ours)
+        self._put_latest(rows, len(ours))

@@ -28,7 +28,8 @@ COMMANDS = {
     "plot": "draw the learning curves of runs",
     "export": "write a checkpoint's policy as ONNX",
     "gtp": "play Go with a checkpoint, as a GTP engine",
-    "match": "play games of Go against an engine or another checkpoint",
+    "match": "play a checkpoint against another, against random moves, or against a Go engine",
+    "play": "play a game against a checkpoint, in the terminal",
     "review": "write a page that shows a network's view of a game of Go",
 }
 USAGE = "usage: moyo COMMAND [flags]\n\n{}\n\nWith --json, a command prints one JSON object and nothing else.".format(

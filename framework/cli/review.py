@@ -3,11 +3,12 @@
 from typing import Any
 
 from framework.config.flags import Parser, flags_of, settings_of
-from framework.tasks.go.play_options import PlayerOptions, ReviewOptions
+from framework.tasks.play_options import PlayerOptions, ReviewOptions
 
 
 def run(argv: list[str]) -> dict[str, Any]:
     flags = flags_of([ReviewOptions, PlayerOptions])
+    del flags["encoder"]
     parser = Parser(flags, prog="moyo review", description="Write a page that shows a network's view of a game of Go.")
     parser.add_checkpoint()
     parser.add_argument("game", help="an SGF, GIB or NGF file; of a collection, the first game")

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 class Games(Task):
-    source, rules = "game", ("alphazero",)
+    source, rules, variant = "game", ("alphazero",), "outside Go, "
     groups: tuple[type, ...] = (GameOptions, NetworkOptions)
     unused: tuple[str, ...] = ("actor", "sampling", "nthread", "hidden_sizes", "activation")
 

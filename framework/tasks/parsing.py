@@ -23,8 +23,8 @@ OF_TASKS = {name: spec for task in TASKS for name, spec in flags_of(task.groups)
 DATA_FLAGS = {task.source: OF_TASKS[task.source] for task in TASKS}
 DECIDING = flags_of([RunOptions, DeviceOptions]) | DATA_FLAGS
 EPILOG = textwrap.fill(
-    "Each job and rule has its own flags and defaults: add --help to `--optim RULE`, `--game go`, `--self_play` or `--minari ID`. "
-    f"The rules are {', '.join(RULES)}. The recipes are {', '.join(RECIPES)}."
+    "Each job and rule has its own flags and defaults: add --help to `--optim RULE`, `--game go`, `--self_play` or "
+    f"`--minari ID`. The rules are {', '.join(RULES)}. The recipes are {', '.join(RECIPES)}."
 )
 
 
@@ -179,7 +179,7 @@ def _refusal(word: str, task: Task, rule: str, flags: Mapping[str, Flag]) -> Usa
         users = list(dict.fromkeys(users)) or [
             f"--{other.source}" for other in TASKS if name in other.offered(other.rules[0])
         ]
-        job = f"--{task.source} with " if task.explicit else ""
+        job = f"--{task.source} with " if task.explicit else task.variant if rule in users else ""
         if users:
             others = "" if rule in users else f", which is for {', '.join(users)}"
             return UsageError(f"{job}--optim {rule} ignores --{name}{others}")

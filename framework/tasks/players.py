@@ -56,7 +56,8 @@ def simulations_for(agent: Agent, asked: int | None, name: object) -> int:
         return view(agent.opt, GameOptions).simulations if agent.rule.stream == "self_play" else 0
     if (simulations := flags_of([GameOptions])["simulations"].convert(asked)) and "value" not in agent.bundle:
         raise UsageError(
-            f"search needs a value, and {name} has none: use --simulations 0, or train it with one (for Go, --with_value)"
+            f"search needs a value, and {name} has none: use --simulations 0, "
+            "or train it with one (for Go, --with_value)"
         )
     return simulations
 

@@ -23,6 +23,7 @@ class Task(ABC):
 
     source: str  # the flag that names its data
     explicit = False  # whether that flag alone selects it
+    variant = ""  # how a message tells it from another task of the same rule
     recorded = False  # whether it learns from records, under --sampling replay
     rules: tuple[str, ...]
     groups: tuple[type, ...]  # the dataclasses of its flags, apart from the common ones and the rule's

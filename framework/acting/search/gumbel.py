@@ -81,7 +81,7 @@ def _inner_edge(edges: np.ndarray, node: Any, q_scale: float, policy: np.ndarray
     best, highest = NONE, -np.inf
     for index in range(node.first, node.end):
         lag = policy[index - node.first] - edges[index].visits / (1 + node.visits)
-        if lag > highest and not is_lost(edges[index]):
+        if lag > highest and not edges[index].proof:
             best, highest = index, lag
     return best
 

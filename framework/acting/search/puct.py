@@ -33,7 +33,7 @@ def _best_edge(edges: np.ndarray, node: Any) -> int:
         edge = edges[index]
         prior = (1 - UNIFORM_SHARE) * edge.prior + UNIFORM_SHARE / (node.end - node.first)
         score = (edge.q if edge.visits else unvisited) + weight * prior / (1 + edge.visits)
-        if score > highest and not is_lost(edge):
+        if score > highest and not (is_lost(edge) if node.entry == NONE else edge.proof > 0):
             best, highest = index, score
     return best
 

@@ -1,7 +1,8 @@
 """The trees of many games, in one array of nodes and one of edges. The roots are the first nodes.
 
-A node's values are player 0's, and an edge's are those of the player who takes it. So nothing assumes that the players
+A node's value is player 0's, and an edge's is that of the player who takes it. So nothing assumes that the players
 alternate. Results that are certain are passed up as proofs (Winands et al. 2008, "Monte-Carlo tree search solver").
+Below the root, a proven edge is not searched again: it sets a floor under the values that pass through its node.
 """
 
 from typing import Any
@@ -17,6 +18,7 @@ NODE = np.dtype(
     [
         ("sign", np.float32),  # 1 where player 0 moves, else -1
         ("value", np.float32),  # the network's
+        ("floor", np.float32),  # what its mover can be sure of, by its best proven edge
         ("first", np.int32),  # its edges are edges[first:end], one for each legal action
         ("end", np.int32),
         ("entry", np.int32),  # the edge that leads to it
@@ -67,11 +69,12 @@ def back_up(nodes: np.ndarray, edges: np.ndarray, index: int, value: float, proo
         node.most_visits = max(node.most_visits, edge.visits)
         if proof:
             edge.q, edge.proof = node.sign * value, proof
+            node.floor = max(node.floor, edge.q)
             best = proven_edge(edges, node)
             value, proof = (value, 0) if best == NONE else (node.sign * edges[best].q, edges[best].proof + 1)
         else:
             edge.q += (node.sign * value - edge.q) / edge.visits
-        index = node.entry
+        index, value = node.entry, node.sign * max(node.sign * value, node.floor)
 
 
 @kernel
@@ -118,7 +121,7 @@ def _expand(
             back_up(nodes, edges, entries[row], np.float64(results[row]), 1)
             continue
         node = nodes[number]
-        node.sign = 1 - 2 * movers[row]
+        node.sign, node.floor = 1 - 2 * movers[row], LOSS
         node.value, node.entry, node.visits, node.most_visits = node.sign * values[evaluated], entries[row], 0, 0
         node.first, node.end = first, _add_edges(edges, first, number, legal[row], logits[evaluated])
         if node.entry != NONE:

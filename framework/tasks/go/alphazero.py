@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 
 class GoAlphaZero(GoTask, Games):
+    variant = "--game go with "
     groups = (GameOptions, KomiOptions, GoOptions)
     unused = ("actor", "sampling", "nthread", "with_passes")
 

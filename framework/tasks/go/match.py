@@ -1,11 +1,11 @@
-"""Games between a checkpoint and an opponent."""
+"""Games of Go between a checkpoint and an opponent."""
 
 import dataclasses
 import itertools
 import math
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import closing, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -15,118 +15,107 @@ from forward_models.go import notation, results
 from forward_models.go.board import Board
 from forward_models.go.games import fingerprint
 from forward_models.go.rules import BLACK, WHITE
-from framework.errors import OpponentFailed, UsageError, writing
-from framework.io import checkpoints
-from framework.io.files import new_folders
-from framework.tasks.go.opponents import RESIGN, Network, Program
-from framework.tasks.go.play_options import MatchOptions, PlayerOptions
+from framework.errors import OpponentFailed, writing
+from framework.tasks import matches
+from framework.tasks.go.opponents import RESIGN, Network, Program, RandomMoves, Side
 from framework.tasks.go.player import Player
+from framework.tasks.play_options import GoMatchOptions, PlayerOptions, SearchOptions
 
-Z = 1.959964  # for 95%
 TRIES = 100  # for a new opening, each at a higher temperature; a small board can run out of them
-
-
-def wilson(rate: float, games: int) -> list[float]:
-    """The score interval of Wilson (1927), which also holds near 0 and 1."""
-    middle, reach = rate + Z**2 / (2 * games), Z * math.sqrt(rate * (1 - rate) / games + (Z / (2 * games)) ** 2)
-    return [min(max((middle + side * reach) / (1 + Z**2 / games), 0.0), 1.0) for side in (-1, 1)]
 
 
 def _mark(board: Board) -> bytes:
     return fingerprint({"stones": board.stones, "setup": 0}, board.size)
 
 
-def openings(player: Player, size: int, opt: MatchOptions) -> Iterator[Board]:
+def openings(player: Player, size: int, opt: GoMatchOptions) -> Iterator[Board]:
     """Each twice, and no two that are the same under a symmetry."""
     random, seen = np.random.default_rng(opt.seed), set()
+    length = matches.OPENING_MOVES if opt.opening_moves is None else opt.opening_moves
     while True:
         for attempt in range(TRIES):
             board = Board(size, opt.komi)
-            for _ in range(opt.opening_moves):
+            for _ in range(length):
                 noise = random.gumbel(scale=1 + attempt / 10, size=size * size + 1)
                 board.play(player.place(board, board.mover, noise), board.mover)
             if (mark := _mark(board)) not in seen:
                 break
         seen.add(mark)
-        yield from (board.after(opt.opening_moves), board)
+        yield from (board.after(length), board)
 
 
-def _opponent(opt: MatchOptions, settings: PlayerOptions) -> Network | Program:
-    if not (opt.opponent or "").strip():
-        raise UsageError('--opponent is required: a checkpoint, or a command such as "gnugo --mode gtp"')
-    assert opt.opponent
-    path = Path(opt.opponent).expanduser()
-    if not (path.is_dir() or (path.suffix == ".safetensors" and (path.is_file() or " " not in opt.opponent))):
-        return Program(opt.opponent, opt.timeout)
-    # What names code holds for it only if it was trained with the same.
-    saved = checkpoints.load(path, "options")["options"]
-    own: dict[str, Any] = {
-        name: None for name in ("model_name", "feature_type") if vars(settings)[name] != saved.get(name)
-    }
-    return Network(Player(opt.opponent, dataclasses.replace(settings, rank=None, **own)))
+def _opponent(settings: PlayerOptions, search: SearchOptions, opt: GoMatchOptions) -> Side:
+    if (name := matches.named_opponent(opt)) == matches.RANDOM:
+        return RandomMoves(opt.seed)
+    if not matches.is_checkpoint(name):
+        return Program(name, opt.timeout)
+    own = dataclasses.replace(settings, rank=None, **matches.foreign_code(name, vars(settings)))
+    return Network(Player(name, own, opt.simulations_of_opponent(search)))
 
 
-def _folder(out: str | None) -> Path:
-    """Its first game's file claims it."""
-    for folder in [Path(out).expanduser()] if out else new_folders(Path("matches")):
-        with writing(folder, "no game was played"):
-            folder.mkdir(parents=True, exist_ok=True)
-            with suppress(FileExistsError):
-                if not any(folder.glob("game-*.sgf")):
-                    (folder / "game-0001.sgf").touch(exist_ok=False)
-                    return folder
-    raise UsageError(f"{out} holds the games of another match: give another --out")
+@dataclasses.dataclass
+class _Game:
+    number: int
+    board: Board
+    result: str = "Void"
+    ending: str = ""  # how the result came about
 
+    @property
+    def our_colour(self) -> int:
+        return BLACK if self.number % 2 else WHITE
 
-def _play(board: Board, sides: dict[int, Network | Program], judge: Network | Program) -> tuple[str, str]:
-    """The result, and how it came about."""
-    while not board.is_over:
-        if (point := sides[board.mover].move(board)) == RESIGN:
-            return f"{notation.LETTERS[-board.mover]}+R", "resigned"
+    def take(self, point: int, judge: Side) -> None:
+        board = self.board
+        if point == RESIGN:
+            self.result, self.ending = f"{notation.LETTERS[-board.mover]}+R", "resigned"
+            return
         board.play(point, board.mover)
-    result = judge.score(board)
-    if result is not None and math.isnan(results.winner(result)):
-        raise OpponentFailed(f"{judge.name} gave the score {result!r}, which names no winner")
-    how = f"scored by {judge.name if result else 'area'}{'' if board.passes == 2 else ' at the limit of moves'}"
-    return result or notation.result_text(board.outcome().margin), how
+        if board.is_over:
+            if (result := judge.score(board)) is not None and math.isnan(results.winner(result)):
+                raise OpponentFailed(f"{judge.name} gave the score {result!r}, which names no winner")
+            self.result = result or notation.result_text(board.outcome().margin)
+            self.ending = f"scored by {judge.name if result else 'area'}{' at the limit of moves' * (board.passes < 2)}"
+
+    def save(self, folder: Path, ours: str, theirs: str) -> None:
+        black, white = (ours, theirs) if self.our_colour == BLACK else (theirs, ours)
+        text = notation.to_sgf(self.board, {"PB": black, "PW": white, "RE": self.result})
+        with writing(path := folder / f"game-{self.number:04}.sgf", "the earlier games are whole"):
+            path.write_text(text, encoding="utf-8", errors="replace")
 
 
-def play_match(checkpoint: str, settings: PlayerOptions, opt: MatchOptions) -> dict[str, Any]:
-    player = Player(checkpoint, settings)
+def _play(games: Sequence[_Game], ours: Side, theirs: Side) -> None:
+    """Side by side, so that the network judges their positions together."""
+    for game in games:
+        theirs.begin(game.board)
+    for side, sign in itertools.cycle([(ours, 1), (theirs, -1)]):
+        if all(game.ending for game in games):
+            return
+        if waiting := [game for game in games if not game.ending and game.board.mover == sign * game.our_colour]:
+            for game, point in zip(waiting, side.moves([game.board for game in waiting]), strict=True):
+                game.take(point, theirs)
+
+
+def play_match(checkpoint: str, settings: PlayerOptions, search: SearchOptions, opt: GoMatchOptions) -> dict[str, Any]:
+    player = Player(checkpoint, settings, search.simulations)
     size, ours = opt.board_size or player.board_size, Network(player)
     player.require_size(size)
-    outcomes: Counter[float] = Counter()
-    endings: Counter[str] = Counter()
-    begun = set()
-    with closing(_opponent(opt, settings)) as theirs:
+    outcomes, endings, begun = Counter[float](), Counter[str](), set[bytes]()
+    with closing(_opponent(settings, search, opt)) as theirs:
         theirs.begin(Board(size, opt.komi))
-        folder = _folder(opt.out)
-        for number, board in enumerate(itertools.islice(openings(player, size, opt), opt.games), 1):
-            colour, result = BLACK if number % 2 else WHITE, "Void"
-            sides = {colour: ours, -colour: theirs}
-            begun.add(_mark(board))
+        folder = matches.claim_folder(opt.out, "game-0001.sgf")
+        planned = map(_Game, range(1, opt.games + 1), openings(player, size, opt))
+        while games := list(itertools.islice(planned, theirs.games_at_once)):
+            begun |= {_mark(game.board) for game in games}
             try:
-                theirs.begin(board)
-                result, how = _play(board, sides, theirs)
+                _play(games, ours, theirs)
             finally:
-                text = notation.to_sgf(board, {"PB": sides[BLACK].name, "PW": sides[WHITE].name, "RE": result})
-                with writing(path := folder / f"game-{number:04}.sgf", "the earlier games are whole"):
-                    path.write_text(text, encoding="utf-8", errors="replace")
-            outcomes[results.winner(result) * colour] += 1
-            endings[how] += 1
-            side = "Black" if colour == BLACK else "White"
-            print(f"game {number}, as {side}: {result} after {len(board.moves)} moves; won {outcomes[1]}", flush=True)
-    rate = (outcomes[1] + outcomes[0] / 2) / opt.games
-    low, high = interval = wilson(rate, opt.games)
-    print(f"Won {outcomes[1]} of {opt.games} against {theirs.name}: {rate:.1%} (95% interval {low:.1%} to {high:.1%}).")
-    print(f"{', '.join(f'{count} {how}' for how, count in endings.items())}. The games are in {folder}.")
-    if 2 * len(begun) < opt.games:
-        print(f"Only {len(begun)} openings differed, so the interval may be too narrow: raise --opening_moves.")
-    counts = {
-        "games": opt.games,
-        "openings": len(begun),
-        "wins": outcomes[1],
-        "losses": outcomes[-1],
-        "draws": outcomes[0],
-    }
-    return {**counts, "win_rate": rate, "interval": interval, "endings": dict(endings), "out": str(folder)}
+                for game in games:
+                    game.save(folder, ours.name, theirs.name)
+            for game in games:
+                outcomes[results.winner(game.result) * game.our_colour] += 1
+                endings[game.ending] += 1
+                side, moves = "Black" if game.our_colour == BLACK else "White", len(game.board.moves)
+                print(
+                    f"game {game.number}, as {side}: {game.result} after {moves} moves; won {outcomes[1]}", flush=True
+                )
+    return matches.summarize(theirs.name, outcomes, endings, len(begun), folder)

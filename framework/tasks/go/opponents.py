@@ -1,15 +1,21 @@
-"""The sides of a match: a checkpoint, or another program that speaks GTP."""
+"""The sides of a match: a checkpoint, random moves, or another program that speaks GTP."""
 
 import contextlib
 import queue
 import subprocess
 import threading
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
 
+import numpy as np
+
+from forward_models.games.base import random_actions
 from forward_models.go import notation, referee
 from forward_models.go.board import Board
 from framework.errors import OpponentFailed, UsageError
 from framework.io import shell
 from framework.tasks.go.player import Player
+from framework.tasks.matches import RANDOM
 
 RESIGN = -1
 QUIT_SECONDS = 5
@@ -19,24 +25,50 @@ class _Refused(OpponentFailed):
     """The engine answered with `?`."""
 
 
-class Network:
+class Side(ABC):
+    name: str
+    games_at_once = 64
+
+    def begin(self, board: Board) -> None:  # noqa: B027
+        pass
+
+    @abstractmethod
+    def moves(self, boards: Sequence[Board]) -> list[int]: ...
+
+    def score(self, board: Board) -> str | None:
+        return None
+
+    def close(self) -> None:  # noqa: B027
+        pass
+
+
+class Network(Side):
     def __init__(self, player: Player) -> None:
         self._player, self.name = player, player.name
 
     def begin(self, board: Board) -> None:
         self._player.require_size(board.size)
 
-    def move(self, board: Board) -> int:
-        return self._player.choose(board, board.mover)
-
-    def score(self, board: Board) -> str | None:
-        return None
-
-    def close(self) -> None:
-        pass
+    def moves(self, boards: Sequence[Board]) -> list[int]:
+        return self._player.choose_all(boards, [board.mover for board in boards])
 
 
-class Program:
+class RandomMoves(Side):
+    """It fills no eye of its own, and passes as readily as it makes any one move."""
+
+    name = RANDOM
+
+    def __init__(self, seed: int) -> None:
+        self._random = np.random.default_rng([seed, 1])
+
+    def moves(self, boards: Sequence[Board]) -> list[int]:
+        legal = np.array([board.verdicts(board.mover) > referee.OWN_EYE for board in boards])
+        return random_actions(legal, self._random).tolist()
+
+
+class Program(Side):
+    games_at_once = 1
+
     def __init__(self, command: str, timeout: float) -> None:
         self.name, self._timeout, self._known = command, timeout, 0
         try:
@@ -88,7 +120,10 @@ class Program:
             self.ask(f"play {notation.LETTERS[colour]} {notation.vertex(point, board.size)}")
         self._known = len(board.moves)
 
-    def move(self, board: Board) -> int:
+    def moves(self, boards: Sequence[Board]) -> list[int]:
+        return list(map(self._move, boards))
+
+    def _move(self, board: Board) -> int:
         self._catch_up(board)
         answer = self.ask(f"genmove {notation.LETTERS[board.mover]}")
         self._known += 1

@@ -12,8 +12,8 @@ from forward_models.go.games import DETAILS
 from forward_models.go.rules import COLOUR, POINT
 from framework.errors import UsageError
 from framework.io.files import replacing
-from framework.tasks.go.play_options import ReviewOptions
 from framework.tasks.go.player import Player
+from framework.tasks.play_options import ReviewOptions
 
 BATCH = 64
 FAINTEST = 0.003  # of the chances that are drawn

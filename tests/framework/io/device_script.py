@@ -38,6 +38,8 @@ JOBS = {
     "go": f"--recipe go-cpu --datasource toy --dataset_dir {{games}} {GO} --with_value --accumulate 2",
     "self_play": "--self_play --init_from {device}/go --board_size 5 --num_forward_models 2 --rollout_length 2 "
     "--epoch_size 8 --maxepoch 2 --episodes 2 --opening_moves 12",
+    "alphazero": "--game tests.toy_games:Pile --simulations 2 --num_forward_models 4 --batchsize 8 --episodes 2 "
+    "--epoch_size 16 --maxepoch 2 --model_name mlp-1x8 --no-bfloat16 --optimizer sgd",
     "clone": f"--minari data-v0 {OFFLINE}",
     "td3_bc": f"--minari data-v0 --optim td3 {OFFLINE}",
     "double_q_learning": f"--optim double_q_learning {MASKED} {REPLAY}",
@@ -80,7 +82,7 @@ def job(flags, out, device, ranks):
         train({"onUpdate": lambda state: signal.raise_signal(signal.SIGTERM)})
     state = train()
     assert {weight.device.type for weight in state.agent.bundle.parameters()} == {device}
-    code = {"env": state.opt.env} if "Counting" in flags else {}
+    code = {name: value for name in ("env", "game") if ":" in (value := vars(state.opt).get(name) or "")}
     test = evaluate_checkpoint(f"{out}/last.safetensors", {"device": device, **code}).test_errs
     agent = rl.load_agent(f"{out}/last.safetensors", device=device)
     obs = np.ones((2, *(agent.actor.observation_shape or agent.actor.observation_space.shape)))

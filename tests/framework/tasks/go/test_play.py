@@ -13,9 +13,9 @@ from sgfmill import sgf, sgf_moves
 
 from framework.cli import main
 from framework.tasks.go.gtp import serve
-from framework.tasks.go.match import wilson
-from framework.tasks.go.play_options import PlayerOptions
 from framework.tasks.go.player import Player
+from framework.tasks.matches import wilson
+from framework.tasks.play_options import PlayerOptions
 from tests.helpers import as_json, python
 
 GNUGO = shutil.which("gnugo", path=f"{os.environ['PATH']}:/usr/games")
