@@ -1,7 +1,7 @@
 """A checkpoint of an OpenSpiel game against OpenSpiel's MCTS bot with random rollouts, from both sides in turn.
 
-moyo train --game openspiel:othello --max_seconds 600 --out runs/othello
-python benchmarks/openspiel.py runs/othello
+moyo train --game openspiel:breakthrough --max_seconds 600 --out runs/breakthrough
+python benchmarks/openspiel.py runs/breakthrough
 """
 
 import argparse

@@ -94,7 +94,7 @@ class BatchedGame(ABC):
         states, lengths = self.initial(len(games)), np.array([len(moves) for moves in games], int)
         for ply in range(lengths.max(initial=0)):
             rows = np.flatnonzero(lengths > ply)
-            states[rows] = self.step(states[rows], np.array([games[row][ply] for row in rows]))
+            states[rows] = self.step(states[rows], np.array([games[row][ply] for row in rows.tolist()]))
         return states
 
     def require_end(self, moves: int) -> None:

@@ -11,7 +11,7 @@ from forward_models.go.features import Features
 from forward_models.go.ladders import Reader
 from forward_models.go.ranks import STRONGEST_AMATEUR
 from forward_models.go.referee import ZOBRIST
-from forward_models.go.rules import BLACK, CELLS, COLOUR, EMPTY, NEVER, POINT, TAKEN_BY, cell_at
+from forward_models.go.rules import BLACK, CELLS, COLOUR, EMPTY, NEIGHBOURS, NEVER, POINT, TAKEN_BY, cell_at
 from forward_models.kernels import allocating_kernel, kernel
 
 # A state is a row of 64-bit words: these, and then the parts of `_State` in their order.
@@ -82,23 +82,51 @@ def _play(states: np.ndarray, actions: np.ndarray, size: int, on: Reader) -> Non
         seen[_slot(seen, state[HASH])] = state[HASH]
 
 
+@kernel
+def _position_after(on: Reader, liberties: np.ndarray, cell: int, colour: int, position: int) -> int:
+    """Its hash, or UNUSED for a suicide. The neighbours tell, unless the move captures."""
+    breathes = captures = False
+    for offset in NEIGHBOURS:
+        found, count = on.board[cell + offset], liberties[cell + offset]
+        breathes |= (found == EMPTY) | ((found == colour) & (count > 1))
+        captures |= (found == -colour) & (count == 1)
+    if captures:
+        return referee.try_move(on, cell, colour, position)[2]
+    return position ^ ZOBRIST[colour + 1, cell] if breathes else UNUSED
+
+
+@kernel
+def _mark_legal(
+    on: Reader,
+    liberties: np.ndarray,
+    seen: np.ndarray,
+    position: int,
+    colour: int,
+    size: int,
+    own_eyes: bool,
+    out: np.ndarray,
+) -> None:
+    for row in range(size):
+        for column in range(size):
+            cell, after = cell_at(row, column), UNUSED
+            if on.board[cell] == EMPTY and (own_eyes or not referee.is_eye(on.board, cell, colour)):
+                after = _position_after(on, liberties, cell, colour, position)
+            out[row * size + column] = after != UNUSED and seen[_slot(seen, after)] == UNUSED
+
+
 @allocating_kernel
 def _judge(states: np.ndarray, size: int, own_eyes: bool, on: Reader) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The legal moves; the colour to move; and where the game has ended, Black's lead in area."""
     legal = np.ones((len(states), size * size + 1), np.bool_)
     colours, leads = np.empty(len(states), np.int64), np.full(len(states), np.nan)
+    liberties, marks = np.empty(CELLS, np.int32), np.empty(CELLS, np.int32)
     for number in range(len(states)):
         state = states[number]
         (stones, board, _, seen), row = _parts(state), state[LENGTH]
         colour = colours[number] = np.int64(stones[row, COLOUR])
         _lay_out(board, on)
-        for point in range(size * size):
-            cell = cell_at(point // size, point % size)
-            if board[cell] != EMPTY or (not own_eyes and referee.is_eye(on.board, cell, colour)):
-                legal[number, point] = False
-                continue
-            liberties, _, after = referee.try_move(on, cell, colour, state[HASH])
-            legal[number, point] = liberties > 0 and seen[_slot(seen, after)] == UNUSED
+        rules.count_liberties(on.board, liberties, on.chain, marks)
+        _mark_legal(on, liberties, seen, state[HASH], colour, size, own_eyes, legal[number])
         passed = row - state[SETUP] >= 2 and stones[row - 1, POINT] == stones[row - 2, POINT] == size * size
         if passed or row == state[LIMIT]:
             leads[number] = referee.areas(on.board).sum()

@@ -63,7 +63,9 @@ class RatedGames(GameStream):
         return Arena(self.game, games, self.group.part(games), OPENING_MOVES, seed)
 
     def batches(self) -> Iterator[Batch]:
-        arena, random = self._arena(self.game_opt.episodes, 1), np.random.default_rng(self.run.seed)
+        plays_itself = self._snapshot is not None and not self.state.step  # which one pair of games shows as well
+        arena = self._arena(2 if plays_itself else self.game_opt.episodes, 1)
+        random = np.random.default_rng(self.run.seed)
         opponent = at_random(random) if self._snapshot is None else self._side(self._snapshot)
         self.note = "against random moves" if self._snapshot is None else f"against epoch {self._epoch}"
         for made in arena.play(self._side(self.agent.bundle), opponent):

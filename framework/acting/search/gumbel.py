@@ -107,10 +107,10 @@ def _descend(
 @kernel
 def _survivor(edges: np.ndarray, root: Any, noise: np.ndarray, q_scale: float) -> int:
     """The best of the most visited, leaving out those that are proven to lose."""
-    best, highest, slope = NONE, (-1, -np.inf), _slope(root, q_scale)
+    best, highest, slope = NONE, (-1.0, -np.inf), _slope(root, q_scale)
     for index in range(root.first, root.end):
         edge = edges[index]
-        rank = np.int64(edge.visits), noise[index] + edge.logit + slope * edge.q
+        rank = float(edge.visits), noise[index] + edge.logit + slope * edge.q
         if rank > highest and not is_lost(edge):
             best, highest = index, rank
     return best

@@ -67,7 +67,7 @@ class SelfPlayCollector:
         self._states = game.step(self._states, found.action)
         results = game.look(self._states).result
         ended = np.flatnonzero(~np.isnan(results))
-        finished = [self._finish(row, float(results[row]), td_lambda) for row in ended]
+        finished = [self._finish(row, float(results[row]), td_lambda) for row in ended.tolist()]
         self._states[ended], openings = self._openings(len(ended), opening_moves)
         for row, moves in zip(ended, openings, strict=True):
             self._moves[row], self._positions[row] = moves, []

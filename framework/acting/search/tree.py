@@ -127,7 +127,7 @@ def _expand(
         if node.entry != NONE:
             edges[node.entry].child = number
         back_up(nodes, edges, entries[row], np.float64(node.value), 0)
-        number, first, evaluated = number + 1, np.int64(node.end), evaluated + 1
+        number, first, evaluated = number + 1, int(node.end), evaluated + 1
     return number, first
 
 
@@ -161,6 +161,6 @@ class Trees:
         """Add the positions behind these edges, or roots for NONE. The network's outputs are for the ongoing ones."""
         nodes, edges = self._used
         self.nodes, self.states = (_with_room(part, nodes, nodes + len(values)) for part in (self.nodes, self.states))
-        self.edges = _with_room(self.edges, edges, edges + np.count_nonzero(seen.legal))
+        self.edges = _with_room(self.edges, edges, edges + int(np.count_nonzero(seen.legal)))
         self.states[nodes : nodes + len(values)] = states if len(values) == len(states) else states[seen.ongoing]
         self._used = _expand(self.nodes, self.edges, self._used, entries, seen[1:], logits, values)

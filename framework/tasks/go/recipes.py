@@ -96,7 +96,8 @@ ALPHAZERO = {
     "replay_capacity": 50_000,
     "num_forward_models": 128,
     "opening_moves": 4,
-    "td_lambda": 0.92,  # its games are long
+    "td_lambda": 0.96,  # its games are long
+    "alpha": 2e-3,
 }
 
 # What go-gpu needs: its activations for each position in bfloat16, with a third to spare, and all else.
