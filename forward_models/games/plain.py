@@ -48,7 +48,7 @@ class PlainGame(BatchedGame):
             raise ForwardModelError(f"{self.name} is not a Game: it lacks {', '.join(missing)}")
         if not isinstance(game.num_actions, Integral) or game.num_actions < 1:
             raise ForwardModelError(f"{self.name}.num_actions must be a positive integer, not {game.num_actions!r}")
-        self.num_actions, self.max_moves = int(game.num_actions), getattr(game, "max_moves", MAX_MOVES)
+        self.num_actions, self.max_moves = int(game.num_actions), max(getattr(game, "max_moves", 0) or 0, MAX_MOVES)
         if (result := game.result(first := game.initial_state())) is not None:
             raise ForwardModelError(
                 f"{self.name}.result gives {result!r} for the initial state: return None until the game ends"
@@ -135,7 +135,8 @@ class PlainGame(BatchedGame):
         return obs, turned
 
     def render(self, states: np.ndarray) -> str:
-        return str(getattr(self.game, "render", str)(states[0]))
+        shown = getattr(self.game, "render", str)(states[0])
+        return "" if shown is None else str(shown)  # it may have printed the board itself
 
     def action_name(self, states: np.ndarray, action: int) -> str:
         return str(self.game.action_name(states[0], action) if hasattr(self.game, "action_name") else action)

@@ -55,5 +55,5 @@ class Games(Task):
 
 def _game_name(opt: Options) -> str:
     if not (name := view(opt, GameOptions).game):
-        raise UsageError("no game is named: give one, as in --game connect_four or --game module:Class")
+        raise UsageError("no game is named: give --game, such as connect_four or module:Class (game= in a script)")
     return name
