@@ -205,11 +205,13 @@ class Agent:
 
     def load(self, path: str | Path, *model_names: str) -> list[str]:
         """Copy the named models from a checkpoint, or all that match, with their scaling. Return their keys."""
-        parts, bundle = checkpoints.load(path, "models", "reward_scaling", "actor"), self.bundle
+        parts, bundle = checkpoints.load(path, "models", "reward_scaling", "actor", "options"), self.bundle
         saved = parts["models"]
-        if "policy,value" in bundle.models and "policy" in saved and not model_names:
-            grown = growth.with_value(bundle.models["policy,value"], saved["policy"])
-            saved = {"policy,value": grown} if grown else saved
+        for old in [key for key in saved if key.startswith("policy") and "policy" in bundle and not model_names]:
+            key = bundle.key_of("policy")
+            if grown := growth.grown(bundle.models[key], vars(self.opt), saved[old], parts["options"]):
+                saved = {key: grown}
+                break
         matching = [key for key, model in saved.items() if bundle.fits(key, model)]
         keys = [bundle.key_of(name) for name in model_names] or matching
         # SAC's temperature matches that of any task, so alone it is no match.

@@ -32,6 +32,14 @@ def test_a_data_set_of_version_1():
     assert game == {"setup": 1, "black_dan": 3, "white_dan": 9, "result": "B+R", **details}
 
 
+def test_a_data_set_of_version_2():
+    (game,) = IndexedDataset(["games"], ROOT / "tests/stored/2")
+    assert game.pop("stones").tolist() == [[12, 1, 32767], [6, -1, 32767]]
+    assert game.pop("territory").tolist() == [1, 1, *[0] * 22, -1]
+    details = {"black": "安", "white": "Bo", "black_rank": "12k", "white_rank": "1p", "date": "2026", "komi": "6.5"}
+    assert game == {"setup": 0, "black_dan": 1, "white_dan": 9, "result": "W+0.5", "learn_from": -1, **details}
+
+
 def test_a_go_run_of_version_1():
     def games(opt):
         return FMGo(IndexedDataset(["games"], STORED), "train", opt)

@@ -1,4 +1,4 @@
-"""The losses and the accuracies of predicting moves and results."""
+"""The losses and the accuracies of predicting moves, results, ownership and scores."""
 
 import torch
 from torch import Tensor, nn
@@ -56,3 +56,31 @@ class GameResult(nn.Module):
     def metrics(self, output: Tensor, target: Tensor) -> dict[str, Tensor]:
         accuracy = 100 * (output * target > 0).sum() / (target.abs() > 0).sum().clamp(min=1)
         return {"value": self._error(output, target), "value_accuracy": accuracy}
+
+
+class Ownership(nn.Module):
+    """The mean squared error over the points, times `weight`."""
+
+    def __init__(self, weight: float) -> None:
+        super().__init__()
+        self.factor = weight
+
+    def forward(self, output: Tensor, target: Tensor) -> Tensor:
+        return self.factor * nn.functional.mse_loss(output, target)
+
+    def metrics(self, output: Tensor, target: Tensor) -> dict[str, Tensor]:
+        return {"ownership": nn.functional.mse_loss(output, target)}
+
+
+class Score(nn.Module):
+    """The Huber loss in units of `size` points, times `weight`. Its metric is the mean absolute error in points."""
+
+    def __init__(self, weight: float, size: int) -> None:
+        super().__init__()
+        self.factor, self.size = weight, size
+
+    def forward(self, output: Tensor, target: Tensor) -> Tensor:
+        return self.factor * nn.functional.huber_loss(output / self.size, target / self.size)
+
+    def metrics(self, output: Tensor, target: Tensor) -> dict[str, Tensor]:
+        return {"score": (output - target).abs().mean()}

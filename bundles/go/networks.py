@@ -1,15 +1,16 @@
-"""Go networks. Each maps planes [B, planes, size, size] to logits [B, nstep, actions], and perhaps a value [B]."""
+"""Go networks. Each maps planes [B, planes, size, size] to logits [B, nstep, actions], and perhaps further heads."""
 
 import torch
 from torch import Tensor, nn
 
+from bundles.go.ownership import OwnershipHeads
 from bundles.go.symmetric import SYMMETRIES, SymmetricConv
 from bundles.towers import Tower, Trunk, plain_conv
 
 VALUE_WIDTH = 64
 
 
-def _value_head(channels: int) -> nn.Module:
+def _value_head(channels: int) -> nn.Sequential:
     """From the mean of the features over the board, so that it suits any size."""
     return nn.Sequential(
         nn.Linear(channels, VALUE_WIDTH), nn.ReLU(), nn.Linear(VALUE_WIDTH, 1), nn.Tanh(), nn.Flatten(0)
@@ -45,7 +46,14 @@ class ResNet(nn.Module):
     """A residual tower with a logit for each point and, last, one for the pass. It plays on a board of any size."""
 
     def __init__(
-        self, planes: int, nstep: int, blocks: int, channels: int, symmetric: bool = False, with_value: bool = False
+        self,
+        planes: int,
+        nstep: int,
+        blocks: int,
+        channels: int,
+        symmetric: bool = False,
+        with_value: bool = False,
+        with_ownership: bool = False,
     ) -> None:
         super().__init__()
         self.trunk = Tower(planes, blocks, channels, _symmetric_conv if symmetric else plain_conv)
@@ -53,13 +61,18 @@ class ResNet(nn.Module):
         self.moves = nn.Linear(channels // self._ways, nstep, bias=False)
         self.passes = nn.Linear(channels, nstep)
         self.value = _value_head(channels) if with_value else None
+        self.ownership = OwnershipHeads(channels) if with_ownership else None
 
-    def forward(self, s: Tensor) -> Tensor | tuple[Tensor, Tensor]:
+    def forward(self, s: Tensor) -> Tensor | tuple[Tensor, ...]:
         points = self.trunk(s).flatten(2).transpose(1, 2)
         weight = self.moves.weight.repeat_interleave(self._ways, 1) * self._ways**-0.5  # no orientation is special
         mean = points.mean(1, keepdim=True)
         logits = torch.cat([points @ weight.T, self.passes(mean)], dim=1).transpose(1, 2)
-        return logits if self.value is None else (logits, self.value(mean[:, 0]))
+        if self.value is None or self.ownership is None:
+            return logits if self.value is None else (logits, self.value(mean[:, 0]))
+        ownership, score, advantage = self.ownership(points, mean[:, 0], s)
+        hidden, relu, output, *_ = self.value
+        return logits, (output(relu(hidden(mean[:, 0])))[:, 0] + advantage).tanh(), ownership, score
 
 
 class Critic(nn.Module):

@@ -10,11 +10,12 @@ from torch import nn
 from bundles.blueprints import build
 from bundles.bundle import Criterion
 from bundles.errors import BundleError
-from bundles.go.criterion import GameResult, NextMoves
+from bundles.go.criterion import GameResult, NextMoves, Ownership, Score
 from bundles.go.symmetric import SYMMETRIES
 from bundles.memory import TRAINED_WEIGHT, require_memory
 
 BLOCK_OVERHEAD = 1000  # its Python objects, counted as weights
+SCORE_SHARE = 0.03  # of --ownership_weight; one score a game is soon learned by heart
 DARKFOREST = "model-12-parallel-384-n-output-bn"
 
 
@@ -32,11 +33,19 @@ class Settings(Protocol):
     with_value: bool
 
 
+def _ownership_weight(opt: Settings) -> float | None:
+    """None without that head. The settings may be a script's own object, or have its own flags of these names."""
+    flags = getattr(opt, "go_network", opt)
+    return getattr(flags, "ownership_weight", 1.0) if getattr(flags, "with_ownership", False) else None
+
+
 def default_crits(opt: Settings) -> dict[str, Criterion]:
-    moves = NextMoves(opt.nstep, opt.board_size, opt.with_passes)
-    return (
-        {"policy": moves, "value": GameResult(getattr(opt, "value_weight", 1))} if opt.with_value else {"policy": moves}
-    )
+    crits: dict[str, Criterion] = {"policy": NextMoves(opt.nstep, opt.board_size, opt.with_passes)}
+    if opt.with_value:
+        crits["value"] = GameResult(getattr(opt, "value_weight", 1))
+    if (weight := _ownership_weight(opt)) is not None:
+        crits |= {"ownership": Ownership(weight), "score": Score(SCORE_SHARE * weight, opt.board_size)}
+    return crits
 
 
 def build_policy_model(opt: Settings) -> tuple[nn.Module, dict[str, Criterion]]:
@@ -50,6 +59,10 @@ def build_policy_model(opt: Settings) -> tuple[nn.Module, dict[str, Criterion]]:
         return made if isinstance(made, tuple) else (made, default_crits(opt))
     model: Any
     more = {"with_value": True} if opt.with_value else {}  # blueprints hold only what differs from the default
+    if _ownership_weight(opt) is not None:
+        if opt.model_name == DARKFOREST:
+            raise BundleError(f"{DARKFOREST} has no head for --with_ownership: use a resnet")
+        more["with_ownership"] = True
     if residual:
         blocks, channels = opt.blocks or int(residual[1] or 6), opt.channels or int(residual[2] or 64)
         if residual[3] and channels % SYMMETRIES:

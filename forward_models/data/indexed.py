@@ -64,8 +64,10 @@ class _File:
             self.count = int(self.attrs["records"])
             self.columns = {key: _Column(group) for key, group in self.h5.items()}
 
-    def read(self, key: str, start: int, stop: int) -> list[Any]:
+    def read(self, key: str, start: int, stop: int, default: Any) -> list[Any]:
         if key not in self.columns:
+            if default is not None:
+                return [default] * (stop - start)
             raise ForwardModelError(f"the records of {self.path} have no {key!r}, only {list(self.columns)}")
         with _reading(self.path):
             return self.columns[key].read(start, stop)
@@ -108,12 +110,15 @@ class IndexedDataset:
         sums = [(key, *each) for file in self._files for key, column in file.columns.items() for each in column.sums]
         return hashlib.blake2b(json.dumps(sums).encode(), digest_size=8).hexdigest()
 
-    def column(self, key: str, start: int, stop: int) -> list[Any]:
-        """One key of the records from `start` to `stop`, in one read a file: h5py holds a global lock."""
+    def column(self, key: str, start: int, stop: int, default: Any = None) -> list[Any]:
+        """One key of the records from `start` to `stop`, in one read a file: h5py holds a global lock.
+
+        `default` stands in where a file lacks the key.
+        """
         values = []
         for file, first, end in zip(self._files, self._starts, self._starts[1:], strict=False):
             if max(start, first) < min(stop, end):
-                values += file.read(key, max(start, first) - first, min(stop, end) - first)
+                values += file.read(key, max(start, first) - first, min(stop, end) - first, default)
         return values
 
     def __len__(self) -> int:

@@ -16,7 +16,7 @@ import psutil
 from forward_models.protocol import ForwardModelError
 
 FORMAT = "moyo-dataset"
-VERSION = 1
+VERSION = 2
 CHUNK_BYTES = 16_384  # a chunk is checksummed and read whole, so it stays near the size of a record
 BUFFER_BYTES, BUFFER_RECORDS = 4_000_000, 4096
 
@@ -66,6 +66,13 @@ class DatasetWriter:
             for key, group in self._file.items()
         }
         return self
+
+    def fill_in(self, defaults: Mapping[str, Any]) -> None:
+        """Give the records that the file already had the keys that they lack."""
+        for key in [key for key in defaults if self.count and key not in self._layout]:
+            kind, rows = _encode(defaults[key])
+            self._layout[key], self._pending[key] = (kind, rows.dtype, rows.shape[1:]), [rows] * self.count
+        self._flush()
 
     def append(self, record: Mapping[str, Any]) -> None:
         if self.count and record.keys() != self._layout.keys():

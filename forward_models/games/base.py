@@ -12,6 +12,7 @@ from gymnasium import spaces
 from forward_models.protocol import ForwardModelError
 
 MAX_MOVES = 5000
+Rows = dict[str, np.ndarray]
 
 
 class Positions(NamedTuple):
@@ -61,11 +62,13 @@ class BatchedGame(ABC):
         """The numbers from which `augment` makes the observation again."""
         return obs
 
-    def augment(
-        self, stored: np.ndarray, policy: np.ndarray, random: np.random.Generator
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Observations and policies, each row under a random one of the game's symmetries."""
-        return stored, policy
+    def final_targets(self, states: np.ndarray) -> Rows:
+        """What a network may learn about ended games besides the result, for player 0. Player 1's are the negatives."""
+        return {}
+
+    def augment(self, stored: np.ndarray, targets: Rows, random: np.random.Generator) -> tuple[np.ndarray, Rows]:
+        """Observations and their targets, such as `policy`, each row under a random one of the game's symmetries."""
+        return stored, targets
 
     @abstractmethod
     def render(self, states: np.ndarray) -> str:

@@ -5,7 +5,7 @@ Each column takes seven bits, from the bottom up. The seventh stays empty, so th
 
 import numpy as np
 
-from forward_models.games.base import BatchedGame, Positions
+from forward_models.games.base import BatchedGame, Positions, Rows
 from forward_models.kernels import kernel
 
 ROWS, COLUMNS = 6, 7
@@ -70,12 +70,10 @@ class ConnectFour(BatchedGame):
     def store(self, states: np.ndarray, obs: np.ndarray) -> np.ndarray:
         return states
 
-    def augment(
-        self, stored: np.ndarray, policy: np.ndarray, random: np.random.Generator
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def augment(self, stored: np.ndarray, targets: Rows, random: np.random.Generator) -> tuple[np.ndarray, Rows]:
         obs, mirrored = self.look(stored).obs, random.random(len(stored)) < 0.5
         obs[mirrored] = obs[mirrored, ..., ::-1]
-        return obs, np.where(mirrored[:, None], policy[:, ::-1], policy)
+        return obs, targets | {"policy": np.where(mirrored[:, None], targets["policy"][:, ::-1], targets["policy"])}
 
     def render(self, states: np.ndarray) -> str:
         seen = self.look(states[:1])

@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from forward_models.games.base import MAX_MOVES, BatchedGame, Positions
+from forward_models.games.base import MAX_MOVES, BatchedGame, Positions, Rows
 from forward_models.protocol import ForwardModelError
 
 REQUIRED = ("num_actions", "initial_state", "legal_actions", "next_state", "to_move", "result", "observe")
@@ -120,19 +120,17 @@ class PlainGame(BatchedGame):
             )
         return found
 
-    def augment(
-        self, stored: np.ndarray, policy: np.ndarray, random: np.random.Generator
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def augment(self, stored: np.ndarray, targets: Rows, random: np.random.Generator) -> tuple[np.ndarray, Rows]:
         if not hasattr(self.game, "symmetries"):
-            return stored, policy
-        obs, turned = stored.copy(), policy.copy()
+            return stored, targets
+        obs, turned = stored.copy(), (policy := targets["policy"]).copy()
         for row, draw in enumerate(random.random(len(obs)).tolist()):
             pairs = list(self.game.symmetries(stored[row].copy(), policy[row].copy()))
             # The list may or may not have the pair itself.
             if not any(np.array_equal(image, policy[row]) for _, image in pairs[:1] + pairs[-1:]):
                 pairs.append((stored[row], policy[row]))
             obs[row], turned[row] = pairs[int(draw * len(pairs))]
-        return obs, turned
+        return obs, targets | {"policy": turned}
 
     def render(self, states: np.ndarray) -> str:
         shown = getattr(self.game, "render", str)(states[0])

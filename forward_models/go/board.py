@@ -7,10 +7,13 @@ import numpy as np
 
 from forward_models.go import ladders, planes, playouts, referee, rules
 from forward_models.go.features import Features
-from forward_models.go.rules import BLACK, COLOUR, EMPTY, POINT, WHITE
+from forward_models.go.rules import BLACK, COLOUR, EMPTY, POINT, TAKEN_BY, WHITE
+from forward_models.go.scoring import Scoring
+from forward_models.go.selection import handicap
 
 MAX_ROWS = rules.NEVER - 1
-DEAD = 0.2  # the other side's ownership of a stone that is: six playouts in ten
+PLAYOUTS = 100
+PREDICTED_SHARE = 0.25  # beside the playouts
 
 
 class Outcome(NamedTuple):
@@ -18,7 +21,7 @@ class Outcome(NamedTuple):
 
     dead: np.ndarray
     certainty: np.ndarray  # from -1 to 1, how far the playouts agree with the scoring; 0 on neutral points
-    margin: float  # Black's, by area
+    margin: float  # Black's, by the board's way of scoring
 
 
 class Board:
@@ -29,6 +32,7 @@ class Board:
         self.stones = np.array([(*stone, rules.NEVER) for stone in setup], np.int16).reshape(-1, 3)
         self.setup = len(self.stones)
         self.first: int | None = None  # the colour that begins, where a record names it
+        self.scoring = Scoring()
         self._cells = planes.point_cells(size)[:-1]
         self._reader = ladders.reader(np.empty(rules.CELLS, np.int32))
 
@@ -43,10 +47,21 @@ class Board:
             return -int(self.moves[-1, COLOUR])
         return self.first or (WHITE if self.setup and (self.stones[:, COLOUR] == BLACK).all() else BLACK)
 
+    @property
+    def handicap(self) -> int:
+        """A position that was set up with white stones has none."""
+        is_problem = (self.stones[: self.setup, COLOUR] == WHITE).any()
+        return 0 if is_problem else handicap({"stones": self.stones, "setup": self.setup}, self.size)
+
+    @property
+    def area_komi(self) -> float:
+        """The komi that gives about the same result when counting area, in which each handicap stone is a point."""
+        return self.komi + (self.handicap if self.scoring.territory else self.scoring.bonus(self.handicap))
+
     def after(self, ply: int) -> "Board":
         """A copy, with only so many of the moves."""
         board = Board(self.size, self.komi)
-        board.setup, board.first = self.setup, self.first
+        board.setup, board.first, board.scoring = self.setup, self.first, self.scoring
         board._become(self.stones[: self.setup + ply].copy())
         return board
 
@@ -88,17 +103,39 @@ class Board:
         """Black's lead by area, with every stone alive."""
         return float(referee.areas(self.laid_out()).sum() - self.komi)
 
-    def outcome(self) -> Outcome:
-        """An estimate, the same every time, of how the game stands if it ends here."""
-        board = self.laid_out().copy()
-        expected = playouts.ownership(self._reader, self._cells, np.random.default_rng(0))
-        dead = (board != rules.EDGE) & (board * expected < -DEAD)
-        owners = referee.areas(np.where(dead, EMPTY, board))
-        certainty = owners * expected
-        return Outcome(dead[self._cells], certainty[self._cells], float(owners.sum() - self.komi))
+    def playouts(self, count: int, random: np.random.Generator) -> np.ndarray:
+        """[count, points]: the owners after so many nearly random playouts."""
+        self.laid_out()
+        return playouts.outcomes(self._reader, self._cells, count, random)
+
+    def outcome(self, predicted: np.ndarray | None = None) -> Outcome:
+        """An estimate, the same every time, of how the game stands if it ends here.
+
+        `predicted` is a network's ownership by point, for Black.
+        """
+        expected = self.playouts(PLAYOUTS, np.random.default_rng(0)).mean(0)
+        if predicted is not None:
+            expected = (1 - PREDICTED_SHARE) * expected + PREDICTED_SHARE * predicted
+        colours = self.colours()
+        dead = colours * referee.chain_means(self._reader, self._cells, expected) < 0
+        owners, margin = self.count(dead)
+        return Outcome(dead, owners * expected, margin)
+
+    def count(self, dead: np.ndarray) -> tuple[np.ndarray, float]:
+        """The owner of each point and Black's lead, once these stones are taken off."""
+        colours, board = self.colours(), self.laid_out()
+        board[self._cells[dead]] = EMPTY
+        owners = referee.areas(board)[self._cells]
+        if not self.scoring.territory:
+            return owners, float(owners.sum() - self.area_komi)
+        captured = self.stones[self.stones[:, TAKEN_BY] != rules.NEVER, COLOUR]
+        points = owners[dead | (colours == EMPTY)].sum() - colours[dead].sum() - captured.sum()
+        return owners, float(points - self.komi - self.scoring.bonus(self.handicap))
 
 
-def encode(features: Features, boards: Sequence[Board], movers: Sequence[int], rank: int) -> np.ndarray:
+def encode(
+    features: Features, boards: Sequence[Board], movers: Sequence[int], rank: int, komi: float | None = None
+) -> np.ndarray:
     """The planes of each board, for the colour that is to move on it."""
     size = boards[0].size
     # As in a record, the row after a position tells whose move it is.
@@ -110,7 +147,9 @@ def encode(features: Features, boards: Sequence[Board], movers: Sequence[int], r
         for board, end in zip(boards, ends, strict=True)
     ]
     out = np.empty((len(boards), features.count, size, size), np.float32)
-    features.write(stones, np.array(positions, np.int64), np.array([board.komi for board in boards]), out)
+    features.write(
+        stones, np.array(positions, np.int64), np.array([board.komi if komi is None else komi for board in boards]), out
+    )
     return out
 
 

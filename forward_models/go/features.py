@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from forward_models.go import ladders, planes, rules
+from forward_models.go.ranks import STRONGEST_AMATEUR
 from forward_models.protocol import ForwardModelError
 from forward_models.user_code import import_named
 
@@ -25,13 +26,16 @@ class Position:
 
 
 KOMI_UNIT = 7.5  # points
+KYU_UNIT, WEAKEST_KYU = 10, 30
 
 
 class Features:
     """Makes the planes of a table of positions. `count` is the number of planes."""
 
-    def __init__(self, feature_type: str, userank: bool, size: int, with_value: bool = False) -> None:
-        self._name, self._size, self._with_value = feature_type, size, with_value
+    def __init__(
+        self, feature_type: str, userank: bool, size: int, with_value: bool = False, all_ranks: bool = False
+    ) -> None:
+        self._name, self._size, self._with_value, self._all_ranks = feature_type, size, with_value, all_ranks
         self._tables = planes.tables(size)
         self._compact_tables = planes.tables(size, compact=True)
         self._function: Callable[[Position], Any] | None = None
@@ -44,12 +48,23 @@ class Features:
         else:
             known = ", ".join(planes.BOARD_PLANES)
             raise ForwardModelError(f"unknown --feature_type {feature_type!r}: use {known} or module:function")
-        self.count = self._board_planes + userank * planes.RANK_PLANES + with_value * 2
-        self.palette = None if self._function or with_value else planes.palette(size)
+        self.count = self._board_planes + userank * planes.RANK_PLANES + all_ranks * 2 + with_value * 2
+        self.palette = None if self._function or with_value or all_ranks else planes.palette(size)
+
+    @classmethod
+    def of(cls, opt: Any, size: int) -> Self:
+        all_ranks = getattr(getattr(opt, "go_network", opt), "all_ranks", False)
+        return cls(opt.feature_type, opt.userank, size, opt.with_value, all_ranks)
 
     def write(self, stones: np.ndarray, positions: np.ndarray, komi: np.ndarray, out: np.ndarray) -> None:
-        """An `out` of bytes gets indices into `palette`."""
+        """Ranks are as `ranks.strength` counts them. An `out` of bytes gets indices into `palette`."""
+        strengths, positions = positions[:, planes.RANK, None, None], positions.copy()
+        positions[:, planes.RANK] = positions[:, planes.RANK].clip(1, STRONGEST_AMATEUR)
         self._write_board(stones, positions, out)
+        if self._all_ranks:
+            kyu = self._board_planes + planes.RANK_PLANES
+            out[:, kyu] = (1 - strengths).clip(0, WEAKEST_KYU) / KYU_UNIT
+            out[:, kyu + 1] = (strengths - STRONGEST_AMATEUR).clip(0) / STRONGEST_AMATEUR
         if self._with_value:
             movers = stones[positions[:, [planes.FIRST, planes.SETUP, planes.PLY]].sum(1), rules.COLOUR]
             out[:, -2] = (movers == rules.BLACK)[:, None, None]

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from forward_models.games.base import BatchedGame, Positions
+from forward_models.games.base import BatchedGame, Positions, Rows
 from forward_models.go import ladders, notation, planes, referee, rules
 from forward_models.go.board import Board
 from forward_models.go.features import Features
@@ -195,13 +195,18 @@ class GoGame(BatchedGame):
     def store(self, states: np.ndarray, obs: np.ndarray) -> np.ndarray:
         return states[:, : _table_end(self._first[0, LIMIT])]
 
-    def augment(
-        self, stored: np.ndarray, policy: np.ndarray, random: np.random.Generator
-    ) -> tuple[np.ndarray, np.ndarray]:
-        images, turned = rules.symmetries(self.size), np.empty_like(policy)
+    def augment(self, stored: np.ndarray, targets: Rows, random: np.random.Generator) -> tuple[np.ndarray, Rows]:
+        images, turned = rules.symmetries(self.size), dict(targets)
         chosen = random.integers(len(images), size=len(stored))
-        np.put_along_axis(turned, images[chosen], policy, 1)
+        for name in targets.keys() & {"policy", "ownership"}:
+            turned[name] = np.empty_like(targets[name])
+            np.put_along_axis(turned[name], images[chosen, : turned[name].shape[1]], targets[name], 1)
         return self._planes(stored, chosen), turned
+
+    def final_targets(self, states: np.ndarray) -> Rows:
+        cells = planes.point_cells(self.size)[:-1]
+        owners = np.array([referee.areas(_parts(state).board[:CELLS].astype(np.int32))[cells] for state in states])
+        return {"ownership": owners.astype(np.int8), "score": (owners.sum(1) - self.komi).astype(np.float32)}
 
     def render(self, states: np.ndarray) -> str:
         return notation.diagram(self.board_of(states[0]))

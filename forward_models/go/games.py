@@ -14,6 +14,7 @@ import numpy as np
 from forward_models.go import ranks, rules, servers, sgf
 from forward_models.go.board import handicap_points
 from forward_models.go.charsets import decode
+from forward_models.go.details import NEWER_KEYS
 from forward_models.go.sgf import Unusable
 
 MAX_MOVES = 10_000
@@ -22,6 +23,7 @@ NO_STONES = "handicap without its stones"
 _FREE_PLACEMENT = re.compile("chin|cn|中[国國]|nz|new ?zealand|goe|ing|tromp", re.IGNORECASE)
 COLOURS = {"B": rules.BLACK, "W": rules.WHITE}
 SETUP = {"AE": rules.EMPTY, "AB": rules.BLACK, "AW": rules.WHITE}
+TERRITORY = {"TB": rules.BLACK, "TW": rules.WHITE}
 DETAILS = {
     "black": "PB",
     "white": "PW",
@@ -63,6 +65,7 @@ def read_first_game(name: str, data: bytes, encoding: str | None = None) -> dict
     return record | {
         "size": size,
         "first": turn,
+        "rules": next((sgf.plain_text(node["RU"][0]) for node in nodes if "RU" in node), ""),
         "comments": {ply: "\n".join(texts) for ply, texts in comments.items() if texts},
     }
 
@@ -101,7 +104,29 @@ def _record(nodes: list[sgf.Node], size: int) -> dict[str, Any]:
         raise Unusable(NO_STONES if unplaced else "move on an occupied point", f"move {row - len(setup) + 1}")
     details = {name: detail(key) for name, key in DETAILS.items()}
     dans = {f"{side}_dan": np.int8(ranks.dan(details[f"{side}_rank"])) for side in ("black", "white")}
-    return {"stones": stones, "setup": np.int16(len(setup)), **dans, **details}
+    newer = NEWER_KEYS | {"territory": _territory(nodes, size)}
+    return {"stones": stones, "setup": np.int16(len(setup)), **dans, **details, **newer}
+
+
+def _territory(nodes: list[sgf.Node], size: int) -> np.ndarray:
+    """By point, the marks that follow the last move; empty if there are none. Bad ones do not cost the game."""
+    marks = np.zeros(size * size, np.int8)
+    for node in reversed(nodes):
+        try:
+            for key, colour in TERRITORY.items():
+                for value in node.get(key, ())[: size * size]:
+                    marks[_rectangle(value, size)] = colour
+        except Unusable:
+            return marks[:0]
+        if marks.any() or not node.keys().isdisjoint((*COLOURS, sgf.RUN)):
+            break
+    # Setup after the first move cuts a game short of the position that was marked.
+    return marks if marks.any() and not _is_edited(nodes) else marks[:0]
+
+
+def _is_edited(nodes: list[sgf.Node]) -> bool:
+    played = itertools.dropwhile(lambda node: node.keys().isdisjoint((*COLOURS, sgf.RUN)), nodes)
+    return any(not SETUP.keys().isdisjoint(node) for node in itertools.islice(played, 1, None))
 
 
 def _unplaced_handicap(stated: str, setup: list[tuple[int, int]], moves: list[tuple[int, int]], size: int) -> int:

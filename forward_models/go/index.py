@@ -16,6 +16,7 @@ from forward_models.data.indexed import IndexedDataset
 from forward_models.data.sources import Entry, list_files, read_file
 from forward_models.data.writer import DatasetWriter
 from forward_models.go import torchnet
+from forward_models.go.details import NEWER_KEYS
 from forward_models.go.games import fingerprint
 from forward_models.go.model import board_size
 from forward_models.go.ranks import garbled
@@ -85,6 +86,8 @@ def index_games(
             partition: stack.enter_context(DatasetWriter(each, folder, attrs, compress, adding))
             for partition, each in names.items()
         }
+        for writer in writers.values():
+            writer.fill_in(NEWER_KEYS)
         disable = None if progress is None else not progress
         bar = stack.enter_context(tqdm(total=total, desc="indexing", unit="B", unit_scale=True, disable=disable))
         games = Reader(size, encoding, filters or Filters()).in_processes(_entries(sources, bar), processes)

@@ -1,13 +1,18 @@
 """The batched forward model over indexed games."""
 
+import difflib
+import sys
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from forward_models.data.indexed import IndexedDataset
 from forward_models.data.shuffle import Rows, WindowShuffle
-from forward_models.go import results, rules
+from forward_models.go import details, results, rules
+from forward_models.go.board import Board
+from forward_models.go.endings import ending
 from forward_models.go.features import Features
+from forward_models.go.selection import handicap
 from forward_models.protocol import ForwardModelError
 
 OPEN_GAMES = 4096
@@ -30,6 +35,11 @@ class _Window(NamedTuple):
     first_stone: np.ndarray
     plies: np.ndarray  # the plies that are samples, end to end
     first_ply: np.ndarray
+    ends: np.ndarray  # of their tables
+    # Filled in as they are needed. Threads that meet write the same values, and the margin last.
+    ownership: np.ndarray
+    margins: np.ndarray
+    territory: list[np.ndarray]
 
 
 def board_size(dataset: IndexedDataset) -> int:
@@ -43,33 +53,52 @@ def _starts(arrays: list[np.ndarray]) -> np.ndarray:
     return np.cumsum([0] + [len(array) for array in arrays[:-1]])
 
 
+def _no_such_player(dataset: IndexedDataset, player: str) -> str:
+    known = details.players(dataset)
+    names = difflib.get_close_matches(player, known, 3) or [name for name, _ in known.most_common(3)]
+    others = f", but it has games of {', '.join(map(repr, names))}" if names else ", nor any player's name"
+    return f"{dataset} has no game of --player {player!r}{others}. Both the training and the test games need some"
+
+
 class FMGo:
-    """Positions and their next moves: `s`, `a`, `xy`, `ply`, `sgf_idx` and `value`. A pass shows each once."""
+    """Positions and their next moves: `s`, `a`, `xy`, `ply`, `sgf_idx` and further targets. A pass shows each once."""
 
     def __init__(self, dataset: IndexedDataset, partition: str, opt: Settings) -> None:
         self.dataset, self._size = dataset, board_size(dataset)
         self._nstep, self._with_passes = opt.nstep, opt.with_passes
         self._symmetries = 8 if opt.data_augmentation and partition == "train" else 1
-        self._features = Features(opt.feature_type, opt.userank, self._size, opt.with_value)
-        self._with_value, (self._komi, self._winner) = opt.with_value, np.zeros((2, len(dataset)), np.float32)
-        self._setup, self._black_dan, self._white_dan, counts = np.zeros((4, len(dataset)), np.int16)
+        self._features, self._with_value = Features.of(opt, self._size), opt.with_value
+        # The settings may be a script's own object, or have its own flags of these names.
+        self._with_ownership = getattr(getattr(opt, "go_network", opt), "with_ownership", False)
+        player = getattr(getattr(opt, "go_records", opt), "player", None)
+        self._sides = details.learned_sides(dataset, player)
+        if player is not None and len(dataset) and not self._sides.any():
+            raise ForwardModelError(_no_such_player(dataset, player))
+        self._setup = details.column(dataset, "setup", int, np.int16)
+        self._ranks = [details.strengths(dataset, side) for side in ("black", "white")]
+        (self._komi, self._winner), counts = np.zeros((2, len(dataset)), np.float32), np.zeros(len(dataset), np.int16)
+        if opt.with_value:
+            self._komi = details.column(dataset, "komi", results.komi, np.float32)
+            self._winner = details.column(dataset, "result", results.winner, np.float32)
+        if self._with_ownership:
+            self._results = details.column(dataset, "result", sys.intern, object)
         for start in range(0, len(dataset), SCAN_BLOCK):
             stop = start + SCAN_BLOCK
-            self._setup[start:stop] = dataset.column("setup", start, stop)
-            self._black_dan[start:stop] = dataset.column("black_dan", start, stop)
-            self._white_dan[start:stop] = dataset.column("white_dan", start, stop)
-            if opt.with_value:
-                self._komi[start:stop] = [*map(results.komi, dataset.column("komi", start, stop))]
-                self._winner[start:stop] = [*map(results.winner, dataset.column("result", start, stop))]
             tables = dataset.column("stones", start, stop)
             self._check(np.concatenate(tables), self._setup[start:stop])
             counts[start:stop] = [len(self._plies(game, stones)) for game, stones in enumerate(tables, start)]
+            if self._with_ownership:  # the score is by area, in which each handicap stone is a point
+                setups = self._setup[start:stop]
+                self._komi[start:stop] += [
+                    handicap({"stones": stones, "setup": setup}, self._size)
+                    for stones, setup in zip(tables, setups, strict=True)
+                ]
         if not counts.any():
             raise ForwardModelError(
                 f"{dataset} has no positions with {opt.nstep} next moves in its {len(dataset)} games: index more "
                 "games, or change --test_fraction"
             )
-        if partition == "train" and np.isnan(self._winner).all():
+        if partition == "train" and np.isnan(self._winner).all() and not self._with_ownership:
             raise ForwardModelError(f"--with_value learns from results, but no game of {dataset} has one")
         self._shuffle = WindowShuffle(counts, opt.num_forward_models or OPEN_GAMES, self._load)
 
@@ -81,14 +110,20 @@ class FMGo:
             raise ForwardModelError(f"{self.dataset} is damaged: it has stones that are not on the board")
 
     def _plies(self, game: int, stones: np.ndarray) -> np.ndarray:
-        return rules.sample_plies(stones[self._setup[game] :], self._nstep, self._with_passes, self._size)
+        moves, sides = stones[self._setup[game] :], self._sides[game]
+        plies = rules.sample_plies(moves, self._nstep, self._with_passes, self._size)
+        return plies if sides.all() else plies[np.where(moves[plies, rules.COLOUR] == rules.BLACK, *sides)]
 
     def _load(self, games: np.ndarray) -> _Window:
-        tables = []
+        tables, territory = [], []
         for run in np.split(games, np.flatnonzero(np.diff(games) > 1) + 1):
             tables += self.dataset.column("stones", run[0], run[-1] + 1)
+            if self._with_ownership:
+                territory += self.dataset.column("territory", run[0], run[-1] + 1, details.NEWER_KEYS["territory"])
         plies = [self._plies(game, stones) for game, stones in zip(games, tables, strict=True)]
-        return _Window(games, np.concatenate(tables), _starts(tables), np.concatenate(plies), _starts(plies))
+        ends, ownership = np.cumsum([*map(len, tables)]), np.zeros((len(territory), self._size**2), np.float16)
+        endings = ends, ownership, np.full(len(territory), np.nan, np.float32), territory
+        return _Window(games, np.concatenate(tables), _starts(tables), np.concatenate(plies), _starts(plies), *endings)
 
     def __len__(self) -> int:
         return self._shuffle.total
@@ -109,19 +144,35 @@ class FMGo:
         ends = np.cumsum([len(rows.row) for rows in plan])
         s = np.empty((ends[-1], self._features.count, size, size), dtype)
         parts = [self._read(rows, s[end - len(rows.row) : end]) for rows, end in zip(plan, ends, strict=True)]
-        a, ply, games, mover = (np.concatenate(column, dtype=np.int64) for column in zip(*parts, strict=True))
-        sample = {"s": s, "a": a, "xy": np.stack([a % size, a // size], axis=-1), "ply": ply, "sgf_idx": games}
-        return sample | {"value": self._winner[games] * mover.astype(np.float32)} if self._with_value else sample
+        sample = {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
+        return {"s": s, **sample, "xy": np.stack([sample["a"] % size, sample["a"] // size], axis=-1)}
 
-    def _read(self, rows: Rows, out: np.ndarray) -> tuple[np.ndarray, ...]:
+    def _read(self, rows: Rows, out: np.ndarray) -> dict[str, np.ndarray]:
         window: _Window = rows.window
         games, first = window.games[rows.group], window.first_stone[rows.group]
         setup, ply = self._setup[games], window.plies[window.first_ply[rows.group] + rows.row]
         symmetry = rows.variant % self._symmetries
         moves = window.stones[(first + setup + ply)[:, None] + np.arange(self._nstep)]
         mover = moves[:, 0, rules.COLOUR]
-        rank = np.where(mover == rules.BLACK, self._black_dan[games], self._white_dan[games])
+        rank = np.where(mover == rules.BLACK, self._ranks[0][games], self._ranks[1][games])
         self._features.write(
             window.stones, np.stack([first, setup, ply, symmetry, rank], axis=1), self._komi[games], out
         )
-        return rules.symmetries(self._size)[symmetry[:, None], moves[..., rules.POINT]], ply, games, mover
+        images, sign = rules.symmetries(self._size), mover.astype(np.float32)
+        found = {"a": images[symmetry[:, None], moves[..., rules.POINT]], "ply": ply, "sgf_idx": games}
+        sample = {key: part.astype(np.int64) for key, part in found.items()}
+        if self._with_value:
+            sample["value"] = self._winner[games] * sign
+        if self._with_ownership:
+            for group in rows.group[np.isnan(window.margins[rows.group])].tolist():
+                self._work_out_ending(window, group)
+            turned = np.empty((len(games), self._size**2), np.float32)
+            np.put_along_axis(turned, images[symmetry, :-1], window.ownership[rows.group] * sign[:, None], 1)
+            sample |= {"ownership": turned, "score": window.margins[rows.group] * sign}
+        return sample
+
+    def _work_out_ending(self, window: _Window, group: int) -> None:
+        board = Board(self._size, float(self._komi[game := int(window.games[group])]))
+        board.stones = window.stones[window.first_stone[group] : window.ends[group]]
+        found = ending(board, self._results[game], window.territory[group], game)
+        window.ownership[group], window.margins[group] = found

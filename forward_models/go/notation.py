@@ -7,7 +7,7 @@ from string import ascii_lowercase
 from typing import Any
 
 from forward_models.data.sources import MAX_FILE_BYTES
-from forward_models.go import results
+from forward_models.go import results, scoring
 from forward_models.go.board import Board
 from forward_models.go.games import read_first_game
 from forward_models.go.rules import BLACK, EMPTY, WHITE
@@ -44,19 +44,35 @@ def diagram(board: Board) -> str:
     return "\n".join([edge, *(f"{size - n:2} {row} {size - n}" for n, row in enumerate(rows)), edge])
 
 
+def _coordinates(point: int, size: int) -> str:
+    row, column = divmod(int(point), size)
+    return "" if row == size else ascii_lowercase[column] + ascii_lowercase[row]
+
+
+def sgf_properties(values: Mapping[str, str]) -> str:
+    escaped = {key: re.sub(r"[\\\]]", r"\\\g<0>", text) for key, text in values.items()}
+    return "".join(f"{key}[{text}]" for key, text in escaped.items())
+
+
+def sgf_move(point: int, colour: int, size: int) -> str:
+    return f";{LETTERS[colour]}[{_coordinates(point, size)}]"
+
+
+def sgf_root(board: Board, details: Mapping[str, str]) -> str:
+    """The first node, with the setup stones."""
+    root = {"GM": "1", "FF": "4", "CA": "UTF-8", "SZ": str(board.size), "KM": f"{board.komi:g}"}
+    root |= {"HA": str(board.handicap)} if board.setup and board.handicap else {}
+    root |= {"PL": LETTERS[board.first]} if board.first else {}
+    text, setup = f";{sgf_properties({**root, **details})}", board.stones[: board.setup].tolist()
+    for colour, letter in LETTERS.items():
+        points = "".join(f"[{_coordinates(point, board.size)}]" for point, its, _ in setup if its == colour)
+        text += f"A{letter}{points}" * bool(points)
+    return text
+
+
 def to_sgf(board: Board, details: Mapping[str, str]) -> str:
-    """A game without setup stones."""
-
-    def move(point: int, colour: int) -> str:
-        row, column = divmod(point, board.size)
-        return (
-            f";{LETTERS[colour]}[{'' if point == board.pass_move else ascii_lowercase[column] + ascii_lowercase[row]}]"
-        )
-
-    root = {"GM": "1", "FF": "4", "CA": "UTF-8", "SZ": str(board.size), "KM": f"{board.komi:g}", **details}
-    escaped = {key: re.sub(r"[\\\]]", r"\\\g<0>", text) for key, text in root.items()}
-    moves = "".join(move(point, colour) for point, colour, _ in board.moves.tolist())
-    return f"(;{''.join(f'{key}[{text}]' for key, text in escaped.items())}\n{moves})\n"
+    moves = "".join(sgf_move(point, colour, board.size) for point, colour, _ in board.moves.tolist())
+    return f"({sgf_root(board, details)}\n{moves})\n"
 
 
 def open_game(name: str, encoding: str | None = None) -> tuple[Board, dict[str, Any]]:
@@ -73,4 +89,5 @@ def open_game(name: str, encoding: str | None = None) -> tuple[Board, dict[str, 
         raise ForwardModelError(f"cannot use {name}: {': '.join(map(str, reason.args))}") from None
     board = Board(record["size"], results.komi(record["komi"]))
     board.stones, board.setup, board.first = record["stones"], int(record["setup"]), record["first"]
+    board.scoring = scoring.named(record["rules"]) or board.scoring
     return board, record

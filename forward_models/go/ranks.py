@@ -37,6 +37,17 @@ def strength(rank: str) -> int | None:
     return None
 
 
+def strength_or_default(rank: str) -> int:
+    """An unknown rank counts as 1 dan."""
+    return 1 if (found := strength(rank)) is None else found
+
+
+def name(strength: int) -> str:
+    if strength > STRONGEST_AMATEUR:
+        return f"{strength - STRONGEST_AMATEUR}p"
+    return f"{strength}d" if strength > 0 else f"{1 - strength}k"
+
+
 def from_flag(flag: str, text: str) -> int:
     """Its strength; a bare number is a dan."""
     found = strength(f"{text}d" if text.isdecimal() else text)
@@ -45,9 +56,9 @@ def from_flag(flag: str, text: str) -> int:
     return found
 
 
-def dan(rank: str | int) -> int:
-    """1 to 9, from text or a strength. Kyu and unknown ranks count as 1, and professionals as 9."""
-    return min(max((rank if isinstance(rank, int) else strength(rank)) or 1, 1), STRONGEST_AMATEUR)
+def dan(rank: str) -> int:
+    """1 to 9. Kyu and unknown ranks count as 1, and professionals as 9."""
+    return min(max(strength_or_default(rank), 1), STRONGEST_AMATEUR)
 
 
 def garbled(rank: str) -> bool:

@@ -51,7 +51,7 @@ class Reader:
                 elif objection := self.filters.objection(record, self.size):
                     yield Skipped(entry.name, number, objection)
                 else:
-                    yield Game(entry.name, record, fingerprint(record, self.size), entry.partition)
+                    yield Game(entry.name, self.filters.marked(record), fingerprint(record, self.size), entry.partition)
 
     def job(self, entries: list[Entry]) -> list[Game | Skipped]:
         return list(self.games(entries))

@@ -38,8 +38,7 @@ class GoSimulator(Environments):
     def __init__(self, opponent: Opponent, partition: str, opt: Settings, count: int | None = None) -> None:
         self._opponent, self._greedy, self._opt = opponent, partition == "test", opt
         self.name, self.count = "Go", count or opt.num_forward_models
-        features = Features(opt.feature_type, opt.userank, opt.board_size, opt.with_value)
-        self._game = GoGame(features, opt.board_size, opt.komi)
+        self._game = GoGame(Features.of(opt, opt.board_size), opt.board_size, opt.komi)
         self.observation_space, self.action_space = self._game.observation_space, self._game.action_space
 
     @property

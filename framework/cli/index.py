@@ -20,6 +20,8 @@ class IndexOptions:
     test_fraction: float | None = flag(None, "the share held out for testing; the data set's, or 0.1", ge=0, le=1)
     board_size: int | None = flag(None, "games on other boards are skipped; the data set's, or 19", ge=5, le=19)
     min_rank: str | None = flag(None, "keep games in which both players have this rank or more, such as 3k, 5d or 1p")
+    max_rank: str | None = flag(None, "keep games in which both players have this rank or less")
+    player: str | None = flag(None, "keep this player's games, and learn only from that side's moves in them")
     min_moves: int = flag(1, "keep games of this many moves or more", ge=0)
     max_handicap: int | None = flag(None, "keep games with at most this many handicap stones", ge=0)
     encoding: str | None = flag(None, "of all the files, such as utf-8 or gbk; detected for each by default")
@@ -81,5 +83,12 @@ def _filters(opt: IndexOptions) -> Any:
     from forward_models.go.ranks import from_flag
     from forward_models.go.selection import Filters
 
-    least = None if opt.min_rank is None else from_flag("--min_rank", opt.min_rank)
-    return Filters(least, opt.min_moves, opt.max_handicap)
+    least, most = (
+        None if text is None else from_flag(name, text)
+        for name, text in (("--min_rank", opt.min_rank), ("--max_rank", opt.max_rank))
+    )
+    if least is not None and most is not None and least > most:
+        raise UsageError(
+            f"--min_rank {opt.min_rank} is stronger than --max_rank {opt.max_rank}, so no game could be kept"
+        )
+    return Filters(least, opt.min_moves, opt.max_handicap, most, opt.player)

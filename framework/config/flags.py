@@ -14,6 +14,7 @@ import pydantic
 from framework.errors import UsageError, suggestion
 
 ALIASES = {"lr": "alpha"}
+DESTRUCTIVE = ("replace",)  # flags that discard data, and so are never offered as a guess
 Group = TypeVar("Group")
 _STRICTNESS = pydantic.ConfigDict(allow_inf_nan=False, arbitrary_types_allowed=True)
 
@@ -177,4 +178,5 @@ def flag_name(word: str) -> str:
 def unknown_argument(word: str, known: Iterable[str]) -> UsageError:
     if not word.startswith("-"):
         return UsageError(f"unexpected argument {word!r} (a switch takes no value: write --NAME or --no-NAME)")
+    known = [name for name in known if name not in DESTRUCTIVE]
     return UsageError(f"unknown flag {word.partition('=')[0]}{suggestion(flag_name(word), known, '--')}")

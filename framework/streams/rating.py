@@ -13,14 +13,13 @@ import numpy as np
 from bundles import Bundle
 from bundles.modules import copy_module, freeze
 from forward_models.seeds import derive_seed
-from framework.acting.search.arena import Arena, Side, at_random, best_search, searching
+from framework.acting.search.arena import OPENING_MOVES, Arena, Side, at_random, best_search, searching
 from framework.callbacks.state import State
 from framework.io.tensors import to_device
 from framework.learning.metrics import Latest
 from framework.streams.games import GameStream
 from framework.streams.stream import Batch
 
-OPENING_MOVES = 4
 CLEAR_WIN = 65  # percent
 
 

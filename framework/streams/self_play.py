@@ -50,8 +50,9 @@ class SelfPlay(GameStream):
     def _sample(self) -> dict[str, Any]:
         rows = self.window.sample(count := len(self.group.part(self.opt.batchsize)), self._random)
         self.share = count / self.opt.batchsize
-        s, policy = self.game.augment(rows["stored"], rows["policy"].astype(np.float32), self._random)
-        return to_device({"s": s, "mask": policy > 0, "policy": policy, "value": rows["value"]}, self.agent.device)
+        stored = rows.pop("stored")
+        s, targets = self.game.augment(stored, {name: rows[name].astype(np.float32) for name in rows}, self._random)
+        return to_device({"s": s, "mask": targets["policy"] > 0, **targets}, self.agent.device)
 
     def _play(self) -> int:
         opt, before = self.opt, self.window.written

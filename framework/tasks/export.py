@@ -29,17 +29,18 @@ class _Acting(nn.Module):
         super().__init__()
         self.bundle, self._actor, self._structure = agent.bundle, agent.actor, structure
         self._names = [agent.actor.name, *["value"] * ("value" in agent.bundle)]
-        self.outputs = [*self._names, "action"]
+        self._further = ["ownership", "score"] * ("policy,value,ownership,score" in agent.bundle)
+        self.outputs = [*self._names, "action", *self._further]
 
     def forward(self, *leaves: Tensor) -> tuple[Tensor, ...]:
-        actor, outputs = self._actor, self.bundle(self._structure.unflatten(leaves), *self._names)
+        actor, outputs = self._actor, self.bundle(self._structure.unflatten(leaves), *self._names, *self._further)
         action = outputs[self._names[0]]
         action = action.clone() if actor.regression else actor.codec.decode(actor.distribution(action).mode())
         if isinstance(box := actor.action_space, spaces.Box):
             action = action.clamp(*to_device((box.low, box.high), action.device))
         if "value" in outputs:
             outputs["value"] = outputs["value"] / self.bundle.reward_scaling.factor
-        return *(outputs[name] for name in self._names), action
+        return *(outputs[name] for name in self._names), action, *(outputs[name] for name in self._further)
 
 
 def _examples(parts: list[Any], count: int) -> tuple[Tensor, ...]:

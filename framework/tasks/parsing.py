@@ -112,6 +112,10 @@ def resolve(argv: list[str], extras: tuple[type, ...], keywords: Values, prog: s
     require_named(saved, {**scripted, **config, **given}, flags_with(ours, Trait.CODE))
     require_named(inherited, {**keywords, **config, **given}, flags_with(ours, Trait.CODE))
     values = sources.merge(every, [*tuned, keywords, saved, config, given, {"optim": rule}])
+    decided = {*keywords, *config, *given, *(recipe if hints.get("recipe") else ())}
+    if afresh:
+        implied = task.implied({name: values[name] for name in ours}, decided, inherited, prog is not None)
+        values |= {name: value for name, value in implied.items() if name in ours and name not in decided}
     for name, value in values.items():
         if value is dataclasses.MISSING:
             raise UsageError(f"--{name} is required")
@@ -123,7 +127,7 @@ def resolve(argv: list[str], extras: tuple[type, ...], keywords: Values, prog: s
 
     torch.manual_seed(values["seed"])
     opt = _options(task, ours, values)
-    decided = {*keywords, *config, *given, *(recipe if values["recipe"] else ())}
+    decided |= {*(recipe if values["recipe"] else ())}
     mark_unchosen(opt, [name for name in ours if name not in decided and (left_open is None or name in left_open)])
     return opt
 

@@ -35,20 +35,38 @@ class SearchOptions:
 
 
 @dataclass
+class ThinkingOptions:
+    """Search on a clock, in Go."""
+
+    seconds: float | None = flag(
+        None, "the most time for a move; `moyo gtp` takes 1 if the network has ownership", gt=0
+    )
+
+
+@dataclass
+class EngineOptions:
+    """The engine."""
+
+    resign: float = flag(0.05, "with search, resign below this chance of winning; 0 never resigns", ge=0, le=0.5)
+    T: float | None = flag(None, "the temperature of the opening; 0.7 with --seed or ownership, else 0", ge=0, le=100)
+    seed: int | None = flag(None, "seeds the openings; by default they differ with each start", ge=0)
+
+
+@dataclass
 class MatchOptions:
     """The match."""
 
-    opponent: str | None = flag(None, "another checkpoint, random, or the command of a GTP engine in quotes (required)")
-    opponent_simulations: int | None = flag(None, "the opponent's, if not --simulations", **_SIMULATIONS)
-    games: int = flag(10, "games to play; each opening is played from both sides", gt=0)
+    opponent: str | None = flag(None, "the last player: a checkpoint, random, or the command of a GTP engine in quotes")
+    opponent_simulations: int | None = flag(None, "the last player's, if not --simulations", **_SIMULATIONS)
+    games: int = flag(10, "games for each pair of players; each opening is played from both sides", gt=0)
     opening_moves: int | None = flag(
         None, "moves that are drawn for both sides; 4 by default, or outside Go 0 against random", ge=0, le=12
     )
     seed: int = flag(0, "seeds the openings", ge=0)
-    out: str | None = flag(None, "the folder for the records of the games; a new one under matches/ by default")
-
-    def simulations_of_opponent(self, search: SearchOptions) -> int | None:
-        return search.simulations if self.opponent_simulations is None else self.opponent_simulations
+    out: str | None = flag(None, "the folder, in which a match goes on; a new one under matches/ by default")
+    nthread: int | None = flag(
+        None, "threads that play at once, each with its own engines; one a core, up to 8", gt=0, le=256
+    )
 
 
 @dataclass
@@ -56,7 +74,8 @@ class GoMatchOptions(MatchOptions):
     """Only for Go."""
 
     board_size: int | None = flag(None, "lines on the board; the checkpoint's by default", ge=5, le=19)
-    komi: float = flag(7.5, "points added to White's score")
+    komi: float | None = flag(None, "points added to White's score; 7.5 by default, or 0.5 with a handicap")
+    handicap: int = flag(0, "stones for the later player of each pair, who then is Black in every game", ge=0, le=9)
     timeout: float = flag(300.0, "seconds to wait for an answer of the engine", gt=0, le=1e6)
 
 
@@ -70,7 +89,11 @@ class PersonOptions:
 
 @dataclass
 class ReviewOptions:
-    """The page."""
+    """The review."""
 
-    out: str = flag("review.html", "the file to write")
+    out: str = flag("review.html", "the file to write: a page, or with .sgf a record with comments and variations")
+    simulations: int | None = flag(
+        None, "for each position; 100 if the network has ownership, or else 0", **_SIMULATIONS
+    )
+    progress: bool | None = flag(None, "show a progress bar; on by default in a terminal")
     encoding: str | None = flag(None, "of the game's file, such as utf-8 or gbk; detected by default")

@@ -1,7 +1,7 @@
 """What the commands ask of a kind of job."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from typing import TYPE_CHECKING, Any
 
 from framework.config.flags import Flag, Trait, flags_of, flags_with
@@ -53,6 +53,13 @@ class Task(ABC):
     @abstractmethod
     def defaults(self, rule: str, values: Values, recipe: Values) -> list[Values]:
         """Layers of values, each beating the one before."""
+
+    def implied(self, values: Values, decided: Set[str], start: Values, by_command: bool) -> Values:
+        """For a new run, better defaults that follow from the other values. Those that the user `decided` stay.
+
+        `start` is what --init_from brought along, and `by_command` tells `moyo train` from a script.
+        """
+        return {}
 
     def restored(self, saved: Values, changes: Values) -> Values:
         """What still holds of a checkpoint's options, once a command has changed some."""

@@ -1,6 +1,6 @@
 """Games between two players, all at once."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,8 @@ from framework.acting.search.puct import PuctSearch
 
 Side = Callable[[np.ndarray, Positions], np.ndarray]  # from states to actions
 SMALL_BUDGET = 64  # simulations
-SPARE_OPENINGS = 4  # times as many are drawn as are needed, so that repeats can be left out
+OPENING_MOVES = 4
+DRAWN_AT_ONCE = 64  # openings; a fixed number, so that a longer match begins with the games of a shorter one
 
 
 def best_search(game: BatchedGame, network: Network, simulations: int) -> Search:
@@ -31,15 +32,19 @@ def at_random(random: np.random.Generator) -> Side:
 class Arena:
     """Games 2n and 2n + 1 share a random opening, and we are player 0 in the first. `numbers` picks those to play."""
 
-    def __init__(self, game: BatchedGame, games: int, numbers: range, opening_moves: int, seed: int) -> None:
-        pairs, self._game = -(-games // 2), game
-        lengths = np.full(SPARE_OPENINGS * pairs, opening_moves)
-        states, moves = random_openings(game, lengths, np.random.default_rng(seed))
-        distinct = list({tuple(each): row for row, each in enumerate(moves)}.values())[:pairs]
-        rows = [distinct[number // 2 % len(distinct)] for number in numbers]
-        self.openings, self._states, self.moves = len(distinct), states[rows], [list(moves[row]) for row in rows]
+    def __init__(self, game: BatchedGame, games: int, numbers: Sequence[int], opening_moves: int, seed: int) -> None:
+        self._game, random, distinct = game, np.random.default_rng(seed), dict[tuple[int, ...], np.ndarray]()
+        while 2 * (known := len(distinct)) < games:
+            states, moves = random_openings(game, np.full(DRAWN_AT_ONCE, opening_moves), random)
+            distinct |= {tuple(each): states[row : row + 1] for row, each in enumerate(moves)}
+            if len(distinct) == known:  # the game has no more
+                break
+        openings = list(distinct)
+        chosen = [openings[number // 2 % len(openings)] for number in numbers]
+        self._states = np.concatenate([game.initial(0), *(distinct[each] for each in chosen)])
+        self.moves = [list(each) for each in chosen]
         self.our_seats = np.array(numbers, int) % 2
-        self.scores = np.full(len(rows), np.nan)  # ours, from -1 to 1
+        self.scores = np.full(len(chosen), np.nan)  # ours, from -1 to 1
 
     def play(self, ours: Side, theirs: Side) -> Iterator[dict[str, Any]]:
         """Yields each round's positions and moves."""

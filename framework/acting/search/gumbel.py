@@ -14,7 +14,7 @@ from framework.acting.search.policy import Findings, Search
 from framework.acting.search.tree import NONE, finish_descent, is_lost, proven_edge
 from framework.config.games import AlphaZeroOptions
 
-CONSIDERED = 16  # actions at the root
+CONSIDERED = 16  # actions at the root, at most
 BASE_VISITS = 50  # the paper's c_visit
 
 
@@ -98,7 +98,8 @@ def _descend(
 ) -> None:
     for tree in range(len(leaves)):
         root = nodes[tree]
-        index = _root_edge(edges, root, noise, schedule[min(root.end - root.first, CONSIDERED), root.visits], q_scale)
+        considered = min(root.end - root.first, len(schedule) - 1)
+        index = _root_edge(edges, root, noise, schedule[considered, root.visits], q_scale)
         while edges[index].child != NONE and not edges[index].proof:
             index = _inner_edge(edges, nodes[edges[index].child], q_scale, scratch)
         leaves[tree] = finish_descent(nodes, edges, index)
@@ -147,7 +148,9 @@ class GumbelSearch(Search):
         self.q_scale, self._random, self._scratch = float(q_scale), random, np.empty(game.num_actions)
 
     def _begin(self, count: int) -> Callable[[np.ndarray], None]:
-        trees, schedule = self.trees, halving_schedule(self.simulations)
+        # With as many actions as simulations, each would get one look, and the luckiest error of the value would win.
+        considered = max(self.simulations // 2, 2)
+        trees, schedule = self.trees, halving_schedule(self.simulations)[: considered + 1]
         size = trees.nodes["end"][count - 1]
         noise = self._noise = np.zeros(size) if self._random is None else self._random.gumbel(size=size)
         return lambda leaves: _descend(trees.nodes, trees.edges, noise, schedule, self.q_scale, self._scratch, leaves)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 
 import numpy as np
 import torch
@@ -12,7 +13,7 @@ from bundles.towers import Tower
 from framework.acting.distributions import ILLEGAL
 from framework.errors import Diverged
 
-Evaluate = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
+Evaluate = Callable[[np.ndarray], tuple[np.ndarray, ...]]
 WORTH_FOLDING = 16  # positions
 
 
@@ -43,24 +44,24 @@ class Network:
         self._towers = [part for model in models for part in model.modules() if isinstance(part, Tower)]
 
     @contextmanager
-    def evaluating(self, positions: int) -> Iterator[Evaluate]:
-        """For about so many positions, during which the weights must not change."""
+    def evaluating(self, positions: int, *extras: str) -> Iterator[Evaluate]:
+        """For about so many positions, during which the weights must not change. `extras` follow the values."""
         with self.bundle.inference(), ExitStack() as stack:
             for tower in self._towers if positions >= WORTH_FOLDING else ():
                 stack.enter_context(tower.folded(self._bfloat16))
-            yield self._evaluate
+            yield partial(self._evaluate, extras)
 
-    def _evaluate(self, obs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _evaluate(self, extras: tuple[str, ...], obs: np.ndarray) -> tuple[np.ndarray, ...]:
         if not (count := len(obs)):
-            return np.empty((0, self._num_actions), np.float32), np.empty(0, np.float32)
+            return np.empty((0, self._num_actions), np.float32), *[np.empty(0, np.float32)] * (1 + len(extras))
         if spare := padded_size(count) - count:
             obs = np.concatenate([obs, obs[:spare]])
-        outputs = self.bundle(torch.from_numpy(obs).to(self._device), *self._names)
+        outputs = self.bundle(torch.from_numpy(obs).to(self._device), *self._names, *extras)
         logits = np.maximum(_array(self._logits(outputs["policy"]))[:count], np.float32(ILLEGAL))
         values = _array(outputs["value"])[:count] if "value" in outputs else np.zeros(count, np.float32)
         if not (np.isfinite(logits).all() and np.isfinite(values).all()):  # kernels would find no best action
             raise Diverged("the network's output is not finite")
-        return logits, values.clip(-1, 1)
+        return logits, values.clip(-1, 1), *(_array(outputs[name])[:count] for name in extras)
 
     def _logits(self, output: Tensor) -> Tensor:
         if (logits := self._next_logits(output)).shape[1:] != (self._num_actions,):

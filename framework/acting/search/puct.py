@@ -7,7 +7,7 @@ import numpy as np
 
 from forward_models.kernels import kernel
 from framework.acting.search.policy import Findings, Search
-from framework.acting.search.tree import NONE, finish_descent, is_lost, proven_edge
+from framework.acting.search.tree import LOSS, NONE, finish_descent, is_lost, proven_edge
 
 EXPLORATION = 2.0
 FIRST_PLAY_REDUCTION = 0.2  # how much worse than its node an unvisited action is taken to be, as in Leela Zero
@@ -32,7 +32,10 @@ def _best_edge(edges: np.ndarray, node: Any) -> int:
     for index in range(node.first, node.end):
         edge = edges[index]
         prior = (1 - UNIFORM_SHARE) * edge.prior + UNIFORM_SHARE / (node.end - node.first)
-        score = (edge.q if edge.visits else unvisited) + weight * prior / (1 + edge.visits)
+        q, visits = edge.q if edge.visits else unvisited, edge.visits + edge.pending
+        if edge.pending:
+            q = (edge.visits * edge.q + edge.pending * LOSS) / visits
+        score = q + weight * prior / (1 + visits)
         if score > highest and not (is_lost(edge) if node.entry == NONE else edge.proof > 0):
             best, highest = index, score
     return best
@@ -50,12 +53,18 @@ def _root_edge(edges: np.ndarray, root: Any) -> int:
 
 
 @kernel
+def walk_down(edges: np.ndarray, nodes: np.ndarray, root: int) -> int:
+    """To an edge that is proven or not yet expanded."""
+    index = _root_edge(edges, nodes[root])
+    while edges[index].child != NONE and not edges[index].proof:
+        index = _best_edge(edges, nodes[edges[index].child])
+    return index
+
+
+@kernel
 def _descend(nodes: np.ndarray, edges: np.ndarray, leaves: np.ndarray) -> None:
     for tree in range(len(leaves)):
-        index = _root_edge(edges, nodes[tree])
-        while edges[index].child != NONE and not edges[index].proof:
-            index = _best_edge(edges, nodes[edges[index].child])
-        leaves[tree] = finish_descent(nodes, edges, index)
+        leaves[tree] = finish_descent(nodes, edges, walk_down(edges, nodes, tree))
 
 
 @kernel
@@ -69,13 +78,19 @@ def _most_visited(edges: np.ndarray, root: Any) -> int:
 
 
 @kernel
+def chosen_edge(edges: np.ndarray, node: Any) -> int:
+    proven = proven_edge(edges, node)
+    return _most_visited(edges, node) if proven == NONE else proven
+
+
+@kernel
 def _conclude(nodes: np.ndarray, edges: np.ndarray, found: Findings) -> None:
     for tree in range(len(found.action)):
         root = nodes[tree]
         proven = proven_edge(edges, root)
         for edge in edges[root.first : root.end]:
             found.policy[tree, edge.action] = edge.visits / root.visits
-        found.action[tree] = edges[_most_visited(edges, root) if proven == NONE else proven].action
+        found.action[tree] = edges[chosen_edge(edges, root)].action
         found.value[tree] = _mean_value(edges, root) if proven == NONE else edges[proven].q
 
 

@@ -19,7 +19,7 @@ class _Position(NamedTuple):
 
 
 class Finished(NamedTuple):
-    rows: dict[str, np.ndarray]  # stored, policy and value
+    rows: dict[str, np.ndarray]  # stored, policy, value and the game's final targets
     result: float
     length: int
 
@@ -42,7 +42,11 @@ class SelfPlayCollector:
         """One position, in the form of `Finished.rows`."""
         seen = self._game.look(states := self._game.initial(1))
         policy, value = seen.legal.astype(np.float16), np.zeros(1, np.float32)
-        return {"stored": self._game.store(states, seen.obs), "policy": policy, "value": value}
+        return {
+            "stored": self._game.store(states, seen.obs),
+            "policy": policy,
+            "value": value,
+        } | self._game.final_targets(states)
 
     def _openings(self, count: int, opening_moves: int) -> tuple[np.ndarray, list[list[int]]]:
         return random_openings(self._game, self._random.integers(opening_moves + 1, size=count), self._random)
@@ -77,6 +81,8 @@ class SelfPlayCollector:
         stored, policies, values, signs = zip(*self._positions[row], strict=True)
         value = value_targets(list(values), result, td_lambda) * np.array(signs, np.float32)
         rows = {"stored": np.array(stored), "policy": np.array(policies), "value": value}
+        for name, target in self._game.final_targets(self._states[[row]]).items():
+            rows[name] = np.concatenate([target, -target])[(np.array(signs) < 0).astype(int)]
         return Finished(rows, result, len(self._moves[row]))
 
     def state_dict(self) -> dict[str, Any]:

@@ -36,6 +36,7 @@ EDGE = np.dtype(
         ("visits", np.int32),
         ("q", np.float32),  # the mean of its simulations, or once it is proven its exact value
         ("proof", np.int32),  # if it is proven, the moves to the end, this one included; else 0
+        ("pending", np.int32),  # simulations under way through it, which count as losses for now
     ]
 )
 
@@ -94,7 +95,7 @@ def _add_edges(edges: np.ndarray, first: int, parent: int, legal: np.ndarray, lo
         if legal[action]:
             edge = edges[end]
             edge.parent, edge.child, edge.action, edge.logit = parent, NONE, action, logits[action]
-            edge.visits, edge.q, edge.proof = 0, 0, 0
+            edge.visits, edge.q, edge.proof, edge.pending = 0, 0, 0, 0
             end, highest = end + 1, max(highest, logits[action])
     for edge in edges[first:end]:
         edge.logit -= highest
@@ -131,7 +132,7 @@ def _expand(
     return number, first
 
 
-def _with_room(array: np.ndarray, used: int, needed: int) -> np.ndarray:
+def with_room(array: np.ndarray, used: int, needed: int) -> np.ndarray:
     if needed <= len(array):
         return array
     larger = np.empty((2 * needed, *array.shape[1:]), array.dtype)
@@ -144,10 +145,10 @@ class Trees:
 
     def __init__(self) -> None:
         self.nodes, self.edges, self.states = np.empty(0, NODE), np.empty(0, EDGE), np.empty(0)
-        self._used = 0, 0
+        self.used = 0, 0  # nodes and edges
 
     def clear(self, like: np.ndarray) -> None:
-        self._used = 0, 0
+        self.used = 0, 0
         if (like.dtype, like.shape[1:]) != (self.states.dtype, self.states.shape[1:]):
             self.states = like[:0]
 
@@ -159,8 +160,8 @@ class Trees:
         self, entries: np.ndarray, states: np.ndarray, seen: Positions, logits: np.ndarray, values: np.ndarray
     ) -> None:
         """Add the positions behind these edges, or roots for NONE. The network's outputs are for the ongoing ones."""
-        nodes, edges = self._used
-        self.nodes, self.states = (_with_room(part, nodes, nodes + len(values)) for part in (self.nodes, self.states))
-        self.edges = _with_room(self.edges, edges, edges + int(np.count_nonzero(seen.legal)))
+        nodes, edges = self.used
+        self.nodes, self.states = (with_room(part, nodes, nodes + len(values)) for part in (self.nodes, self.states))
+        self.edges = with_room(self.edges, edges, edges + int(np.count_nonzero(seen.legal)))
         self.states[nodes : nodes + len(values)] = states if len(values) == len(states) else states[seen.ongoing]
-        self._used = _expand(self.nodes, self.edges, self._used, entries, seen[1:], logits, values)
+        self.used = _expand(self.nodes, self.edges, self.used, entries, seen[1:], logits, values)

@@ -30,9 +30,13 @@ class GoAlphaZero(GoTask, Games):
     def defaults(self, rule: str, values: Values, recipe: Values) -> list[Values]:
         return [*super().defaults(rule, values, ALPHAZERO), recipe]
 
+    def wants_ownership(self, values: Values, start: Values, by_command: bool) -> bool:
+        return True
+
     def complete(self, opt: Options) -> None:
         if not opt.with_value:
             raise UsageError("--game go cannot do without --with_value, since search needs a value")
+        super().complete(opt)
 
     def introduction(self, opt: Options) -> str:
         return super().introduction(opt).replace(" on go ", f" on {opt.board_size}×{opt.board_size} Go ", 1)

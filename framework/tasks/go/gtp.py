@@ -1,105 +1,100 @@
-"""An engine for version 2 of the Go Text Protocol (Farnebäck 2002)."""
+"""The commands of the Go Text Protocol, with the extensions of KGS, Leela Zero and KataGo."""
 
 import inspect
+import json
 import math
 import re
-from collections.abc import Iterable
-from importlib.metadata import version
-from typing import TextIO
+import time
+from collections.abc import Callable, Generator, Iterable, Iterator
 
 import numpy as np
 
-from forward_models.go import notation, referee
+from forward_models.go import notation, referee, scoring
 from forward_models.go.board import Board, handicap_points
-from forward_models.go.rules import BLACK, COLOUR, EMPTY, WHITE
+from forward_models.go.rules import BLACK, COLOUR, EMPTY
 from forward_models.protocol import ForwardModelError
-from framework.tasks.go.player import Player
-
-COLOURS = {"b": BLACK, "black": BLACK, "w": WHITE, "white": WHITE}
-_IGNORED = re.compile(r"[\x00-\x08\x0a-\x1f\x7f\ufeff]|#.*", re.DOTALL)
-
-
-def serve(player: Player, lines: Iterable[str], out: TextIO) -> None:
-    commands = Commands(player)
-    for line in lines:
-        words = _IGNORED.sub("", line).split()
-        if not words:
-            continue
-        number = words.pop(0) if re.fullmatch("[0-9]+", words[0]) else ""
-        try:
-            answer = f"={number} {_call(commands, *words) or ''}"
-        except ValueError as error:
-            answer = f"?{number} {' '.join(str(error).split())}"
-        print(answer, end="\n\n", file=out, flush=True)
-        if words == ["quit"]:
-            return
+from framework.tasks.go import analysis
+from framework.tasks.go.analysis import colour_of, count_of
+from framework.tasks.go.clock import Clock
+from framework.tasks.go.engine import Engine
+from framework.tasks.go.player import RESIGN
+from framework.tasks.go.protocol import Answer
 
 
-def _call(commands: "Commands", name: str = "", *arguments: str) -> str | None:
-    if name not in NAMES:
-        raise ValueError("unknown command")
-    command = getattr(commands, name)
-    try:
-        inspect.signature(command).bind(*arguments)
-    except TypeError:
-        raise ValueError("syntax error") from None
-    return command(*arguments)
-
-
-def _colour(text: str) -> int:
-    if text.lower() not in COLOURS:
-        raise ValueError("invalid color")
-    return COLOURS[text.lower()]
-
-
-def _count(text: str) -> int:
-    if not re.fullmatch("[0-9]{1,10}", text):
+def _number(text: str) -> float:
+    if not (re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", text) and math.isfinite(float(text))):
         raise ValueError("syntax error")
-    return int(text)
+    return float(text)
+
+
+def _seconds(text: str) -> float:
+    return max(_number(text), 0.0)
 
 
 class Commands:
     """Each public method is a command. One that fails raises a ValueError, and has changed nothing."""
 
-    def __init__(self, player: Player) -> None:
-        self._player, self._board = player, Board(player.board_size, 7.5)
+    def __init__(self, engine: Engine, is_interrupted: Callable[[float], bool]) -> None:
+        self._engine, self._player, self._is_interrupted = engine, engine.player, is_interrupted
+        self._board = Board(engine.player.board_size, 7.5)
 
-    def protocol_version(self) -> str:
-        return "2"
+    def __call__(self, name: str, arguments: list[str]) -> Answer:
+        command = getattr(self, name.replace("-", "_"))
+        try:
+            inspect.signature(command).bind(*arguments)
+        except TypeError:
+            raise ValueError("syntax error") from None
+        return command(*arguments)
 
-    def name(self) -> str:
-        return "Moyo"
+    def _begin(self, size: int, handicap: Iterable[int] = ()) -> None:
+        board = Board(size, self._board.komi, [(point, BLACK) for point in handicap])
+        board.scoring, self._board = self._board.scoring, board
+        self._engine.new_game()
 
-    def version(self) -> str:
-        return version("moyo-rl")
-
-    def known_command(self, name: str) -> str:
-        return "true" if name in NAMES else "false"
-
-    def list_commands(self) -> str:
-        return "\n".join(NAMES)
+    def stop(self) -> None:
+        """Like any command, it ends an analysis."""
 
     def quit(self) -> None:
         pass
 
     def boardsize(self, size: str) -> None:
-        if _count(size) not in self._player.sizes:
+        if count_of(size) not in self._player.sizes:
             raise ValueError("unacceptable size")
-        self._board = Board(int(size), self._board.komi)
+        self._begin(int(size))
 
     def clear_board(self) -> None:
-        self._board = Board(self._board.size, self._board.komi)
+        self._begin(self._board.size)
 
     def komi(self, points: str) -> None:
-        if not (re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", points) and math.isfinite(float(points))):
-            raise ValueError("syntax error")
-        self._board.komi = float(points)
+        self._board.komi = _number(points)
+
+    def kgs_rules(self, name: str) -> None:
+        if (found := scoring.named(name)) is None:
+            raise ValueError("unknown rules: use chinese, japanese, aga or new_zealand")
+        self._board.scoring = found
+
+    def kata_set_rules(self, first: str, *more: str) -> None:
+        if not first.startswith("{"):
+            return self.kgs_rules(" ".join([first, *more]))
+        given = json.loads(self.kata_get_rules()) | json.loads(" ".join([first, *more]))
+        kind, bonus = (str(given[key]).upper() for key in ("scoring", "whiteHandicapBonus"))
+        if kind not in ("AREA", "TERRITORY") or bonus not in (scoring.FULL, scoring.ALL_BUT_ONE, scoring.NONE):
+            raise ValueError("unknown rules")
+        if given["hasButton"] or str(given["tax"]).upper() == "ALL":
+            raise ValueError("the button and the group tax are not supported")
+        self._board.scoring = scoring.Scoring(kind == "TERRITORY", bonus)
+
+    def kata_get_rules(self) -> str:
+        territory, bonus = self._board.scoring
+        fixed = {"hasButton": False, "ko": "POSITIONAL", "suicide": False, "tax": "NONE"}
+        chosen = {"scoring": "TERRITORY" if territory else "AREA", "whiteHandicapBonus": bonus}
+        return json.dumps(fixed | chosen, separators=(",", ":"), sort_keys=True)
 
     def fixed_handicap(self, count: str) -> str:
-        return self._set_handicap(handicap_points(self._board.size, _count(count)), "invalid number of stones")
+        return self._set_handicap(handicap_points(self._board.size, count_of(count)), "invalid number of stones")
 
     def place_free_handicap(self, count: str) -> str:
-        size, wanted = self._board.size, _count(count)
+        size, wanted = self._board.size, count_of(count)
         if not 2 <= wanted < size * size:
             raise ValueError("invalid number of stones")
         points = max((handicap_points(size, stones) for stones in range(min(wanted, 9) + 1)), key=len)
@@ -119,24 +114,57 @@ class Commands:
             raise ValueError("board not empty")
         if not 2 <= len(points) < board.pass_move or len({*points, board.pass_move}) <= len(points):
             raise ValueError(complaint)
-        self._board = Board(board.size, board.komi, [(point, BLACK) for point in points])
+        self._begin(board.size, points)
         return self._vertices(points)
 
     def _vertices(self, points: Iterable[int]) -> str:
         return " ".join(notation.vertex(point, self._board.size) for point in points)
 
     def play(self, colour: str, vertex: str) -> None:
-        mover, point = _colour(colour), notation.point_of(vertex, self._board.size)
+        mover, point = colour_of(colour), notation.point_of(vertex, self._board.size)
         if self._board.verdicts(mover)[point] < referee.REPEATS:  # the other side may play by simple ko
             raise ValueError("illegal move")
         self._board.play(point, mover)
 
+    def _generate(self, colour: int, cleanup: bool = False, plays: bool = True) -> Generator[None, None, str]:
+        began = time.monotonic()
+        point = yield from self._engine.generate(self._board, colour, cleanup)
+        if plays and point != RESIGN:
+            self._board.play(point, colour)
+            if colour in self._engine.clocks:
+                self._engine.clocks[colour].spend(time.monotonic() - began)
+        return "resign" if point == RESIGN else self._vertices([point])
+
     def reg_genmove(self, colour: str) -> str:
-        return self._vertices([self._player.choose(self._board, _colour(colour))])
+        return analysis.result_of(self._generate(colour_of(colour), plays=False))
 
     def genmove(self, colour: str) -> str:
-        self.play(colour, vertex := self.reg_genmove(colour))
-        return vertex
+        return analysis.result_of(self._generate(colour_of(colour)))
+
+    def kgs_genmove_cleanup(self, colour: str) -> str:
+        return analysis.result_of(self._generate(colour_of(colour), cleanup=True))
+
+    def _analyze(self, words: tuple[str, ...], kata: bool, plays: bool) -> Iterator[str]:
+        request = analysis.parse(words, self._board, kata)
+        if not (self._player.has_value and self._player.has_pass):
+            raise ValueError("analysis needs a residual network that was trained --with_value")
+        if plays:
+            if not request.allowed.all():
+                raise ValueError("allow and avoid are only for analysis")
+            return analysis.while_moving(self._player, self._board, request, self._generate(request.colour))
+        return analysis.until_interrupted(self._player, self._board, request, self._is_interrupted)
+
+    def lz_analyze(self, *words: str) -> Iterator[str]:
+        return self._analyze(words, kata=False, plays=False)
+
+    def lz_genmove_analyze(self, *words: str) -> Iterator[str]:
+        return self._analyze(words, kata=False, plays=True)
+
+    def kata_analyze(self, *words: str) -> Iterator[str]:
+        return self._analyze(words, kata=True, plays=False)
+
+    def kata_genmove_analyze(self, *words: str) -> Iterator[str]:
+        return self._analyze(words, kata=True, plays=True)
 
     def undo(self) -> None:
         if not len(self._board.moves):
@@ -144,18 +172,29 @@ class Commands:
         self._board.undo()
 
     def time_settings(self, main_time: str, byo_yomi_time: str, byo_yomi_stones: str) -> None:
-        """Without search there is no time to manage."""
-        for number in (main_time, byo_yomi_time, byo_yomi_stones):
-            _count(number)
+        main, period, stones = _seconds(main_time), _seconds(byo_yomi_time), count_of(byo_yomi_stones)
+        unlimited = (period and not stones) or not (main or period)
+        self._engine.set_clock(None if unlimited else Clock(main, period, stones if period else 0))
 
-    def time_left(self, colour: str, time: str, stones: str) -> None:
-        _colour(colour)
+    def kgs_time_settings(self, kind: str, *numbers: str) -> None:
+        if len(numbers) != {"none": 0, "absolute": 1, "canadian": 3, "byoyomi": 3}.get(kind.lower()):
+            raise ValueError("syntax error")
+        if kind.lower() == "byoyomi":
+            period = _seconds(numbers[1]) * bool(count_of(numbers[2]))
+            self._engine.set_clock(Clock(_seconds(numbers[0]), period))
+        else:
+            self.time_settings(*(*numbers, "0", "0", "0")[:3])
+
+    def time_left(self, colour: str, seconds: str, stones: str) -> None:
+        side, left = colour_of(colour), (_seconds(seconds), int(_seconds(stones)))
+        if side in self._engine.clocks or left[0]:  # without a limit, some programs send zeros
+            self._engine.clocks.setdefault(side, Clock(0.0)).set_left(*left)
 
     def final_score(self) -> str:
-        return notation.result_text(self._board.outcome().margin)
+        return notation.result_text(self._player.outcome(self._board).margin)
 
     def final_status_list(self, status: str) -> str:
-        dead = self._board.outcome().dead
+        dead = self._player.outcome(self._board).dead
         stones = {"dead": dead, "alive": (self._board.colours() != EMPTY) & ~dead, "seki": []}
         if status not in stones:
             raise ValueError("syntax error")
@@ -163,7 +202,7 @@ class Commands:
 
     def loadsgf(self, first: str, *more: str) -> str:
         words = [first, *more]  # the protocol has no way to quote a name with spaces
-        before = _count(words.pop()) if more and more[-1].isdecimal() else None
+        before = count_of(words.pop()) if more and more[-1].isdecimal() else None
         try:
             game, record = notation.open_game(" ".join(words))
         except ForwardModelError as error:
@@ -171,12 +210,10 @@ class Commands:
         if game.size not in self._player.sizes:
             raise ValueError("cannot load file: unacceptable size")
         board = game if before is None else game.after(max(before - 1, 0))
+        board.scoring = scoring.named(record["rules"]) or self._board.scoring
         board.komi, self._board = game.komi if record["komi"] else self._board.komi, board
         rest = game.moves[len(board.moves) :, COLOUR]
         return "black" if (rest[0] if len(rest) else board.mover) == BLACK else "white"
 
     def showboard(self) -> str:
         return f"\n{notation.diagram(self._board)}"
-
-
-NAMES = [name for name in vars(Commands) if not name.startswith("_")]

@@ -1,68 +1,55 @@
-"""Games of Go between a checkpoint and an opponent."""
+"""Games of Go in a match."""
 
 import dataclasses
 import itertools
 import math
-from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import closing
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from forward_models.go import notation, results
-from forward_models.go.board import Board
+from forward_models.go import notation, results, scoring
+from forward_models.go.board import Board, handicap_points
 from forward_models.go.games import fingerprint
 from forward_models.go.rules import BLACK, WHITE
-from framework.errors import OpponentFailed, writing
-from framework.tasks import matches
-from framework.tasks.go.opponents import RESIGN, Network, Program, RandomMoves, Side
-from framework.tasks.go.player import Player
-from framework.tasks.play_options import GoMatchOptions, PlayerOptions, SearchOptions
+from framework.acting.search.arena import OPENING_MOVES
+from framework.errors import OpponentFailed, UsageError, writing
+from framework.tasks.go.opponents import Network, Program, RandomMoves, Side
+from framework.tasks.go.player import RESIGN, Player
+from framework.tasks.matches.entrants import RANDOM, Entrant
+from framework.tasks.matches.folder import MatchFolder, Pair, Record
+from framework.tasks.matches.tournament import Contest
+from framework.tasks.play_options import GoMatchOptions
 
 TRIES = 100  # for a new opening, each at a higher temperature; a small board can run out of them
 
 
 def _mark(board: Board) -> bytes:
-    return fingerprint({"stones": board.stones, "setup": 0}, board.size)
+    return fingerprint({"stones": board.stones, "setup": board.setup}, board.size)
 
 
-def openings(player: Player, size: int, opt: GoMatchOptions) -> Iterator[Board]:
-    """Each twice, and no two that are the same under a symmetry."""
-    random, seen = np.random.default_rng(opt.seed), set()
-    length = matches.OPENING_MOVES if opt.opening_moves is None else opt.opening_moves
+def openings(player: Player, start: Board, length: int, seed: int) -> Iterator[Board]:
+    """No two that are the same under a symmetry."""
+    random, seen = np.random.default_rng(seed), set()
     while True:
-        for attempt in range(TRIES):
-            board = Board(size, opt.komi)
+        for attempt in range(TRIES if length else 1):
+            board = start.after(0)
             for _ in range(length):
-                noise = random.gumbel(scale=1 + attempt / 10, size=size * size + 1)
+                noise = random.gumbel(scale=1 + attempt / 10, size=board.pass_move + 1)
                 board.play(player.place(board, board.mover, noise), board.mover)
             if (mark := _mark(board)) not in seen:
                 break
         seen.add(mark)
-        yield from (board.after(length), board)
-
-
-def _opponent(settings: PlayerOptions, search: SearchOptions, opt: GoMatchOptions) -> Side:
-    if (name := matches.named_opponent(opt)) == matches.RANDOM:
-        return RandomMoves(opt.seed)
-    if not matches.is_checkpoint(name):
-        return Program(name, opt.timeout)
-    own = dataclasses.replace(settings, rank=None, **matches.foreign_code(name, vars(settings)))
-    return Network(Player(name, own, opt.simulations_of_opponent(search)))
+        yield board
 
 
 @dataclasses.dataclass
 class _Game:
-    number: int
     board: Board
+    our_colour: int
     result: str = "Void"
     ending: str = ""  # how the result came about
-
-    @property
-    def our_colour(self) -> int:
-        return BLACK if self.number % 2 else WHITE
 
     def take(self, point: int, judge: Side) -> None:
         board = self.board
@@ -76,46 +63,91 @@ class _Game:
             self.result = result or notation.result_text(board.outcome().margin)
             self.ending = f"scored by {judge.name if result else 'area'}{' at the limit of moves' * (board.passes < 2)}"
 
-    def save(self, folder: Path, ours: str, theirs: str) -> None:
+    def save(self, path: Path, ours: str, theirs: str) -> None:
         black, white = (ours, theirs) if self.our_colour == BLACK else (theirs, ours)
-        text = notation.to_sgf(self.board, {"PB": black, "PW": white, "RE": self.result})
-        with writing(path := folder / f"game-{self.number:04}.sgf", "the earlier games are whole"):
+        rules = {"RU": self.board.scoring.name()} if self.board.setup else {}
+        text = notation.to_sgf(self.board, {"PB": black, "PW": white, "RE": self.result} | rules)
+        with writing(path, "the earlier games are whole"):
             path.write_text(text, encoding="utf-8", errors="replace")
 
 
-def _play(games: Sequence[_Game], ours: Side, theirs: Side) -> None:
+def _play(games: Sequence[_Game], ours: Side, theirs: Side, check: Callable[[], None]) -> None:
     """Side by side, so that the network judges their positions together."""
-    for game in games:
-        theirs.begin(game.board)
+    judge = ours if isinstance(ours, Program) and not isinstance(theirs, Program) else theirs
     for side, sign in itertools.cycle([(ours, 1), (theirs, -1)]):
         if all(game.ending for game in games):
             return
+        check()
         if waiting := [game for game in games if not game.ending and game.board.mover == sign * game.our_colour]:
             for game, point in zip(waiting, side.moves([game.board for game in waiting]), strict=True):
-                game.take(point, theirs)
+                game.take(point, judge)
 
 
-def play_match(checkpoint: str, settings: PlayerOptions, search: SearchOptions, opt: GoMatchOptions) -> dict[str, Any]:
-    player = Player(checkpoint, settings, search.simulations)
-    size, ours = opt.board_size or player.board_size, Network(player)
-    player.require_size(size)
-    outcomes, endings, begun = Counter[float](), Counter[str](), set[bytes]()
-    with closing(_opponent(settings, search, opt)) as theirs:
-        theirs.begin(Board(size, opt.komi))
-        folder = matches.claim_folder(opt.out, "game-0001.sgf")
-        planned = map(_Game, range(1, opt.games + 1), openings(player, size, opt))
-        while games := list(itertools.islice(planned, theirs.games_at_once)):
-            begun |= {_mark(game.board) for game in games}
-            try:
-                _play(games, ours, theirs)
-            finally:
-                for game in games:
-                    game.save(folder, ours.name, theirs.name)
-            for game in games:
-                outcomes[results.winner(game.result) * game.our_colour] += 1
-                endings[game.ending] += 1
-                side, moves = "Black" if game.our_colour == BLACK else "White", len(game.board.moves)
-                print(
-                    f"game {game.number}, as {side}: {game.result} after {moves} moves; won {outcomes[1]}", flush=True
-                )
-    return matches.summarize(theirs.name, outcomes, endings, len(begun), folder)
+class GoContest(Contest[Side]):
+    """The openings are drawn from the policy of the first player."""
+
+    def __init__(self, first: Entrant, opt: GoMatchOptions, seconds: float | None) -> None:
+        player, self._opt, self._seconds = Player(first.name, first.settings, 0), opt, seconds
+        player.require_size(size := opt.board_size or player.board_size)
+        if not (points := handicap_points(size, opt.handicap)) and opt.handicap > 1:
+            raise UsageError(f"a board of {size} lines has no places for --handicap {opt.handicap}")
+        komi = (0.5 if opt.handicap else 7.5) if opt.komi is None else opt.komi
+        self._start = Board(size, komi, [(point, BLACK) for point in points])
+        self._start.scoring = scoring.CHINESE
+        length = OPENING_MOVES if opt.opening_moves is None else opt.opening_moves
+        self._uses = 1 if opt.handicap else 2  # of an opening
+        self._openings = list(
+            itertools.islice(openings(player, self._start, length, opt.seed), -(-opt.games // self._uses))
+        )
+        chosen = {"board_size": size, "komi": komi, "handicap": opt.handicap, "opening_moves": length, "seed": opt.seed}
+        self.settings = {"first player": first.label, "--seconds": seconds} | {
+            f"--{name}": chosen[name] for name in chosen
+        }
+
+    def open(self, entrant: Entrant, stack: ExitStack) -> Side:
+        side: Side = RandomMoves(self._opt.seed)
+        if entrant.is_checkpoint:
+            seconds = None if entrant.simulations == 0 else self._seconds
+            side = Network(Player(entrant.name, entrant.settings, entrant.simulations, seconds))
+        elif entrant.name != RANDOM:
+            side = stack.enter_context(closing(Program(entrant.name, self._opt.timeout)))
+        side.begin(self._start, 0)
+        return side
+
+    def games_at_once(self, side: Side) -> int:
+        return side.games_at_once
+
+    def play(
+        self, pair: Pair, sides: list[Side], numbers: list[int], folder: MatchFolder, check: Callable[[], None]
+    ) -> list[Record]:
+        begun, (ours, theirs) = [self._openings[(number - 1) // self._uses] for number in numbers], sides
+        games = [
+            _Game(board.after(len(board.moves)), BLACK if number % 2 and not self._opt.handicap else WHITE)
+            for number, board in zip(numbers, begun, strict=True)
+        ]
+        for side in sides:
+            side.begin(self._start, numbers[0])
+        try:
+            _play(games, ours, theirs, check)
+        finally:
+            for number, game in zip(numbers, games, strict=True):
+                game.save(folder.game_path(pair, number), ours.name, theirs.name)
+        return [
+            {"player": int(game.our_colour == WHITE), "score": results.winner(game.result) * game.our_colour}
+            | {
+                "result": game.result,
+                "moves": len(game.board.moves),
+                "ending": game.ending,
+                "opening": _mark(board).hex(),
+            }
+            | {
+                "opponent": theirs.name if isinstance(theirs, Program) else pair[1],
+                "file": folder.game_path(pair, number).name,
+            }
+            for number, game, board in zip(numbers, games, begun, strict=True)
+        ]
+
+    def announce(self, record: Record, wins: int) -> None:
+        side, pair = "White" if record["player"] else "Black", " against ".join(record["players"])
+        ending = f"{record['result']} after {record['moves']} moves"
+        print(f"game {record['number']}, as {side}: {ending}; won {wins} ({pair})", flush=True)

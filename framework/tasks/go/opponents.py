@@ -14,10 +14,9 @@ from forward_models.go import notation, referee
 from forward_models.go.board import Board
 from framework.errors import OpponentFailed, UsageError
 from framework.io import shell
-from framework.tasks.go.player import Player
-from framework.tasks.matches import RANDOM
+from framework.tasks.go.player import RESIGN, Player
+from framework.tasks.matches.entrants import RANDOM
 
-RESIGN = -1
 QUIT_SECONDS = 5
 
 
@@ -27,10 +26,11 @@ class _Refused(OpponentFailed):
 
 class Side(ABC):
     name: str
-    games_at_once = 64
+    games_at_once = 50
 
-    def begin(self, board: Board) -> None:  # noqa: B027
-        pass
+    @abstractmethod
+    def begin(self, start: Board, number: int) -> None:
+        """Before the games from this number on. `start` has no moves."""
 
     @abstractmethod
     def moves(self, boards: Sequence[Board]) -> list[int]: ...
@@ -38,16 +38,16 @@ class Side(ABC):
     def score(self, board: Board) -> str | None:
         return None
 
-    def close(self) -> None:  # noqa: B027
-        pass
-
 
 class Network(Side):
     def __init__(self, player: Player) -> None:
         self._player, self.name = player, player.name
+        if player.thinks_long:  # one game at a time, whose tree it keeps
+            self.games_at_once = 1
 
-    def begin(self, board: Board) -> None:
-        self._player.require_size(board.size)
+    def begin(self, start: Board, number: int) -> None:
+        self._player.require_size(start.size)
+        self._player.forget()
 
     def moves(self, boards: Sequence[Board]) -> list[int]:
         return self._player.choose_all(boards, [board.mover for board in boards])
@@ -59,7 +59,10 @@ class RandomMoves(Side):
     name = RANDOM
 
     def __init__(self, seed: int) -> None:
-        self._random = np.random.default_rng([seed, 1])
+        self._seed = seed
+
+    def begin(self, start: Board, number: int) -> None:
+        self._random = np.random.default_rng([self._seed, number])
 
     def moves(self, boards: Sequence[Board]) -> list[int]:
         legal = np.array([board.verdicts(board.mover) > referee.OWN_EYE for board in boards])
@@ -77,7 +80,7 @@ class Program(Side):
                 shell.for_popen(command), stdin=pipe, stdout=pipe, encoding="utf-8", errors="replace"
             )
         except (OSError, ValueError) as error:
-            raise UsageError(f"--opponent {command!r} is no checkpoint, and does not start: {error}") from error
+            raise UsageError(f"{command!r} is no checkpoint, and does not start: {error}") from error
         self._lines: queue.SimpleQueue[str | None] = queue.SimpleQueue()
         threading.Thread(target=self._listen, daemon=True).start()  # a pipe cannot be read with a time limit
 
@@ -98,7 +101,7 @@ class Program(Side):
         return line
 
     def ask(self, command: str) -> str:
-        with contextlib.suppress(OSError):  # if it has ended, reading says so
+        with contextlib.suppress(OSError, ValueError):  # if it has ended, reading says so
             print(command, file=self._process.stdin, flush=True)
         while not (first := self._line(command)):
             pass
@@ -109,10 +112,12 @@ class Program(Side):
             raise _Refused(f"{self.name} refused `{command}`: {text}")
         return text
 
-    def begin(self, board: Board) -> None:
+    def begin(self, start: Board, number: int) -> None:
         self.name = f"{self.ask('name')} {self.ask('version')}".strip()
-        for command in (f"boardsize {board.size}", "clear_board", f"komi {board.komi:g}"):
+        for command in (f"boardsize {start.size}", "clear_board", f"komi {start.komi:g}"):
             self.ask(command)
+        if start.setup:
+            self.ask(f"set_free_handicap {' '.join(notation.vertex(row[0], start.size) for row in start.stones)}")
         self._known = 0
 
     def _catch_up(self, board: Board) -> None:

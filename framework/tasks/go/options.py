@@ -12,6 +12,7 @@ from framework.config.options import Options, view
 
 SAMPLE = "moyo_sample"
 SAMPLE_DIR = str(Path(forward_models.__file__).parent / "go" / "sample")
+_NEWER_NETWORK = Trait.NETWORK | Trait.YIELDS
 
 
 @dataclass
@@ -21,6 +22,7 @@ class GoRecordOptions:
     datasource: str = flag(SAMPLE, "the name given to `moyo index`; the default is the shipped sample")
     dataset_dir: str | None = flag(None, "the folder of --datasource; ./dataset by default", Trait.FREE | Trait.LOCAL)
     data_augmentation: bool = flag(False, "apply one of the 8 symmetries to each training position")
+    player: str | None = flag(None, "learn only from the moves of the player of this name", Trait.YIELDS)
     value_weight: float = flag(0.25, "with --with_value, the weight of its squared error in the loss", ge=0)
 
 
@@ -47,9 +49,16 @@ class GoOptions:
     board_size: int | None = flag(None, "lines on the board; by default the data set's or checkpoint's", ge=5, le=19)
     feature_type: str = flag("extended", "tactical, extended, complete or module:function", Trait.NETWORK | Trait.CODE)
     userank: bool = flag(False, "add 9 planes for the mover's rank", Trait.NETWORK)
+    all_ranks: bool = flag(
+        False, "add 2 planes for kyu and professional ranks; `moyo train` does with --userank", _NEWER_NETWORK
+    )
     nstep: int = flag(1, "next moves to predict", Trait.NETWORK, gt=0)
     with_passes: bool = flag(False, "train on passes too", Trait.NETWORK)
     with_value: bool = flag(False, "add a value head, and 2 planes for the mover's colour and komi", Trait.NETWORK)
+    with_ownership: bool = flag(
+        False, "add heads for the value, ownership and score; `moyo train` does on your own games", _NEWER_NETWORK
+    )
+    ownership_weight: float = flag(1.0, "the weight of the ownership and the score in the loss", Trait.YIELDS, ge=0)
     model_name: str = flag(
         "resnet",
         "resnet-BxC, resnet-BxC-sym, model-12-parallel-384-n-output-bn or module:function",
@@ -64,10 +73,19 @@ class GoRunOptions(Options):
     """Adds what a Go network needs to know, worked out only if it is asked for."""
 
     @property
+    def go_network(self) -> GoOptions:
+        """Moyo's own flags, even where a script has one of the same name."""
+        return view(self, GoOptions)
+
+    @property
+    def go_records(self) -> GoRecordOptions:
+        return view(self, GoRecordOptions)
+
+    @property
     def num_planes(self) -> int:
         from forward_models.go.features import Features  # numba is slow to import
 
-        return Features(self.feature_type, self.userank, self.board_size, self.with_value).count
+        return Features.of(self, self.board_size).count
 
     @property
     def model_function(self) -> Callable[[Options], Any] | None:

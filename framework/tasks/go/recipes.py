@@ -67,6 +67,8 @@ RECIPES: dict[str, dict[str, Any]] = {
         "intermediate_step": lambda values: max(values["epoch_size"] // values["batchsize"] // 10, 1),
     },
 }
+OWN_GAMES = ("go-cpu", "go-gpu")  # the recipes that a user's data set gets by default
+FINE_TUNING = 0.125  # of the rate, with --init_from: the full one would first undo much of what was learned
 SELF_PLAY: dict[str, dict[str, Any]] = {
     "any": {
         "board_size": 9,
@@ -97,7 +99,7 @@ ALPHAZERO = {
     "num_forward_models": 128,
     "opening_moves": 4,
     "td_lambda": 0.96,  # its games are long
-    "alpha": 2e-3,
+    "alpha": 3e-3,
 }
 
 # What go-gpu needs: its activations for each position in bfloat16, with a third to spare, and all else.

@@ -1,6 +1,7 @@
 """The built-in job for recorded Go. A script that trains on records of its own has these flags too."""
 
 import shlex
+from collections.abc import Set
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +12,7 @@ from framework.config.options import Options
 from framework.config.run import COMMON
 from framework.errors import UsageError
 from framework.tasks.go.options import SAMPLE, SAMPLE_DIR, GoOptions, GoRecordOptions
-from framework.tasks.go.recipes import RECIPES, recipe_for
+from framework.tasks.go.recipes import FINE_TUNING, OWN_GAMES, RECIPES, recipe_for
 from framework.tasks.go.task import GoTask, new_bundle
 from framework.tasks.task import Values
 
@@ -38,12 +39,21 @@ class GoRecords(GoTask):
     def defaults(self, rule: str, values: Values, recipe: Values) -> list[Values]:
         return [recipe or RECIPES["small"]]
 
+    def wants_ownership(self, values: Values, start: Values, by_command: bool) -> bool:
+        """Not in a script, which would not expect further outputs of `build_policy_model`."""
+        return by_command and not start and values["datasource"] != SAMPLE and values["recipe"] in OWN_GAMES
+
+    def implied(self, values: Values, decided: Set[str], start: Values, by_command: bool) -> Values:
+        rate = {"alpha": FINE_TUNING * values["alpha"]} if start else {}
+        return {**super().implied(values, decided, start, by_command), **rate}
+
     def restored(self, saved: Values, changes: Values) -> Values:
         """Other data need not be in the folder of the training data."""
         same_data = changes.get("datasource", saved["datasource"]) == saved["datasource"]
         return saved if same_data else {**saved, "dataset_dir": None}
 
     def complete(self, opt: Options) -> None:
+        super().complete(opt)
         if opt.dataset_dir is None:
             opt.dataset_dir = SAMPLE_DIR if opt.datasource == SAMPLE else "./dataset"
         elif opt.datasource == SAMPLE and not Path(opt.dataset_dir, f"{SAMPLE}_train.h5").exists():

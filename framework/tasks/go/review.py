@@ -1,61 +1,69 @@
-"""A page that steps through a game beside the network's opinion of it."""
+"""A page, or an SGF file, that steps through a game beside a player's opinion of it."""
 
 import json
 from importlib.resources import files
+from pathlib import Path
 from typing import Any
 
-import numpy as np
+from tqdm import tqdm
 
-from forward_models.go import notation, referee
+from forward_models.go import notation, scoring
 from forward_models.go.board import Board, handicap_points
 from forward_models.go.games import DETAILS
-from forward_models.go.rules import COLOUR, POINT
 from framework.errors import UsageError
 from framework.io.files import replacing
+from framework.tasks.go.opinions import Opinion, measure, opinions_of, worst_moves
 from framework.tasks.go.player import Player
+from framework.tasks.go.review_sgf import APPLICATION, review_as_sgf
 from framework.tasks.play_options import ReviewOptions
 
-BATCH = 64
-FAINTEST = 0.003  # of the chances that are drawn
+HEAD_BYTES = 200
 
 
-def _opinions(player: Player, game: Board) -> list[dict[str, Any]]:
-    """One for the position before each move, and one for the last."""
-    played, movers = game.moves[:, POINT].tolist(), [*game.moves[:, COLOUR].tolist(), game.mover]
-    opinions = []
-    for first in range(0, len(movers), BATCH):
-        plies = range(first, min(first + BATCH, len(movers)))
-        boards = [game.after(ply) for ply in plies]
-        logits, values = player.assess(boards, movers[first : plies.stop])
-        for row, (ply, board) in enumerate(zip(plies, boards, strict=True)):
-            legal = np.where(board.verdicts(movers[ply]) >= referee.REPEATS, logits[row], -np.inf)
-            legal[-1] = max(legal[-1], -1e30)  # a full board leaves the pass
-            chances = np.exp(legal - np.logaddexp.reduce(legal))
-            order = np.argsort(-chances, kind="stable").tolist()
-            opinion: dict[str, Any] = {"mover": movers[ply]}
-            opinion["choices"] = [[move, round(chances[move], 4)] for move in order if chances[move] >= FAINTEST]
-            if ply < len(played) and chances[played[ply]] > 0:
-                opinion |= {"place": order.index(played[ply]) + 1, "chance": round(chances[played[ply]], 4)}
-            if values is not None:
-                opinion["black_wins"] = round(float(np.clip(1 + values[row] * movers[ply], 0, 2)) / 2, 3)
-            opinions.append(opinion)
-    return opinions
-
-
-def write_review(player: Player, name: str, opt: ReviewOptions) -> dict[str, Any]:
-    if not opt.out.lower().endswith((".html", ".htm")):
-        raise UsageError(f"--out {opt.out}: the name must end in .html")
-    game, record = notation.open_game(name, opt.encoding)
-    player.require_size(game.size)
-    opinions = _opinions(player, game)
-    data = {key: record[key] for key in (*DETAILS, "size", "comments")} | {"network": player.name}
+def _page(game: Board, record: dict[str, Any], opinions: list[Opinion], **more: Any) -> str:
+    data = {key: record[key] for key in (*DETAILS, "size", "comments")} | more
     data |= {"stones": game.stones.tolist(), "setup": game.setup, "opinions": opinions}
     data["stars"] = handicap_points(game.size, 9 if game.size > 13 else 5) or handicap_points(game.size, 4)
     # Without "<", nothing in the record can end the script element that holds it.
     text = json.dumps(data, separators=(",", ":")).replace("<", "\\u003c")
-    page = files(__package__).joinpath("review.html").read_text("utf-8").replace("{{game}}", text)
+    return files(__package__).joinpath("review.html").read_text("utf-8").replace("{{game}}", text)
+
+
+def _keep_records(out: Path, name: str) -> None:
+    """A review leaves out a record's own variations, so it replaces only another review."""
+    if out.is_file() and out.stat().st_size:
+        with out.open("rb") as file:
+            is_ours = f"AP[{APPLICATION}:".encode() in file.read(HEAD_BYTES)
+        if not is_ours or out.resolve() == Path(name).expanduser().resolve():
+            raise UsageError(f"--out {out} would replace a game record: give another name")
+
+
+def write_review(player: Player, name: str, opt: ReviewOptions) -> dict[str, Any]:
+    if not opt.out.lower().endswith((".html", ".htm", ".sgf")):
+        raise UsageError(f"--out {opt.out}: the name must end in .html or .sgf")
+    if as_sgf := opt.out.lower().endswith(".sgf"):
+        _keep_records(Path(opt.out).expanduser(), name)
+    game, record = notation.open_game(name, opt.encoding)
+    game.scoring = scoring.named(record["rules"]) or scoring.JAPANESE
+    player.require_size(game.size)
+    hidden = None if opt.progress is None else not opt.progress
     with replacing(opt.out, "--out") as path:
-        path.write_text(page, encoding="utf-8")
+        opinions = list(tqdm(opinions_of(player, game), "reviewing", len(game.moves) + 1, unit="move", disable=hidden))
+        worst = worst_moves(opinions, measure(player))
+        text = (
+            review_as_sgf(game, record, opinions, worst)
+            if as_sgf
+            else _page(game, record, opinions, worst=worst, network=player.name)
+        )
+        path.write_text(text, encoding="utf-8", errors="replace")
     agreed = sum(opinion.get("place") == 1 for opinion in opinions)
     print(f"Wrote {opt.out}. The network's first choice was played in {agreed} of {len(game.moves)} moves.")
-    return {"out": opt.out, "moves": len(game.moves), "agreed": agreed}
+    mistakes = {
+        side: [
+            {"move": ply + 1, "better": notation.vertex(opinions[ply]["better"][0], game.size)}
+            | {measure(player): opinions[ply][measure(player)]}
+            for ply in plies
+        ]
+        for side, plies in worst.items()
+    }
+    return {"out": opt.out, "moves": len(game.moves), "agreed": agreed, "worst": mistakes}

@@ -22,7 +22,7 @@ class SelfPlay(GoTask):
     groups = (SelfPlayOptions, GoOptions, EnvOptions, ControlOptions)
     unused = (
         *("env", "env_kwargs", "nprocess", "nthread", "max_episode_steps", "info_keys", "csv", "video", "render"),
-        *("record", "normalize_obs", "normalize_reward", "shared_model"),
+        *("record", "normalize_obs", "normalize_reward", "shared_model", "ownership_weight"),
     )
 
     def inherited(self, rule: str) -> list[str]:

@@ -1,5 +1,7 @@
 """What the jobs on Go networks share."""
 
+import re
+from collections.abc import Set
 from typing import TYPE_CHECKING, Any
 
 from framework.config.options import Options, view
@@ -15,6 +17,27 @@ if TYPE_CHECKING:
 class GoTask(Task):
     options_class = GoRunOptions
 
+    def wants_ownership(self, values: Values, start: Values, by_command: bool) -> bool:
+        """Whether a built-in residual network gets those heads unasked."""
+        return False
+
+    def implied(self, values: Values, decided: Set[str], start: Values, by_command: bool) -> Values:
+        implied = {}
+        if "with_value" in decided and not values["with_value"]:
+            implied["with_ownership"] = False
+        elif re.match("resnet[^:]*$", values["model_name"]) and self.wants_ownership(values, start, by_command):
+            implied |= {"with_value": True, "with_ownership": True}
+        elif values.get("with_ownership"):
+            implied["with_value"] = True
+        if by_command and values["userank"] and not start.get("userank") and values["recipe"] != "darkforest":
+            implied["all_ranks"] = True
+        return implied | ({"userank": True} if values.get("all_ranks") and "all_ranks" in decided else {})
+
+    def complete(self, opt: Options) -> None:
+        for flag, needed in (("with_ownership", "with_value"), ("all_ranks", "userank")):
+            if getattr(opt.go_network, flag) and not getattr(opt, needed):
+                raise UsageError(f"--{flag} cannot do without --{needed}")
+
     def named_bundle(self, opt: Options, checkpoint: Values) -> "Bundle":
         return self.new_agent(opt).bundle
 
@@ -24,7 +47,7 @@ class GoTask(Task):
 
         if not isinstance(opt, GoRunOptions):
             raise UsageError("this checkpoint is not a network for Go")
-        features = Features(opt.feature_type, opt.userank, opt.board_size, opt.with_value)
+        features = Features.of(opt, opt.board_size)
         return GoGame(features, opt.board_size, view(opt, KomiOptions).komi)
 
     def criteria(self, opt: Options, models: Values) -> Any:
@@ -42,11 +65,15 @@ def new_bundle(opt: Options) -> "Bundle":
     return Bundle({",".join(crits): model}, crits)
 
 
-def require_pass(bundle: "Bundle", opt: Options, who: str) -> None:
+def has_pass(bundle: "Bundle", opt: Options) -> bool:
     import torch
 
     planes = torch.zeros(1, opt.num_planes, opt.board_size, opt.board_size, device=bundle.reward_scaling.count.device)
     with bundle.inference():
         output = bundle.output("policy", planes)
-    if output.numel() == opt.nstep * opt.board_size**2:
+    return output.numel() != opt.nstep * opt.board_size**2
+
+
+def require_pass(bundle: "Bundle", opt: Options, who: str) -> None:
+    if not has_pass(bundle, opt):
         raise UsageError(f"{who} needs a logit for the pass, which {opt.model_name} lacks")

@@ -43,9 +43,10 @@ def test_a_batch_plays_as_its_rows_do_and_leaves_its_states_alone(name):
         for ours, alone in zip(game.look(states), each[len(each) // 2][1], strict=True):
             np.testing.assert_array_equal(ours[row], alone[0])
         assert abs(each[-1][1].result[0]) <= 1
-    obs, policy = game.augment(game.store(states, seen.obs), seen.legal.astype(np.float32), np.random.default_rng(0))
+    targets = {"policy": seen.legal.astype(np.float32)}
+    obs, turned = game.augment(game.store(states, seen.obs), targets, np.random.default_rng(0))
     assert (obs.shape[1:], obs.dtype) == (game.observation_shape, np.float32)
-    np.testing.assert_array_equal(policy.sum(1), seen.legal.sum(1))
+    np.testing.assert_array_equal(turned["policy"].sum(1), seen.legal.sum(1))
     assert [len(part) for part in game.look(states[:0])] == [0] * 4
     assert game.look(random_openings(game, np.full(8, 200), np.random.default_rng(0))[0]).ongoing.all()
 
@@ -98,8 +99,8 @@ def test_a_symmetry_turns_the_observation_and_the_policy_alike(name, count):
     states = game.replay([moves] * 100)
     order = np.zeros((100, game.num_actions), np.float32)
     order[:, moves] = [1, 2, 3]
-    obs, policy = game.augment(game.store(states, game.look(states).obs), order, np.random.default_rng(0))
-    turned = policy.argsort(1)[:, -3:].tolist()
+    obs, targets = game.augment(game.store(states, game.look(states).obs), {"policy": order}, np.random.default_rng(0))
+    turned = targets["policy"].argsort(1)[:, -3:].tolist()
     np.testing.assert_array_equal(obs, game.look(game.replay(turned)).obs)
     assert len(set(map(tuple, turned))) == count
 
@@ -150,3 +151,12 @@ def test_a_game_that_search_cannot_play_is_refused_with_the_cause(game, cause):
     random.seed(0)
     with pytest.raises(ForwardModelError, match=cause):
         as_game(game)
+
+
+def test_the_owners_of_an_ended_game_of_go_turn_with_its_planes():
+    game = go(5)
+    states = game.replay([[1, 2, 6, 7, 11, 12, 16, 17, 21, 22, 25, 25]] * 50)  # Black has two columns
+    targets = game.final_targets(states)
+    assert (targets["ownership"][0].tolist(), targets["score"][0]) == ([1, 1, -1, -1, -1] * 5, -5.5)
+    obs, turned = game.augment(game.store(states, None), targets, np.random.default_rng(0))
+    np.testing.assert_array_equal(turned["ownership"], (obs[:, 14] - obs[:, 15]).reshape(50, 25))  # the nearer side

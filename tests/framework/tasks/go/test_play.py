@@ -12,10 +12,12 @@ import pytest
 from sgfmill import sgf, sgf_moves
 
 from framework.cli import main
-from framework.tasks.go.gtp import serve
+from framework.tasks.go.engine import Engine
+from framework.tasks.go.gtp import Commands
 from framework.tasks.go.player import Player
-from framework.tasks.matches import wilson
-from framework.tasks.play_options import PlayerOptions
+from framework.tasks.go.protocol import Connection
+from framework.tasks.matches.ratings import wilson
+from framework.tasks.play_options import EngineOptions, PlayerOptions
 from tests.helpers import as_json, python
 
 GNUGO = shutil.which("gnugo", path=f"{os.environ['PATH']}:/usr/games")
@@ -25,7 +27,9 @@ needs_gnugo = pytest.mark.skipif(not GNUGO, reason="needs gnugo")
 @pytest.fixture
 def talk(go_run):
     def answers(*lines):
-        serve(Player(go_run, PlayerOptions(device="cpu")), lines, out := io.StringIO())
+        engine = Engine(Player(go_run, PlayerOptions(device="cpu")), EngineOptions(), False)
+        connection = Connection(lines, out := io.StringIO())
+        connection.serve(Commands(engine, connection.is_interrupted))
         return [answer.strip() for answer in out.getvalue().split("\n\n")[:-1]]
 
     return answers
@@ -111,6 +115,7 @@ def test_a_checkpoint_splits_each_pair_of_games_with_itself(go_run, capsys):
     assert (result["games"], result["wins"], result["endings"]) == (6, 3, {"scored by area": 6})
     games = [tuple(sgf_moves.get_setup_and_moves(game)[1]) for game in saved_games("games")]
     assert (games[::2], len(set(games))) == (games[1::2], 3)
+    Path("games/match.json").unlink()  # as the first release left a match
     assert main(list(map(str, flags))) == 2
     assert "holds the games of another match" in capsys.readouterr().err
 
@@ -150,9 +155,12 @@ def test_an_engine_that_gives_up(answer, ending, go_run, capsys):
     ],
 )
 def test_an_engine_that_fails_ends_the_match_and_the_game_is_kept(on_genmove, cause, go_run, capsys):
-    assert main(["match", go_run, "--opponent", engine(on_genmove), "--timeout", "2", "--out", "games"]) == 1
+    assert (
+        main(["match", go_run, "--opponent", engine(on_genmove), "--timeout", "2", "--out", "games", "--nthread", "2"])
+        == 1
+    )
     assert cause in capsys.readouterr().err
-    assert [game.get_root().get("RE") for game in saved_games("games")] == ["Void"]
+    assert [game.get_root().get("RE") for game in saved_games("games")] in (["Void"], ["Void"] * 2)
 
 
 HOSTILE = "</script><img src=x onerror=document.write(1)> & {{game}} <!--"
@@ -196,7 +204,7 @@ def test_mistakes_are_named(go_run, go_flags, capsys):
         (["match", go_run], "--opponent is required"),
         (["match", go_run, "--opponent", "runs/typo"], "is no checkpoint, and does not start"),
         (["review", go_run, "none.sgf"], "cannot read none.sgf"),
-        (["review", go_run, "g.sgf", "--out", "g.sgf"], "must end in .html"),
+        (["review", go_run, "g.sgf", "--out", "g.txt"], "must end in .html"),
     ]:
         assert main(words) == 2
         assert cause in capsys.readouterr().err

@@ -1,0 +1,93 @@
+"""The framing of the Go Text Protocol (Farnebäck 2002). It imports quickly, so that `name` need not wait."""
+
+import queue
+import re
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from importlib.metadata import version
+from typing import TextIO
+
+Answer = str | Iterator[str] | None  # an iterator's lines are sent as they come
+Handler = Callable[[str, list[str]], Answer]
+_IGNORED = re.compile(r"[\x00-\x08\x0a-\x1f\x7f\ufeff]|#.*", re.DOTALL)
+_ABOUT = ("protocol_version", "name", "version", "known_command", "list_commands")
+NAMES = [
+    *_ABOUT,
+    *("quit", "boardsize", "clear_board", "komi", "fixed_handicap", "place_free_handicap", "set_free_handicap"),
+    *("play", "reg_genmove", "genmove", "undo", "time_settings", "time_left", "final_score", "final_status_list"),
+    *("loadsgf", "showboard", "stop", "kgs-time_settings", "kgs-rules", "kgs-genmove_cleanup"),
+    *("kata-get-rules", "kata-set-rules", "lz-analyze", "lz-genmove_analyze", "kata-analyze", "kata-genmove_analyze"),
+]
+
+
+def _about(name: str, arguments: list[str]) -> str:
+    if len(arguments) != (name == "known_command"):
+        raise ValueError("syntax error")
+    if arguments:
+        return "true" if arguments[0] in NAMES else "false"
+    fixed = {"protocol_version": "2", "name": "Moyo", "list_commands": "\n".join(NAMES)}
+    return fixed.get(name) or version("moyo-rl")
+
+
+def _parse(line: str) -> tuple[str, list[str]]:
+    words = _IGNORED.sub("", line).split()
+    return (words[0], words[1:]) if words and re.fullmatch("[0-9]+", words[0]) else ("", words)
+
+
+class Connection:
+    """A thread reads the commands. It answers those about the program itself, until the first other one comes."""
+
+    def __init__(self, lines: Iterable[str], out: TextIO) -> None:
+        self._out, self._waiting = out, queue.SimpleQueue[str | None]()
+        self._arrived = threading.Semaphore(0)
+        threading.Thread(target=self._read, args=(lines,), daemon=True).start()
+
+    def _read(self, lines: Iterable[str]) -> None:
+        early = True
+        try:
+            for line in lines:
+                words = _parse(line)[1]
+                if early := early and (not words or words[0] in _ABOUT):
+                    self._answer(line, _about)
+                else:
+                    self._put(line)
+                if words == ["quit"]:
+                    break
+        except OSError:  # a GUI that has gone ends the input as well
+            pass
+        finally:
+            self._put(None)
+
+    def _put(self, line: str | None) -> None:
+        self._waiting.put(line)
+        self._arrived.release()
+
+    def is_interrupted(self, wait: float = 0.0) -> bool:
+        """Whether another line has come, even an empty one, or the input has ended."""
+        if arrived := self._arrived.acquire(timeout=wait):
+            self._arrived.release()
+        return arrived
+
+    def serve(self, handler: Handler) -> None:
+        while self._arrived.acquire() and (line := self._waiting.get()) is not None:
+            self._answer(line, handler)
+
+    def _answer(self, line: str, handler: Handler) -> None:
+        number, words = _parse(line)
+        if not (number or words):
+            return
+        name, *arguments = words or [""]
+        try:
+            if name not in NAMES:
+                raise ValueError("unknown command")
+            answer = (_about if name in _ABOUT else handler)(name, arguments)
+        except ValueError as error:
+            print(f"?{number} {' '.join(str(error).split())}", end="\n\n", file=self._out, flush=True)
+            return
+        if isinstance(answer, Iterator):
+            print(f"={number}", file=self._out, flush=True)
+            for text in answer:
+                print(text, file=self._out, flush=True)
+            print(file=self._out, flush=True)
+        else:
+            print(f"={number} {answer or ''}", end="\n\n", file=self._out, flush=True)

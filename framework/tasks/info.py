@@ -1,0 +1,41 @@
+"""What a checkpoint or a run holds. Nothing here builds a model, so no code of the user's is needed."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from framework.io import checkpoints
+from framework.io.run_folder import BEST, LAST, METRICS, read_metrics, read_options, seed_folders
+from framework.tasks.registry import task_for
+
+
+def _job(options: dict[str, Any]) -> dict[str, Any]:
+    source = task_for(options).source
+    return {"optim": options["optim"], source: options.get(source), "options": options}
+
+
+def describe_checkpoint(path: Path) -> dict[str, Any]:
+    saved = checkpoints.load(path, "options", "models", optional=["score", "selection"])
+    models = {
+        key: {
+            "network": model["blueprint"] or "your own",
+            "weights": sum(part.numel() for part in model["weights"].values() if isinstance(part, torch.Tensor)),
+        }
+        for key, model in saved["models"].items()
+    }
+    chosen = {name: saved[name] for name in ("score", "selection") if saved.get(name)}
+    return {"kind": "checkpoint", "path": str(path), **_job(saved["options"]), "models": models, **chosen}
+
+
+def describe_run(folder: Path) -> dict[str, Any]:
+    found = {"kind": "run", "path": str(folder), **_job(read_options(folder))}
+    if seeds := seed_folders(folder):
+        return found | {"runs": [str(each) for each in seeds]}
+    lines = [line for _, line in read_metrics(folder) if line] if (folder / METRICS).exists() else []
+    found |= {key: lines[-1][key] for key in ("epoch", "step", "samples", "seconds", "train", "test") if lines}
+    found["checkpoints"] = [path.name for path in sorted(folder.glob("*.safetensors"))]
+    for name in [name for name in (BEST, LAST) if name in found["checkpoints"]][:1]:
+        described = describe_checkpoint(folder / name)
+        found |= {key: described[key] for key in ("models", "score") if key in described}
+    return found

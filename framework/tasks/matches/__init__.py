@@ -1,0 +1,1 @@
+"""Matches among several players of any game."""

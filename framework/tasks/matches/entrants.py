@@ -1,0 +1,68 @@
+"""The players of a match, as the command line names them."""
+
+import dataclasses
+import hashlib
+import re
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from framework.errors import UsageError
+from framework.io import checkpoints
+from framework.io.run_folder import BEST
+from framework.tasks.play_options import MatchOptions, PlayerOptions, SearchOptions
+
+RANDOM = "random"
+
+
+class Entrant(NamedTuple):
+    label: str  # differs from those of the others
+    name: str  # a checkpoint, RANDOM, or a command
+    is_checkpoint: bool
+    simulations: int | None
+    settings: PlayerOptions
+
+    def identity(self) -> dict[str, Any]:
+        """What must stay the same for a match to go on."""
+        if not self.is_checkpoint:
+            return {}
+        path = Path(self.name).expanduser()
+        with (path / BEST if path.is_dir() else path).open("rb") as file:
+            weights = hashlib.file_digest(file, "sha256").hexdigest()[:16]
+        return {"weights": weights, "simulations": self.simulations, "rank": self.settings.rank}
+
+
+def _is_checkpoint(name: str) -> bool:
+    path = Path(name).expanduser()
+    return name != RANDOM and (path.is_dir() or (path.suffix == ".safetensors" and (path.is_file() or " " not in name)))
+
+
+def _own_settings(checkpoint: str, settings: PlayerOptions) -> PlayerOptions:
+    """Without the flags that name code with which this checkpoint was not trained, and without the first one's rank."""
+    saved = checkpoints.load(checkpoint, "options")["options"]
+    foreign = [name for name in ("model_name", "feature_type", "encoder") if vars(settings)[name] != saved.get(name)]
+    return dataclasses.replace(settings, rank=None, **dict.fromkeys(foreign))  # type: ignore[arg-type]
+
+
+def entrants(names: list[str], settings: PlayerOptions, search: SearchOptions, opt: MatchOptions) -> list[Entrant]:
+    names = [*names, *([] if opt.opponent is None else [opt.opponent])]
+    if len(names) < 2 or not all(name.strip() for name in names):
+        raise UsageError('--opponent is required: a checkpoint, random, or for Go a command such as "gnugo --mode gtp"')
+    found: list[Entrant] = []
+    for place, typed in enumerate(names):
+        name, simulations = typed, search.simulations
+        if place == len(names) - 1 and opt.opponent_simulations is not None:
+            if not _is_checkpoint(name):
+                raise UsageError(f"--opponent_simulations is for a checkpoint, which {name!r} is not")
+            simulations = opt.opponent_simulations
+        if (
+            (sized := re.fullmatch(r"(.+)@([0-9]{1,9})", typed))
+            and not _is_checkpoint(typed)
+            and _is_checkpoint(sized[1])
+        ):
+            name, simulations = sized[1], int(sized[2])
+        # The first has always been a checkpoint, so a slip in its name must not be run as a command.
+        is_checkpoint = _is_checkpoint(name) or not place
+        own = _own_settings(name, settings) if is_checkpoint and place else settings
+        copies = names[:place].count(typed)
+        found.append(Entrant(f"{typed} #{copies + 1}" if copies else typed, name, is_checkpoint, simulations, own))
+    return found

@@ -1,0 +1,114 @@
+"""Plays every pair of players, on several threads, and leaves out the games that the folder already has."""
+
+import itertools
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import ExitStack, contextmanager
+from typing import Any, Generic, TypeVar
+
+import torch
+
+from forward_models.processes import usable_cores
+from framework.tasks.matches.entrants import Entrant
+from framework.tasks.matches.folder import MatchFolder, Pair, Record, open_folder
+from framework.tasks.matches.summary import summarize
+from framework.tasks.play_options import MatchOptions
+
+Side = TypeVar("Side")
+MOST_THREADS = 8  # by default; each has its own copy of every engine
+
+
+class Stopped(Exception):
+    """Another thread has failed, or the user has interrupted."""
+
+
+class Contest(ABC, Generic[Side]):
+    """What a kind of game adds. Game numbers count from 1, and each odd one shares its opening with the next."""
+
+    settings: dict[str, Any]  # those that must stay the same for a match to go on
+
+    @abstractmethod
+    def open(self, entrant: Entrant, stack: ExitStack) -> Side: ...
+
+    @abstractmethod
+    def games_at_once(self, side: Side) -> int: ...
+
+    @abstractmethod
+    def play(
+        self, pair: Pair, sides: list[Side], numbers: list[int], folder: MatchFolder, check: Callable[[], None]
+    ) -> list[Record]:
+        """A `score` for the first side, an `ending` and an `opening` for each game. It calls `check` between moves."""
+
+    def announce(self, record: Record, wins: int) -> None:
+        pass
+
+
+@contextmanager
+def _cores_shared_by(threads: int) -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(max(before // threads, 1))
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
+def _jobs(sizes: dict[Pair, int], games: int, folder: MatchFolder) -> list[tuple[Pair, list[int]]]:
+    """By game and then by pair, so that a match that is cut off has treated all pairs alike."""
+    done, jobs = {(record["players"], record["number"]) for record in folder.records}, []
+    for pair, size in sizes.items():
+        left = [number for number in range(1, games + 1) if (pair, number) not in done]
+        jobs += [(pair, left[first : first + size]) for first in range(0, len(left), size)]
+    return sorted(jobs, key=lambda job: job[1][0])
+
+
+def play_match(contest: Contest[Any], entrants: list[Entrant], opt: MatchOptions) -> dict[str, Any]:
+    labels, stop = [entrant.label for entrant in entrants], threading.Event()
+    pairs = list(itertools.combinations(labels, 2))
+
+    def check() -> None:
+        if stop.is_set():
+            raise Stopped
+
+    def play(pair: Pair, numbers: list[int]) -> list[Record]:
+        sides = idle.pop()
+        try:
+            check()
+            played = contest.play(pair, [sides[label] for label in pair], numbers, folder, check)
+        except Stopped:
+            return []
+        except BaseException:
+            stop.set()
+            raise
+        finally:
+            idle.append(sides)
+        return [{"players": pair, "number": number, **each} for number, each in zip(numbers, played, strict=True)]
+
+    with ExitStack() as stack, ExitStack() as opened:  # engines are closed first, which frees the threads that wait
+
+        def open_all() -> dict[str, Any]:
+            return {entrant.label: contest.open(entrant, opened) for entrant in entrants}
+
+        idle = [open_all()]
+        match = {"settings": contest.settings, "players": {each.label: each.identity() for each in entrants}}
+        folder = stack.enter_context(open_folder(opt.out, match | {"pairs": pairs}))
+        if folder.records:
+            print(f"{folder.path} has {len(folder.records)} games already.", flush=True)
+        jobs = _jobs(
+            {pair: min(contest.games_at_once(idle[0][each]) for each in pair) for pair in pairs}, opt.games, folder
+        )
+        threads = max(min(opt.nthread or min(usable_cores(), MOST_THREADS), len(jobs)), 1)
+        idle += [open_all() for _ in range(threads - 1)]
+        stack.enter_context(_cores_shared_by(threads))
+        pool = stack.enter_context(ThreadPoolExecutor(threads))
+        opened.callback(stop.set)
+        try:
+            for finished in as_completed([pool.submit(play, *job) for job in jobs]):
+                for record in finished.result():
+                    folder.add(record)
+                    contest.announce(record, folder.wins[record["players"]])
+        except KeyboardInterrupt:
+            raise KeyboardInterrupt(f"interrupted; the same command with --out {folder.path} goes on") from None
+    return summarize(labels, pairs, [each for each in folder.records if each["number"] <= opt.games], folder.path)
