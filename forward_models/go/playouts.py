@@ -9,7 +9,6 @@ from forward_models.go.rules import BLACK, CELLS, EMPTY, NEIGHBOURS, NOWHERE, WH
 from forward_models.kernels import allocating_kernel, kernel
 
 MAX_MOVES = 1000  # of a playout, in which only simple ko is barred
-SACRIFICE = 3  # stones; a side that put more in atari would lose every seki
 SMALLEST_NAKADE, LARGEST_NAKADE = 3, 6  # stones
 
 
@@ -87,6 +86,19 @@ def _answer(on: Reader, changed: int, ko: int, first: int) -> int:
 
 
 @kernel
+def _is_dead_shape(on: Reader, stones: int) -> bool:
+    """Whether the chain just traced would leave room for one eye only. To give up any other would lose a seki."""
+    links, most = 0, 0
+    for member in range(min(stones, LARGEST_NAKADE)):
+        count = 0
+        for offset in NEIGHBOURS:
+            count += on.board[on.chain[member] + offset] == on.board[on.chain[0]]
+        links, most = links + count, max(most, count)
+    # One stone touches all the others, or all but the far corner of a square.
+    return stones <= LARGEST_NAKADE and (most == stones - 1 or (most == stones - 2 and links == 2 * stones))
+
+
+@kernel
 def _try_at_random(on: Reader, cell: int, colour: int, ko: int) -> int:
     """In place of a self-atari, it plays on the last liberty if that is safe."""
     if on.board[cell] != EMPTY:
@@ -97,9 +109,9 @@ def _try_at_random(on: Reader, cell: int, colour: int, ko: int) -> int:
     stones, liberties = trace(on, cell, 2)
     if liberties > 1:
         return changed
-    way_out = two_liberties(on, stones)[0]
+    way_out, sacrifice = two_liberties(on, stones)[0], stones * _is_dead_shape(on, stones)
     take_back(on, changed, 0)
-    return _try(on, way_out, colour, ko, 0) or _try(on, cell, colour, ko, SACRIFICE)
+    return _try(on, way_out, colour, ko, 0) or _try(on, cell, colour, ko, sacrifice)
 
 
 @allocating_kernel
