@@ -44,6 +44,7 @@ RUNS = {
     "cacla_average": f"{PENDULUM} {REPLAY} --optim cacla --reward_mode average --target_interval 5",
     "go": f"{GO} --nstep 2",
     "go_value": f"{GO} --with_value --userank --feature_type tactical --optimizer muon --model_name resnet-1x16-sym",
+    "go_ownership": f"{GO} --with_ownership --all_ranks",
     "self_play": f"{SELF_PLAY} --init_from go_value --rollout_length 8",
     "self_play_critic": f"{SELF_PLAY} --init_from go --optim actor_critic",
     "self_play_episodes": f"{SELF_PLAY} --init_from go --optim policy_gradient --batchsize 32",

@@ -147,3 +147,13 @@ def test_a_game_that_cannot_be_opened_says_why(text, cause, tmp_path):
     (tmp_path / "g.sgf").write_text(text)
     with pytest.raises(ForwardModelError, match=cause):
         notation.open_game("g.sgf")
+
+
+def test_a_killing_shape_is_dead_and_a_seki_is_not():
+    outside = "OOOOOO. .O.O.O. OOOOOOO"
+    # White makes a square of four. Black can capture it, but is then left with one eye.
+    nakade = drawn(f"OO.XO.. O.XXO.. XXXOO.. OOOOO.. {outside}")
+    assert nakade.outcome().dead.tolist() == (nakade.colours() == BLACK).tolist()
+    # Here White's fourth stone would make a straight four, in which Black lives.
+    seki = drawn(f".OOO.XO XXXXXXO OOOOOOO O..O..O {outside}")
+    assert not seki.outcome().dead.any()
