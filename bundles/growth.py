@@ -1,4 +1,4 @@
-"""Gives a trained Go network more heads or input planes. Its outputs stay the same until it is trained further."""
+"""Fits a trained Go network to other heads or more input planes. What it gains does not change its outputs."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -21,16 +21,18 @@ def _plane_groups(planes: int, options: Mapping[str, Any]) -> list[int]:
 def grown(
     model: nn.Module, options: Mapping[str, Any], saved: Mapping[str, Any], saved_options: Mapping[str, Any]
 ) -> dict[str, Any] | None:
-    """The saved network in the form of `model`, or None unless that differs only by what it adds."""
+    """The saved network in the form of `model`, or None if that differs in more than heads and added planes."""
     ours, theirs = blueprint(model) or {}, saved["blueprint"] or {}
-    heads = {head: True for head in HEADS if ours.get(head)}
-    if "planes" not in ours or ours == theirs or ours != {**theirs, **heads, "planes": ours["planes"]}:
+    trunks = [{name: each[name] for name in each.keys() - {*HEADS, "planes"}} for each in (ours, theirs)]
+    if "planes" not in ours or ours == theirs or trunks[0] != trunks[1]:
         return None
     wanted, had = _plane_groups(ours["planes"], options), _plane_groups(theirs["planes"], saved_options)
     kinds = {str(each.get("feature_type")) for each in (options, saved_options)}
     nested = len(kinds) == 1 or not any(":" in kind for kind in kinds)  # each built-in type begins with the smaller
-    if not (nested and all(0 <= old <= new for old, new in zip(had, wanted, strict=True))):
+    if not (nested and all(0 <= old <= new for old, new in zip(had[:-1], wanted[:-1], strict=True))):
         return None
+    # Without the planes of the value, it plays as it would as White with no komi.
     parts = zip(saved["weights"][STEM].split(had, 1), wanted, strict=True)
     stem = torch.cat([nn.functional.pad(part, (0, 0, 0, 0, 0, count - part.shape[1])) for part, count in parts], 1)
-    return {**saved, "blueprint": ours, "weights": {**model.state_dict(), **saved["weights"], STEM: stem}}
+    weights = {name: saved["weights"].get(name, fresh) for name, fresh in model.state_dict().items()}
+    return {**saved, "blueprint": ours, "weights": weights | {STEM: stem}}

@@ -8,9 +8,10 @@ from typing import Any, cast, overload
 
 import optree
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from bundles import Bundle, growth
+from bundles.blueprints import blueprint
 from bundles.modules import has_lazy
 from bundles.scaling import Scaling
 from forward_models.envs import normalizers
@@ -31,6 +32,12 @@ from framework.updates.rule import Rule
 
 EXPORTED = ("options", "models", "crits", "reward_scaling", "actor")  # the parts of `Agent.export`
 Update = Callable[["Agent", dict[str, Any]], Mapping[str, Any] | None]
+
+
+def _difference(model: nn.Module, saved: Mapping[str, Any]) -> str:
+    ours, theirs = blueprint(model) or {}, saved["blueprint"] or {}
+    names = [name for name in ours if name in theirs and ours[name] != theirs[name]]
+    return "".join(f"; the saved one has {name} {theirs[name]}, not {ours[name]}" for name in names[:1])
 
 
 class Agent:
@@ -218,6 +225,7 @@ class Agent:
         if not set(keys) <= set(matching) or not (model_names or set(keys) - {"temperature"}):
             raise UsageError(
                 f"no model of {path} ({', '.join(saved)}) matches {', '.join(keys or bundle.models)} in name and shape"
+                + "".join(_difference(bundle.models[key], saved[key]) for key in saved if key in bundle.models)
             )
         self.optimizers.average.forget()
         bundle.restore({key: saved[key] for key in keys})

@@ -1,5 +1,6 @@
 """Records in HDF5 files, with random access. docs/formats.md gives the layout."""
 
+import bisect
 import hashlib
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -126,7 +127,8 @@ class IndexedDataset:
 
     def __getitem__(self, index: int) -> dict[str, Any]:
         row = range(len(self))[index]
-        return {key: self.column(key, row, row + 1)[0] for key in self.keys()}
+        file = self._files[bisect.bisect_right(self._starts, row) - 1]  # files of two versions differ in their keys
+        return {key: self.column(key, row, row + 1)[0] for key in file.columns}
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         return (self[row] for row in range(len(self)))

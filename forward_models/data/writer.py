@@ -60,7 +60,7 @@ class DatasetWriter:
             self._partial.unlink(missing_ok=True)
             raise
         self._file.attrs.update({**self._attrs, "format": FORMAT, "version": VERSION})
-        self.count = int(self._file.attrs.get("records", 0))
+        self.count = self._inherited = int(self._file.attrs.get("records", 0))
         self._layout: dict[str, tuple[str, np.dtype, tuple[int, ...]]] = {
             key: (group.attrs["kind"], group["data"].dtype, group["data"].shape[1:])
             for key, group in self._file.items()
@@ -135,7 +135,8 @@ class DatasetWriter:
         try:
             if error is None:
                 self.finish()
-                self._partial.replace(self.target)
+                if self.count > self._inherited or not self._extend_old:  # else runs on it can still resume
+                    self._partial.replace(self.target)
         finally:
             with suppress(OSError, RuntimeError):  # on a full disk it fails again, and would hide the first error
                 self._file.close()

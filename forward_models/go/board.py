@@ -9,11 +9,11 @@ from forward_models.go import ladders, planes, playouts, referee, rules
 from forward_models.go.features import Features
 from forward_models.go.rules import BLACK, COLOUR, EMPTY, POINT, TAKEN_BY, WHITE
 from forward_models.go.scoring import Scoring
-from forward_models.go.selection import handicap
 
 MAX_ROWS = rules.NEVER - 1
 PLAYOUTS = 100
 PREDICTED_SHARE = 0.25  # beside the playouts
+DOUBT = 0.3  # points that a chain must expect to keep: players who have passed take a doubtful stone for dead
 
 
 class Outcome(NamedTuple):
@@ -49,9 +49,11 @@ class Board:
 
     @property
     def handicap(self) -> int:
-        """A position that was set up with white stones has none."""
-        is_problem = (self.stones[: self.setup, COLOUR] == WHITE).any()
-        return 0 if is_problem else handicap({"stones": self.stones, "setup": self.setup}, self.size)
+        """Black's stones before White's first turn, as setup or as moves. A problem with white stones has none."""
+        if (self.stones[: self.setup, COLOUR] == WHITE).any():
+            return 0
+        leading = self.stones[np.cumprod(self.stones[:, COLOUR] == BLACK).astype(bool), POINT]
+        return stones if (stones := int((leading != self.pass_move).sum())) > 1 else 0
 
     @property
     def area_komi(self) -> float:
@@ -117,7 +119,7 @@ class Board:
         if predicted is not None:
             expected = (1 - PREDICTED_SHARE) * expected + PREDICTED_SHARE * predicted
         colours = self.colours()
-        dead = colours * referee.chain_means(self._reader, self._cells, expected) < 0
+        dead = (colours != EMPTY) & (colours * referee.chain_sums(self._reader, self._cells, expected) < DOUBT)
         owners, margin = self.count(dead)
         return Outcome(dead, owners * expected, margin)
 

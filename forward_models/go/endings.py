@@ -10,6 +10,7 @@ from forward_models.go.board import Board
 PLAYOUTS = 6
 TOLERANCE = 4.0  # points: a playout that misses the counted result by this much counts 1/e times
 CONTRARY = 0.02  # the weight of a playout that the player who resigned wins
+MOST_NEUTRAL = 0.2  # of the board; marks that leave more are unfinished
 RESIGNED_BY = 0.25  # points for each line of the board: nobody resigns when less behind
 
 
@@ -21,15 +22,19 @@ class Ending(NamedTuple):
 def ending(board: Board, result: str, territory: np.ndarray, seed: int) -> Ending:
     """`territory` holds the record's marks by point, or nothing.
 
-    Without marks, the game is played out several times, and playouts count by how well they agree with the result.
-    That matters most after a resignation, which often follows the death of a group that playouts may let live.
+    Without marks that fit the result, the game is played out several times, and playouts count by how well they
+    agree with it. That matters most after a resignation, which often follows a death that playouts may miss.
     """
+    counted = results.margin(result)
+    winner, weights = results.winner(result) if results.resigned(result) else 0, np.ones(PLAYOUTS)
     if len(territory):
         owners = np.where(territory, territory, board.colours())
-        return Ending(owners, float(owners.sum() - board.komi))
+        marked = float(owners.sum() - board.komi)
+        fits = marked * winner >= 0 if counted is None else abs(marked - counted) <= board.size
+        if fits and np.mean(owners == 0) <= MOST_NEUTRAL:
+            return Ending(owners, marked if counted is None else counted)
     outcomes = board.playouts(PLAYOUTS, np.random.default_rng(seed))
-    margins, counted = outcomes.sum(1) - board.komi, results.margin(result)
-    winner, weights = results.winner(result) if results.resigned(result) else 0, np.ones(PLAYOUTS)
+    margins = outcomes.sum(1) - board.komi
     if counted is not None:
         errors = np.abs(margins - counted)
         weights = np.exp((errors.min() - errors) / TOLERANCE)

@@ -49,26 +49,31 @@ class Features:
             known = ", ".join(planes.BOARD_PLANES)
             raise ForwardModelError(f"unknown --feature_type {feature_type!r}: use {known} or module:function")
         self.count = self._board_planes + userank * planes.RANK_PLANES + all_ranks * 2 + with_value * 2
-        self.palette = None if self._function or with_value or all_ranks else planes.palette(size)
+        self.palette = None if self._function else planes.palette(size)
 
     @classmethod
     def of(cls, opt: Any, size: int) -> Self:
         all_ranks = getattr(getattr(opt, "go_network", opt), "all_ranks", False)
         return cls(opt.feature_type, opt.userank, size, opt.with_value, all_ranks)
 
-    def write(self, stones: np.ndarray, positions: np.ndarray, komi: np.ndarray, out: np.ndarray) -> None:
-        """Ranks are as `ranks.strength` counts them. An `out` of bytes gets indices into `palette`."""
-        strengths, positions = positions[:, planes.RANK, None, None], positions.copy()
-        positions[:, planes.RANK] = positions[:, planes.RANK].clip(1, STRONGEST_AMATEUR)
+    def write(self, stones: np.ndarray, positions: np.ndarray, komi: np.ndarray, out: np.ndarray) -> np.ndarray:
+        """Ranks are as `ranks.strength` counts them. Returns the values of the last planes, which are constant.
+
+        An `out` of bytes gets indices into `palette`, and only the caller can fill in those last planes.
+        """
+        strengths, positions, columns = positions[:, planes.RANK], positions.copy(), []
+        positions[:, planes.RANK] = strengths.clip(1, STRONGEST_AMATEUR)
         self._write_board(stones, positions, out)
         if self._all_ranks:
-            kyu = self._board_planes + planes.RANK_PLANES
-            out[:, kyu] = (1 - strengths).clip(0, WEAKEST_KYU) / KYU_UNIT
-            out[:, kyu + 1] = (strengths - STRONGEST_AMATEUR).clip(0) / STRONGEST_AMATEUR
+            columns.append((1 - strengths).clip(0, WEAKEST_KYU) / KYU_UNIT)
+            columns.append((strengths - STRONGEST_AMATEUR).clip(0) / STRONGEST_AMATEUR)
         if self._with_value:
             movers = stones[positions[:, [planes.FIRST, planes.SETUP, planes.PLY]].sum(1), rules.COLOUR]
-            out[:, -2] = (movers == rules.BLACK)[:, None, None]
-            out[:, -1] = (komi * movers * rules.WHITE / KOMI_UNIT)[:, None, None]
+            columns += [movers == rules.BLACK, komi * movers * rules.WHITE / KOMI_UNIT]
+        constants = np.array(columns, np.float32).reshape(len(columns), len(out)).T
+        if columns and out.dtype != np.uint8:
+            out[:, -len(columns) :] = constants[:, :, None, None]
+        return constants
 
     def _write_board(self, stones: np.ndarray, positions: np.ndarray, out: np.ndarray) -> None:
         if self._function is None:

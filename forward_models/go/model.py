@@ -98,7 +98,8 @@ class FMGo:
                 f"{dataset} has no positions with {opt.nstep} next moves in its {len(dataset)} games: index more "
                 "games, or change --test_fraction"
             )
-        if partition == "train" and np.isnan(self._winner).all() and not self._with_ownership:
+        self._has_results = not np.isnan(self._winner).all()
+        if partition == "train" and not (self._has_results or self._with_ownership):
             raise ForwardModelError(f"--with_value learns from results, but no game of {dataset} has one")
         self._shuffle = WindowShuffle(counts, opt.num_forward_models or OPEN_GAMES, self._load)
 
@@ -135,7 +136,10 @@ class FMGo:
         return self._sample(plan, np.float32)
 
     def read_compact(self, plan: list[Rows]) -> dict[str, np.ndarray]:
-        """A quarter of the bytes, for the way to a GPU: `s` holds indices into `s_palette`."""
+        """A quarter of the bytes, for the way to a GPU: `s` holds indices into `s_palette`.
+
+        Its last planes are constant, and their values are in `s_constants` instead.
+        """
         palette = self._features.palette
         return self.read(plan) if palette is None else self._sample(plan, np.uint8) | {"s_palette": palette}
 
@@ -155,12 +159,14 @@ class FMGo:
         moves = window.stones[(first + setup + ply)[:, None] + np.arange(self._nstep)]
         mover = moves[:, 0, rules.COLOUR]
         rank = np.where(mover == rules.BLACK, self._ranks[0][games], self._ranks[1][games])
-        self._features.write(
+        constants = self._features.write(
             window.stones, np.stack([first, setup, ply, symmetry, rank], axis=1), self._komi[games], out
         )
         images, sign = rules.symmetries(self._size), mover.astype(np.float32)
         found = {"a": images[symmetry[:, None], moves[..., rules.POINT]], "ply": ply, "sgf_idx": games}
         sample = {key: part.astype(np.int64) for key, part in found.items()}
+        if out.dtype == np.uint8 and constants.size:
+            sample["s_constants"] = constants
         if self._with_value:
             sample["value"] = self._winner[games] * sign
         if self._with_ownership:
@@ -169,6 +175,8 @@ class FMGo:
             turned = np.empty((len(games), self._size**2), np.float32)
             np.put_along_axis(turned, images[symmetry, :-1], window.ownership[rows.group] * sign[:, None], 1)
             sample |= {"ownership": turned, "score": window.margins[rows.group] * sign}
+            if not self._has_results:
+                sample["value"] = np.sign(sample["score"])
         return sample
 
     def _work_out_ending(self, window: _Window, group: int) -> None:

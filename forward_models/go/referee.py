@@ -122,11 +122,11 @@ def areas(board: np.ndarray) -> np.ndarray:
 
 
 @allocating_kernel
-def chain_means(on: Reader, cells: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """`values` by point, with each stone's replaced by the mean over its chain."""
-    by_cell, means = np.zeros(CELLS), values.astype(np.float64)
+def chain_sums(on: Reader, cells: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """`values` by point, with each stone's replaced by the sum over its chain."""
+    by_cell, sums = np.zeros(CELLS), values.astype(np.float64)
     by_cell[cells] = values
     for point, cell in enumerate(cells):
         if on.board[cell] != EMPTY:
-            means[point] = by_cell[on.chain[: trace(on, np.int64(cell), CELLS)[0]]].mean()
-    return means
+            sums[point] = by_cell[on.chain[: trace(on, np.int64(cell), CELLS)[0]]].sum()
+    return sums

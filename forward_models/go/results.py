@@ -13,7 +13,7 @@ _NUMBER = re.compile(r"-?\d{1,5}(?:[.,]\d+)?")
 _SIDES = {"b": BLACK, "黑": BLACK, "黒": BLACK, "흑": BLACK, "w": WHITE, "白": WHITE, "백": WHITE}
 _WIN = re.compile(r"([bw])(?:lack|hite)?\s*(?:\+|wins?\b|won\b|\d)|([黑黒白흑백])[^负負패]*?[胜勝승+]")
 _LOSS = re.compile(r"([bw])(?:lack|hite)\s+(?:resign|los[et])|([黑黒白흑백]).*?[负負패]")
-_COUNTED = re.compile(r"[bw]\s*\+\s*(\d{1,3}(?:[.,]\d+)?)$")
+_COUNTED = re.compile(r"(?:\+|\bby|[胜勝])\s*(\d{1,3}(?:[.,]\d+)?)\s*(?:points?|pts?|目)?$")
 _RESIGNED = re.compile(r"\+\s*r|resign|中[盘盤押]|불계")
 _DRAW = re.compile(r"(?:0|draw|jigo|和棋?|持碁|무승부)$")
 
@@ -43,7 +43,7 @@ def winner(text: str) -> float:
 
 def margin(text: str) -> float | None:
     """Black's lead, if the game was counted."""
-    if found := _COUNTED.match(_plain(text)):
+    if abs(winner(text)) == 1 and (found := _COUNTED.search(_plain(text))):
         return winner(text) * float(found[1].replace(",", "."))
     return 0.0 if winner(text) == 0 else None
 

@@ -21,7 +21,7 @@ CHINESE, JAPANESE = Scoring(False, FULL), Scoring(True)
 _NAMES = {
     "japan|korea|(jp|kr)$|日[本韓韩]|韩国|韓國|한국": JAPANESE,
     "chin|cn$|中[国國]|goe$|ing$": CHINESE,
-    "aga|bga$|french$": Scoring(False, ALL_BUT_ONE),
+    "aga(?!.*button)|bga$|french$": Scoring(False, ALL_BUT_ONE),
     "nz$|new.?zealand|tromp": Scoring(),
 }
 

@@ -11,7 +11,7 @@ from framework.tasks.go.options import GoOptions, GoRecordOptions
 
 OFFERED = (
     *("seed", "progress", "device", "nthread", "num_forward_models", "batchsize", "epoch_size_test"),
-    *("datasource", "dataset_dir", "feature_type", "model_name", "encoder", "game", "simulations"),
+    *("datasource", "dataset_dir", "player", "feature_type", "model_name", "encoder", "game", "simulations"),
     *flags_of([EnvOptions]),
 )
 

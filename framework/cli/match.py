@@ -31,7 +31,7 @@ def run(argv: list[str]) -> dict[str, Any]:
     players = entrants(names, settings_of(PlayerOptions, given), search, opt)
     task = task_for(checkpoints.load(players[0].name, "options")["options"])
     if search.game == "go" or (search.game is None and isinstance(task, GoTask)):
-        return play_match(GoContest(players[0], opt, given.get("seconds")), players, opt)
+        return play_match(GoContest(players, opt, given.get("seconds")), players, opt)
     for name in given.keys() & {"rank", "seconds", *flags_of([GoMatchOptions])} - flags_of([MatchOptions]).keys():
         raise UsageError(f"--{name} is only for Go")
     return play_match(GameContest(players[0], search, opt), players, opt)

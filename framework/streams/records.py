@@ -105,6 +105,8 @@ def _reads_compact(model: Any) -> bool:
 def _widen(sample: dict[str, Any]) -> dict[str, Any]:
     if (palette := sample.pop("s_palette", None)) is not None:
         sample["s"] = palette[sample["s"].int()]
+    if (constants := sample.pop("s_constants", None)) is not None:
+        sample["s"][:, -constants.shape[1] :] = constants[:, :, None, None]
     return sample
 
 

@@ -112,7 +112,7 @@ def resolve(argv: list[str], extras: tuple[type, ...], keywords: Values, prog: s
     require_named(saved, {**scripted, **config, **given}, flags_with(ours, Trait.CODE))
     require_named(inherited, {**keywords, **config, **given}, flags_with(ours, Trait.CODE))
     values = sources.merge(every, [*tuned, keywords, saved, config, given, {"optim": rule}])
-    decided = {*keywords, *config, *given, *(recipe if hints.get("recipe") else ())}
+    decided = {*keywords, *config, *given}
     if afresh:
         implied = task.implied({name: values[name] for name in ours}, decided, inherited, prog is not None)
         values |= {name: value for name, value in implied.items() if name in ours and name not in decided}

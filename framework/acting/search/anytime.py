@@ -14,7 +14,7 @@ from forward_models.kernels import kernel
 from framework.acting.search import puct
 from framework.acting.search.network import Evaluate, Network
 from framework.acting.search.subtrees import branches, keep_subtree
-from framework.acting.search.tree import EDGE, NODE, NONE, Trees, finish_descent, proven_edge, with_room
+from framework.acting.search.tree import EDGE, LOSS, NODE, NONE, Trees, finish_descent, proven_edge, with_room
 
 WIDTH = 8  # leaves in a batch, at most
 VISITS_A_LEAF = 4  # a young tree gets narrower batches, since it has few moves that are worth a look
@@ -108,8 +108,9 @@ class AnytimeSearch:
     @property
     def lead(self) -> float:
         """The simulations that it would take to change the choice."""
-        visits = np.sort(self._edges(0)["visits"])
-        return np.inf if len(visits) == 1 and self.visits else float(visits[-1] - visits[-2:][0])
+        edges = self._edges(0)
+        visits = np.sort(edges["visits"][(edges["proof"] == 0) | (edges["q"] > LOSS)])
+        return np.inf if len(visits) < 2 else float(visits[-1] - visits[-2])
 
     @property
     def is_finished(self) -> bool:

@@ -14,7 +14,7 @@ from framework.acting.search.policy import Findings, Search
 from framework.acting.search.tree import NONE, finish_descent, is_lost, proven_edge
 from framework.config.games import AlphaZeroOptions
 
-CONSIDERED = 16  # actions at the root, at most
+FEWEST_CONSIDERED, CONSIDERED = 4, 16  # actions at the root
 BASE_VISITS = 50  # the paper's c_visit
 
 
@@ -149,7 +149,7 @@ class GumbelSearch(Search):
 
     def _begin(self, count: int) -> Callable[[np.ndarray], None]:
         # With as many actions as simulations, each would get one look, and the luckiest error of the value would win.
-        considered = max(self.simulations // 2, 2)
+        considered = max(self.simulations // 2, FEWEST_CONSIDERED)
         trees, schedule = self.trees, halving_schedule(self.simulations)[: considered + 1]
         size = trees.nodes["end"][count - 1]
         noise = self._noise = np.zeros(size) if self._random is None else self._random.gumbel(size=size)

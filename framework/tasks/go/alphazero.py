@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 class GoAlphaZero(GoTask, Games):
     variant = "--game go with "
     groups = (GameOptions, KomiOptions, GoOptions)
-    unused = ("actor", "sampling", "nthread", "with_passes")
+    unused = ("actor", "sampling", "nthread", "with_passes", *GoTask.unused)
 
     def claims(self, values: Values) -> bool:
         return values.get("game") == "go" and super().claims(values)
@@ -31,6 +31,9 @@ class GoAlphaZero(GoTask, Games):
         return [*super().defaults(rule, values, ALPHAZERO), recipe]
 
     def wants_ownership(self, values: Values, start: Values, by_command: bool) -> bool:
+        return True
+
+    def keeps_ownership(self, by_command: bool) -> bool:
         return True
 
     def complete(self, opt: Options) -> None:

@@ -14,13 +14,13 @@ class Clock:
     period: float = 0.0  # seconds of overtime
     stones: int = 0  # to be played in a period; 0 for byo-yomi, in which each move has a whole one
     period_left: float = 0.0
-    stones_left: int = 0  # these two hold once a Canadian period has begun
+    stones_left: int = 0  # these two hold once a period has begun
 
     def set_left(self, seconds: float, stones: int) -> None:
         """As `time_left` gives it. In byo-yomi, `stones` counts the periods."""
         self.main, self.stones_left = 0.0 if stones else seconds, 0
         if stones and self.period and not self.stones:
-            self.period = min(self.period, seconds) if seconds > 0 else self.period
+            self.period_left, self.stones_left = min(self.period, seconds or self.period), 1
         elif stones:
             self.period_left, self.stones_left = seconds, stones
 

@@ -3,7 +3,7 @@
 import dataclasses
 import itertools
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
 
@@ -46,6 +46,8 @@ def openings(player: Player, start: Board, length: int, seed: int) -> Iterator[B
 
 @dataclasses.dataclass
 class _Game:
+    number: int
+    opening: str
     board: Board
     our_colour: int
     result: str = "Void"
@@ -71,8 +73,8 @@ class _Game:
             path.write_text(text, encoding="utf-8", errors="replace")
 
 
-def _play(games: Sequence[_Game], ours: Side, theirs: Side, check: Callable[[], None]) -> None:
-    """Side by side, so that the network judges their positions together."""
+def _play(games: Sequence[_Game], ours: Side, theirs: Side, check: Callable[[], None]) -> Iterator[_Game]:
+    """Side by side, so that the network judges their positions together. Yields each as it ends."""
     judge = ours if isinstance(ours, Program) and not isinstance(theirs, Program) else theirs
     for side, sign in itertools.cycle([(ours, 1), (theirs, -1)]):
         if all(game.ending for game in games):
@@ -81,12 +83,15 @@ def _play(games: Sequence[_Game], ours: Side, theirs: Side, check: Callable[[], 
         if waiting := [game for game in games if not game.ending and game.board.mover == sign * game.our_colour]:
             for game, point in zip(waiting, side.moves([game.board for game in waiting]), strict=True):
                 game.take(point, judge)
+                if game.ending:
+                    yield game
 
 
 class GoContest(Contest[Side]):
     """The openings are drawn from the policy of the first player."""
 
-    def __init__(self, first: Entrant, opt: GoMatchOptions, seconds: float | None) -> None:
+    def __init__(self, entrants: list[Entrant], opt: GoMatchOptions, seconds: float | None) -> None:
+        first, self._names_pairs = entrants[0], len(entrants) > 2
         player, self._opt, self._seconds = Player(first.name, first.settings, 0), opt, seconds
         player.require_size(size := opt.board_size or player.board_size)
         if not (points := handicap_points(size, opt.handicap)) and opt.handicap > 1:
@@ -119,35 +124,27 @@ class GoContest(Contest[Side]):
 
     def play(
         self, pair: Pair, sides: list[Side], numbers: list[int], folder: MatchFolder, check: Callable[[], None]
-    ) -> list[Record]:
+    ) -> Generator[Record, None, None]:
         begun, (ours, theirs) = [self._openings[(number - 1) // self._uses] for number in numbers], sides
+        swaps, opponent = not self._opt.handicap, theirs.name if isinstance(theirs, Program) else pair[1]
         games = [
-            _Game(board.after(len(board.moves)), BLACK if number % 2 and not self._opt.handicap else WHITE)
+            _Game(number, _mark(board).hex(), board.after(len(board.moves)), BLACK if number % 2 and swaps else WHITE)
             for number, board in zip(numbers, begun, strict=True)
         ]
         for side in sides:
             side.begin(self._start, numbers[0])
         try:
-            _play(games, ours, theirs, check)
+            for game in _play(games, ours, theirs, check):
+                game.save(path := folder.game_path(pair, game.number), ours.name, theirs.name)
+                record = {name: getattr(game, name) for name in ("number", "result", "ending", "opening")}
+                record |= {"player": int(game.our_colour == WHITE), "moves": len(game.board.moves), "file": path.name}
+                yield record | {"score": results.winner(game.result) * game.our_colour, "opponent": opponent}
         finally:
-            for number, game in zip(numbers, games, strict=True):
-                game.save(folder.game_path(pair, number), ours.name, theirs.name)
-        return [
-            {"player": int(game.our_colour == WHITE), "score": results.winner(game.result) * game.our_colour}
-            | {
-                "result": game.result,
-                "moves": len(game.board.moves),
-                "ending": game.ending,
-                "opening": _mark(board).hex(),
-            }
-            | {
-                "opponent": theirs.name if isinstance(theirs, Program) else pair[1],
-                "file": folder.game_path(pair, number).name,
-            }
-            for number, game, board in zip(numbers, games, begun, strict=True)
-        ]
+            for game in [game for game in games if not game.ending]:
+                game.save(folder.game_path(pair, game.number), ours.name, theirs.name)
 
     def announce(self, record: Record, wins: int) -> None:
-        side, pair = "White" if record["player"] else "Black", " against ".join(record["players"])
+        side = "White" if record["player"] else "Black"
+        pair = f" ({' against '.join(record['players'])})" if self._names_pairs else ""
         ending = f"{record['result']} after {record['moves']} moves"
-        print(f"game {record['number']}, as {side}: {ending}; won {wins} ({pair})", flush=True)
+        print(f"game {record['number']}, as {side}: {ending}; won {wins}{pair}", flush=True)

@@ -58,6 +58,7 @@ class GoOptions:
     with_ownership: bool = flag(
         False, "add heads for the value, ownership and score; `moyo train` does on your own games", _NEWER_NETWORK
     )
+    value_by_default: bool = flag(False, "a note for --init_from that nobody asked for the value", _NEWER_NETWORK)
     ownership_weight: float = flag(1.0, "the weight of the ownership and the score in the loss", Trait.YIELDS, ge=0)
     model_name: str = flag(
         "resnet",

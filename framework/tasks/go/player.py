@@ -79,7 +79,8 @@ class Player:
 
     def _komi(self, board: Board) -> float:
         """Only a network with ownership has learned it with the handicap included."""
-        return board.area_komi if self.has_ownership else board.komi
+        komi, most = board.area_komi if self.has_ownership else board.komi, board.size**2 + 0.5
+        return min(max(komi, -most), most)  # more would decide nothing, and could overflow
 
     @torch.no_grad()
     def assess(self, boards: Sequence[Board], movers: Sequence[int]) -> dict[str, np.ndarray]:

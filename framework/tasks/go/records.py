@@ -44,13 +44,14 @@ class GoRecords(GoTask):
         return by_command and not start and values["datasource"] != SAMPLE and values["recipe"] in OWN_GAMES
 
     def implied(self, values: Values, decided: Set[str], start: Values, by_command: bool) -> Values:
-        rate = {"alpha": FINE_TUNING * values["alpha"]} if start else {}
+        fine_tunes = by_command and start and values["recipe"] in (None, *OWN_GAMES)
+        rate = {"alpha": FINE_TUNING * values["alpha"]} if fine_tunes else {}
         return {**super().implied(values, decided, start, by_command), **rate}
 
     def restored(self, saved: Values, changes: Values) -> Values:
-        """Other data need not be in the folder of the training data."""
+        """Other data need not be in the folder of the training data, nor have its player."""
         same_data = changes.get("datasource", saved["datasource"]) == saved["datasource"]
-        return saved if same_data else {**saved, "dataset_dir": None}
+        return saved if same_data else {**saved, "dataset_dir": None, "player": None}
 
     def complete(self, opt: Options) -> None:
         super().complete(opt)

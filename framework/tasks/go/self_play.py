@@ -22,11 +22,15 @@ class SelfPlay(GoTask):
     groups = (SelfPlayOptions, GoOptions, EnvOptions, ControlOptions)
     unused = (
         *("env", "env_kwargs", "nprocess", "nthread", "max_episode_steps", "info_keys", "csv", "video", "render"),
-        *("record", "normalize_obs", "normalize_reward", "shared_model", "ownership_weight"),
+        *("record", "normalize_obs", "normalize_reward", "shared_model", "ownership_weight", *GoTask.unused),
     )
 
     def inherited(self, rule: str) -> list[str]:
         return [*super().inherited(rule), "board_size"]
+
+    def keeps_ownership(self, by_command: bool) -> bool:
+        """These rules have no target for it."""
+        return False
 
     def defaults(self, rule: str, values: Values, recipe: Values) -> list[Values]:
         return [ON_ENVIRONMENTS, find_rule(rule).defaults, SELF_PLAY["any"], SELF_PLAY.get(rule, {}), recipe]

@@ -16,19 +16,26 @@ if TYPE_CHECKING:
 
 class GoTask(Task):
     options_class = GoRunOptions
+    unused: tuple[str, ...] = ("value_by_default",)
 
     def wants_ownership(self, values: Values, start: Values, by_command: bool) -> bool:
         """Whether a built-in residual network gets those heads unasked."""
         return False
 
+    def keeps_ownership(self, by_command: bool) -> bool:
+        """Whether they come along with --init_from. A script would not expect further outputs."""
+        return by_command
+
     def implied(self, values: Values, decided: Set[str], start: Values, by_command: bool) -> Values:
-        implied = {}
+        implied, asked = {}, decided & {"with_value", "with_ownership"}
         if "with_value" in decided and not values["with_value"]:
             implied["with_ownership"] = False
         elif re.match("resnet[^:]*$", values["model_name"]) and self.wants_ownership(values, start, by_command):
-            implied |= {"with_value": True, "with_ownership": True}
-        elif values.get("with_ownership"):
+            implied |= {"with_value": True, "with_ownership": True, "value_by_default": not asked}
+        elif values.get("with_ownership") and ("with_ownership" in decided or self.keeps_ownership(by_command)):
             implied["with_value"] = True
+        elif start.get("with_ownership"):
+            implied |= {"with_ownership": False, "with_value": by_command or not start["value_by_default"]}
         if by_command and values["userank"] and not start.get("userank") and values["recipe"] != "darkforest":
             implied["all_ranks"] = True
         return implied | ({"userank": True} if values.get("all_ranks") and "all_ranks" in decided else {})

@@ -1,6 +1,7 @@
 """A match in any game but Go, which has engines and records of its own."""
 
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Generator
 from contextlib import ExitStack
 
 import numpy as np
@@ -47,18 +48,18 @@ class GameContest(Contest[GamePlayer | None]):
         numbers: list[int],
         folder: MatchFolder,
         check: Callable[[], None],
-    ) -> list[Record]:
+    ) -> Generator[Record, None, None]:
         opt, random = self._opt, np.random.default_rng([self._opt.seed, numbers[0]])
         # Random moves vary the games well enough, and a random opening could lose one before the player has moved.
         opening_moves = OPENING_MOVES * all(sides) if opt.opening_moves is None else opt.opening_moves
         game = next((side.game for side in sides if side), self._game)
         arena = Arena(game, opt.games, [number - 1 for number in numbers], opening_moves, opt.seed)
         openings = [" ".join(map(str, moves)) for moves in arena.moves]
-        for _ in arena.play(*(searching(side.search) if side else at_random(random) for side in sides)):
+        rounds = arena.play(*(searching(side.search) if side else at_random(random) for side in sides))
+        told = np.zeros(len(numbers), bool)
+        for _ in itertools.chain(rounds, [None]):  # a score is known in the round after the last move
+            for row in np.flatnonzero(~told & ~np.isnan(arena.scores)).tolist():
+                told[row], seat, score = True, int(arena.our_seats[row]), float(arena.scores[row]) + 0.0
+                game_record = {"number": numbers[row], "player": seat, "score": score, "ending": "played to the end"}
+                yield game_record | {"opening": openings[row], "actions": arena.moves[row]}
             check()
-        return [
-            {"player": seat, "score": score + 0.0, "ending": "played to the end", "opening": opening, "actions": moves}
-            for seat, score, opening, moves in zip(
-                arena.our_seats.tolist(), arena.scores.tolist(), openings, arena.moves, strict=True
-            )
-        ]

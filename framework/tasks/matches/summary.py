@@ -1,5 +1,6 @@
 """How a match went, in print and as the result of the command."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
@@ -18,7 +19,8 @@ def _pair(pair: Pair, records: Sequence[Record], subject: str) -> dict[str, Any]
     drawn, opponent = f" and drew {outcomes[0]}" if outcomes[0] else "", records[0].get("opponent", pair[1])
     share = f"{rate:.1%} (95% interval {low:.1%} to {high:.1%})"
     print(f"{subject} {outcomes[1]}{drawn} of {games} against {opponent}: {share}.")
-    if 2 * openings < games and pair[1] != RANDOM:
+    repeats = len({(record["opening"], record["player"]) for record in records}) < games
+    if repeats and not any(re.fullmatch(rf"{RANDOM}( #\d+)?", label) for label in pair):
         print(f"Only {openings} openings differed, so the interval may be too narrow: raise --opening_moves.")
     counts = {"games": games, "openings": openings, "wins": outcomes[1], "losses": outcomes[-1], "draws": outcomes[0]}
     return {**counts, "win_rate": rate, "interval": interval}

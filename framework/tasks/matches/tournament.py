@@ -3,9 +3,9 @@
 import itertools
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from typing import Any, Generic, TypeVar
 
 import torch
@@ -38,8 +38,11 @@ class Contest(ABC, Generic[Side]):
     @abstractmethod
     def play(
         self, pair: Pair, sides: list[Side], numbers: list[int], folder: MatchFolder, check: Callable[[], None]
-    ) -> list[Record]:
-        """A `score` for the first side, an `ending` and an `opening` for each game. It calls `check` between moves."""
+    ) -> Generator[Record, None, None]:
+        """Each game as it ends: its `number`, `opening` and `ending`, and the first side's `player` and `score`.
+
+        It calls `check` between moves.
+        """
 
     def announce(self, record: Record, wins: int) -> None:
         pass
@@ -67,24 +70,28 @@ def _jobs(sizes: dict[Pair, int], games: int, folder: MatchFolder) -> list[tuple
 def play_match(contest: Contest[Any], entrants: list[Entrant], opt: MatchOptions) -> dict[str, Any]:
     labels, stop = [entrant.label for entrant in entrants], threading.Event()
     pairs = list(itertools.combinations(labels, 2))
+    recording = threading.Lock()
 
     def check() -> None:
         if stop.is_set():
             raise Stopped
 
-    def play(pair: Pair, numbers: list[int]) -> list[Record]:
+    def play(pair: Pair, numbers: list[int]) -> None:
         sides = idle.pop()
         try:
             check()
-            played = contest.play(pair, [sides[label] for label in pair], numbers, folder, check)
+            with closing(contest.play(pair, [sides[label] for label in pair], numbers, folder, check)) as games:
+                for game in games:
+                    with recording:
+                        folder.add(record := {"players": pair, **game})
+                        contest.announce(record, folder.wins[pair])
         except Stopped:
-            return []
+            pass
         except BaseException:
             stop.set()
             raise
         finally:
             idle.append(sides)
-        return [{"players": pair, "number": number, **each} for number, each in zip(numbers, played, strict=True)]
 
     with ExitStack() as stack, ExitStack() as opened:  # engines are closed first, which frees the threads that wait
 
@@ -106,9 +113,7 @@ def play_match(contest: Contest[Any], entrants: list[Entrant], opt: MatchOptions
         opened.callback(stop.set)
         try:
             for finished in as_completed([pool.submit(play, *job) for job in jobs]):
-                for record in finished.result():
-                    folder.add(record)
-                    contest.announce(record, folder.wins[record["players"]])
+                finished.result()
         except KeyboardInterrupt:
             raise KeyboardInterrupt(f"interrupted; the same command with --out {folder.path} goes on") from None
     return summarize(labels, pairs, [each for each in folder.records if each["number"] <= opt.games], folder.path)

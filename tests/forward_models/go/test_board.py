@@ -58,9 +58,10 @@ def test_dead_stones_are_taken_off_before_scoring():
     assert (np.flatnonzero(outcome.dead).tolist(), outcome.margin) == ([14, 33], 21 - 28 - 0.5)
 
 
-def test_a_seki_lives():
+def test_a_square_of_four_inside_kills_though_it_looks_like_a_seki():
+    # White fills A7, and the five stones that Black then takes leave room for one eye.
     outcome = drawn(".OO.XO. XOOXXOO XXXXXO. OOOOOOO XXXXXXX X.X.XXX XXXXXXX").outcome()
-    assert not outcome.dead.any()
+    assert np.flatnonzero(outcome.dead).tolist() == [4, 7, 10, 11, 14, 15, 16, 17, 18]
 
 
 def test_a_game_under_way_has_the_planes_of_its_record(games_dir):

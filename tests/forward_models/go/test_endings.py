@@ -31,6 +31,8 @@ def samples(*games, index=(), **options):
     [
         ("B+2.50", 2.5, False),
         ("w+0,5", -0.5, False),
+        ("Black wins by 3.5 points", 3.5, False),
+        ("白胜2目", -2, False),
         ("Jigo", 0, False),
         ("W+Resign", None, True),
         ("B+Time", None, False),
@@ -75,6 +77,18 @@ def test_without_marks_playouts_find_the_owners_and_a_resignation_the_winner():
     found = ending(board, "W+7.5", none, 0)
     assert (np.sign(found.ownership).tolist(), found.margin) == (OWNERS.tolist(), -7.5)
     assert ending(board.after(2), "B+R", none, 0).margin > 0 > ending(board.after(2), "W+R", none, 0).margin
+
+
+@pytest.mark.parametrize("marks", [[1] + [0] * 48, [1] * 49])
+def test_marks_that_are_unfinished_or_contradict_the_result_are_not_believed(marks):
+    Path("g.sgf").write_text(f"(;SZ[7]KM[0.5]{WALLS})")
+    found = ending(notation.open_game("g.sgf")[0], "W+7.5", np.array(marks), 0)
+    assert (np.sign(found.ownership).tolist(), found.margin) == (OWNERS.tolist(), -7.5)
+
+
+def test_without_any_result_the_value_learns_the_estimated_winner():
+    batch = samples(f"KM[0.5]{WALLS}{MARKS}", with_ownership=True)
+    assert batch["value"].tolist() == np.where(batch["s"][:, -2, 0, 0], -1, 1).tolist()
 
 
 def test_the_komi_of_ownership_includes_the_handicap():
@@ -134,6 +148,8 @@ def test_games_are_added_to_a_data_set_of_version_1():
     before = IndexedDataset(["old_train"])[0]
     Path("g.sgf").write_text("(;SZ[5];B[cc];W[bb];TB[aa])")
     assert main(["index", "g.sgf", "--datasource", "old"]) == 0
+    # The file that gained no game stays as it was, so runs can still resume on it.
+    assert Path("dataset/old_test.h5").read_bytes() == (ROOT / "tests/stored/1/games.h5").read_bytes()
     games = list(IndexedDataset(["old_train", "old_test"]))
     np.testing.assert_equal({key: games[0][key] for key in before}, before)
-    assert sorted(len(game["territory"]) for game in games) == [0, 0, 25]
+    assert [len(game["territory"]) if "territory" in game else None for game in games] == [0, 25, None]

@@ -24,7 +24,8 @@ def test_index_train_evaluate(games_dir, capsys, monkeypatch):
         "duplicates": 30,
         "skipped": {"not a supported format": 1},
     }
-    flags = "--datasource mine --blocks 1 --total_steps 128 --nstep 2 --userank --with_passes --no-with_value --no-all_ranks --progress"
+    flags = "--datasource mine --blocks 1 --total_steps 128 --nstep 2 --userank --with_passes --progress"
+    flags += " --no-with_value --no-all_ranks"
     run = as_json(capsys, "train", *flags.split())
     folder, expected = Path(run["out"]).absolute(), lines(run["out"])[0]["test"]
     assert list(expected) == ["policy", "1pi@1", "1pi@5", "2pi@1", "2pi@5"]

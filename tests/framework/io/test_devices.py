@@ -55,18 +55,18 @@ def test_a_step_never_waits_for_the_gpu(go_flags):
         torch.cuda.set_sync_debug_mode("default")
 
 
-@pytest.mark.parametrize("nthread", [0, 2])
-def test_compact_positions_are_widened_to_the_same_planes(go_flags, monkeypatch, nthread):
+@pytest.mark.parametrize(("nthread", "more"), [(0, []), (2, []), (2, ["--with_ownership", "--all_ranks"])])
+def test_compact_positions_are_widened_to_the_same_planes(go_flags, monkeypatch, nthread, more):
     def planes_seen(*devices):
         monkeypatch.setattr(records, "COMPACT_ON", devices)
         seen = []
-        opt = rl.parse_options([*go_flags, "--feature_type", "tactical", "--userank"], nthread=nthread)
+        opt = rl.parse_options([*go_flags, "--feature_type", "tactical", "--userank", *more], nthread=nthread)
         jobs.train(opt, {"forward_model_batch_postprocess": lambda sample: seen.append(dict(sample))})
         return seen
 
     plain = planes_seen()
     monkeypatch.setattr(FMGo, "read", lambda self, plan: pytest.fail("the wide planes were made"))
-    torch.testing.assert_close(planes_seen("cpu"), plain, atol=1e-8, rtol=0)
+    torch.testing.assert_close(planes_seen("cpu"), plain, atol=1e-8, rtol=0, equal_nan=True)
 
 
 def test_a_subclass_that_changes_read_is_not_passed_over():

@@ -164,7 +164,7 @@ def test_each_side_of_a_match_has_its_own_simulations(four, capsys):
     assert as_json(capsys, *flags, 0, "--opponent", four, "--opponent_simulations", 200)["win_rate"] < 0.25
     result = as_json(capsys, *flags, 200, "--opponent", "random", "--out", "games")
     with open("games/games.jsonl") as file:
-        games = [json.loads(line) for line in file]
+        games = sorted(map(json.loads, file), key=lambda game: game["number"])
     ends = (game := rl.load_player(four).game).look(game.replay([each["actions"] for each in games])).result
     assert [each["score"] for each in games] == (ends * ([1, -1] * 10)).tolist()
     assert result["wins"] == sum(each["score"] > 0 for each in games) > 17

@@ -32,7 +32,7 @@ def test_a_value_keeps_its_sign_when_the_player_moves_again(kind):
     def mover_is_ahead(s):
         return torch.zeros(len(s), 3), torch.full([len(s)], 0.5)
 
-    assert findings(searcher(kind, Pile(), 6, mover_is_ahead), []).action[0] == 2
+    assert findings(searcher(kind, Pile(), 3, mover_is_ahead), []).action[0] == 2
 
 
 @BOTH

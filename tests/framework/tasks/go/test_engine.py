@@ -75,7 +75,8 @@ def test_no_clock_runs_out(main, period, stones, overtime):
 def test_the_clock_follows_what_the_server_says():
     canadian, byo_yomi = Clock(600, 300, 25), Clock(600, 30)
     canadian.set_left(20, 10)
-    byo_yomi.set_left(30, 3)
+    byo_yomi.set_left(2, 3)  # this holds for one move only
+    byo_yomi.spend(1)
     assert [canadian.allowance(0, 361), byo_yomi.allowance(0, 361)] == pytest.approx([0.85 * 2 - LAG, 0.85 * 30 - LAG])
 
 
@@ -148,6 +149,12 @@ def test_handicap_compensation(command, score, talk):
     )
 
 
+def test_a_pass_by_white_is_no_handicap_and_no_komi_is_too_large(talk):
+    moves = ["play b D4", "play w pass", "play b C3"]
+    assert talk("kgs-rules chinese", *moves, "final_score")[-1] == "= B+41.5"
+    assert re.fullmatch(r"= [A-G]\d", talk("komi 1e39", "genmove b")[-1])
+
+
 def test_cleanup_captures_dead_stones_before_it_passes(talk):
     walls = setting_up("..XO... ..XO... ..XO... O.XO... ..XO... ..XO... ..XO...")
     answers = talk(*walls, "komi -7", *["play w pass", "kgs-genmove_cleanup b"] * 3, "final_status_list dead")
@@ -156,6 +163,7 @@ def test_cleanup_captures_dead_stones_before_it_passes(talk):
 
 def test_bad_commands_are_refused(talk):
     bad = 'kgs-rules x|kata-set-rules {|kata-set-rules {"tax":"ALL"}|kgs-time_settings byoyomi 1|time_left b x 0'
+    bad += "|kata-set-rules aga-button"
     bad += "|lz-analyze x|lz-analyze interval|kata-analyze avoid b Z1 1|lz-genmove_analyze allow b A1 1"
     assert {answer[0] for answer in talk(*bad.split("|"))} == {"?"}
 

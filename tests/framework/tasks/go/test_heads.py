@@ -28,6 +28,21 @@ def test_the_command_adds_the_heads_and_a_script_keeps_its_outputs(own_games, ca
     assert (model(torch.zeros(1, 48, 7, 7)).shape, list(crits)) == ((1, 1, 50), ["policy"])
 
 
+@pytest.mark.parametrize(("asked", "outputs"), [([], "policy"), (["--with_value"], "policy,value")])
+def test_a_released_script_starts_from_the_commands_network_with_the_outputs_of_old(asked, outputs, own_games, capsys):
+    as_json(capsys, "train", *own_games, *asked, "--out", "start")
+    opt = rl.parse_options([*own_games, "--init_from", "start"])
+    assert (",".join(build_policy_model(opt)[1]), opt.alpha) == (outputs, 0.008)
+    agent = GoRecords().new_agent(opt)
+    agent.load("start")
+    s = torch.rand(2, 41, 7, 7) * (torch.arange(41) < opt.num_planes)[:, None, None]
+    before = rl.load_agent("start").bundle.eval().output("policy", s)
+    torch.testing.assert_close(agent.bundle.eval().output("policy", s[:, : opt.num_planes]), before)
+    assert not rl.parse_options(["--self_play", "--init_from", "start"]).with_ownership
+    assert main(["train", *own_games, "--init_from", "start", "--feature_type", "extended"]) == 2
+    assert "the saved one has planes 41, not 18" in capsys.readouterr().err
+
+
 def test_a_released_script_keeps_its_own_flags_of_these_names(own_games):
     @dataclasses.dataclass
     class Own:

@@ -7,6 +7,7 @@ from sgfmill import sgf
 
 import framework as rl
 from framework.cli import main
+from framework.tasks.go.match import GoContest
 from framework.tasks.matches.ratings import elo
 from tests.helpers import as_json
 
@@ -70,6 +71,15 @@ def test_a_match_goes_on_and_takes_new_players(game, request, capsys):
         assert main(list(map(str, [*words, *flags, "--out", "parts"]))) == 2
         assert cause in capsys.readouterr().err
     assert len(records("parts")) == 18
+
+
+def test_games_that_ended_before_an_interrupt_are_kept(go_run, monkeypatch, capsys):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(GoContest, "announce", interrupt)
+    assert main(["match", go_run, "random", "--games", "8", "--out", "cut"]) == 130
+    assert (len(records("cut")), "--out cut goes on" in capsys.readouterr().err) == (1, True)
 
 
 def test_the_opponent_takes_the_handicap(go_run, capsys):
