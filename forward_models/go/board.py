@@ -101,10 +101,6 @@ class Board:
         """By point."""
         return self.laid_out()[self._cells]
 
-    def margin(self) -> float:
-        """Black's lead by area, with every stone alive."""
-        return float(referee.areas(self.laid_out()).sum() - self.komi)
-
     def playouts(self, count: int, random: np.random.Generator) -> np.ndarray:
         """[count, points]: the owners after so many nearly random playouts."""
         self.laid_out()

@@ -78,7 +78,7 @@ def test_go_matches_the_referee_and_the_planes_of_the_records(size):
             assert board.is_over == (action is None)
             if action is not None:
                 board.play(action, board.mover)
-        assert seen.result[0] == np.sign(board.margin())
+        assert seen.result[0] == np.sign(board.count(np.zeros(size * size, bool))[1])
     assert size > 5 or verdicts_seen == set(range(7))
 
 

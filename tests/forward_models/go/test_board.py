@@ -38,7 +38,7 @@ def test_legal_moves_and_areas_match_plain_implementations(seed):
             plain.play(LETTER[colour], divmod(move, 5))
             theirs.play(*divmod(move, 5), LETTER[colour].lower())
             history.append(plain.stones)
-        assert ours.margin() == theirs.area_score()
+        assert ours.count(np.zeros(25, bool))[1] == theirs.area_score()
 
 
 def test_a_ko_is_barred_at_once_and_by_superko_after_passes():
