@@ -13,7 +13,7 @@ from forward_models.go import ranks, rules
 BOTH = 0
 # The keys of version 2, with the values that a game of version 1 has.
 NEWER_KEYS = {"territory": np.zeros(0, np.int8), "learn_from": np.int8(BOTH)}
-BLOCK = 4096
+BLOCK = 4096  # games read at a time
 
 
 def column(dataset: IndexedDataset, key: str, convert: Callable[[Any], Any], dtype: type) -> np.ndarray:

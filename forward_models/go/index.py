@@ -16,7 +16,7 @@ from forward_models.data.indexed import IndexedDataset
 from forward_models.data.sources import Entry, list_files, read_file
 from forward_models.data.writer import DatasetWriter
 from forward_models.go import torchnet
-from forward_models.go.details import NEWER_KEYS
+from forward_models.go.details import BLOCK, NEWER_KEYS
 from forward_models.go.games import fingerprint
 from forward_models.go.model import board_size
 from forward_models.go.ranks import garbled
@@ -25,7 +25,6 @@ from forward_models.go.selection import Filters
 from forward_models.protocol import ForwardModelError
 
 SIZE, TEST_FRACTION = 19, 0.1
-BLOCK = 4096  # games read at a time from the old data set
 SKIPPED_SUFFIX = "_skipped.jsonl"
 
 

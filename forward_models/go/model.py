@@ -16,7 +16,6 @@ from forward_models.go.selection import handicap
 from forward_models.protocol import ForwardModelError
 
 OPEN_GAMES = 4096
-SCAN_BLOCK = 4096
 
 
 class Settings(Protocol):
@@ -82,8 +81,8 @@ class FMGo:
             self._winner = details.column(dataset, "result", results.winner, np.float32)
         if self._with_ownership:
             self._results = details.column(dataset, "result", sys.intern, object)
-        for start in range(0, len(dataset), SCAN_BLOCK):
-            stop = start + SCAN_BLOCK
+        for start in range(0, len(dataset), details.BLOCK):
+            stop = start + details.BLOCK
             tables = dataset.column("stones", start, stop)
             self._check(np.concatenate(tables), self._setup[start:stop])
             counts[start:stop] = [len(self._plies(game, stones)) for game, stones in enumerate(tables, start)]

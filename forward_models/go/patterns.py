@@ -1,10 +1,13 @@
-"""The 3×3 shapes in which a move is urgent: the hanes, cuts and edge blocks of MoGo (Gelly et al. 2006)."""
+"""The 3×3 shapes in which a move is urgent: hanes, cuts and edge blocks.
+
+The set is that of MoGo (Gelly et al. 2006), with the additions and the notation of Petr Baudiš's Pachi and Michi.
+"""
 
 import itertools
 
 import numpy as np
 
-from forward_models.go.rules import BLACK, EDGE, EMPTY, STRIDE, WHITE
+from forward_models.go.rules import BLACK, EDGE, STRIDE, WHITE
 from forward_models.kernels import kernel
 
 AROUND = (-STRIDE - 1, -STRIDE, -STRIDE + 1, -1, 1, STRIDE - 1, STRIDE, STRIDE + 1)
@@ -24,12 +27,12 @@ _SHAPES = (
     "?XO x.x ###",  # a descent
     "?OX X.O ###",  # a cut on the edge
 )
-_CODES = {EMPTY: 0, BLACK: 1, WHITE: 2, EDGE: 3}
+_CODES = 4  # of a cell: empty, Black, White and the edge
 _MEANINGS = {".": [0], "X": [1], "O": [2], "#": [3], "x": [0, 2, 3], "o": [0, 1, 3], "?": [0, 1, 2, 3]}
 
 
 def _table() -> np.ndarray:
-    urgent = np.zeros([len(_CODES)] * len(AROUND), bool)
+    urgent = np.zeros([_CODES] * len(AROUND), bool)
     for shape, turns, mirrored, swapped in itertools.product(_SHAPES, range(4), (False, True), (False, True)):
         letters = shape.translate(str.maketrans("XOxo", "OXox")) if swapped else shape
         grid = np.rot90([list(row) for row in letters.split()], turns)
@@ -45,5 +48,5 @@ def is_urgent(board: np.ndarray, cell: int) -> bool:
     code = 0
     for offset in AROUND:
         found = board[cell + offset]
-        code = 4 * code + (found == BLACK) + 2 * (found == WHITE) + 3 * (found == EDGE)
+        code = _CODES * code + (found == BLACK) + 2 * (found == WHITE) + 3 * (found == EDGE)
     return URGENT[code]

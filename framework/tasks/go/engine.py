@@ -46,10 +46,8 @@ class Engine:
         for _ in range(2):
             mask = self.player.candidates(board, board.mover)
             if self.player.has_value and self.player.has_pass:
-                thinker = self.player.thinker(board)
-                for _ in thinker.think(board, board.mover, mask, Budget(2)):
-                    pass
-                board.play(thinker.search.lines()[0].moves[0], board.mover)
+                line = self.player.thinker(board).best_line(board, board.mover, mask, Budget(2))
+                board.play(line.moves[0], board.mover)
         self.player.outcome(board)
         self.player.forget()
 

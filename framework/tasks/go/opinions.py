@@ -30,9 +30,7 @@ def _judge(player: Player, board: Board, colour: int) -> _Judgement:
         best = int(moves[outputs.pop("policy")[moves].argmax()])
         return _Judgement([best], {name: colour * part for name, part in outputs.items()})
     thinker = player.thinker(board)
-    for _ in thinker.think(board, colour, mask, player.budget):
-        pass
-    line = thinker.search.lines()[0]
+    line = thinker.best_line(board, colour, mask, player.budget)
     names = [*line.estimates, *["ownership"] * player.has_ownership]
     return _Judgement(line.moves, {name: colour * thinker.search.mean(name) for name in names})
 

@@ -120,17 +120,12 @@ class Player:
             return list(map(self.best, boards, colours, masks))
         masks = np.array(list(map(self.searchable, masks)))
         if self.thinks_long:
-            return list(map(self._think, boards, colours, masks))
+            turns = zip(boards, colours, masks, strict=True)
+            return [self.thinker(turn[0]).best_line(*turn, self.budget).moves[0] for turn in turns]
         game, network = self._game_and_network(boards[0], False)
         states = np.concatenate(list(map(game.state_of, boards, colours)))
         search = best_search(game, network, int(self.budget.simulations))
         return search.search(states, game.look(states), masks).action.tolist()
-
-    def _think(self, board: Board, colour: int, mask: np.ndarray) -> int:
-        thinker = self.thinker(board)
-        for _ in thinker.think(board, colour, mask, self.budget or Budget(1)):
-            pass
-        return thinker.search.lines()[0].moves[0]
 
     def searchable(self, candidates: np.ndarray) -> np.ndarray:
         """A network that has never seen a pass cannot judge one."""

@@ -9,7 +9,7 @@ import numpy as np
 from forward_models.go.board import Board
 from forward_models.go.game import GoGame
 from forward_models.go.rules import COLOUR, POINT
-from framework.acting.search.anytime import AnytimeSearch, Estimates
+from framework.acting.search.anytime import AnytimeSearch, Estimates, Line
 from framework.acting.search.network import Network
 
 SCORE_SHARE = 0.25  # of the utility: by the value alone, all moves are equally good once a game is decided
@@ -60,3 +60,9 @@ class Thinker:
                 spent = max(time.monotonic() - began, 1e-6)
                 if budget.seconds < np.inf and search.lead >= (budget.seconds - spent) * (search.visits - kept) / spent:
                     break
+
+    def best_line(self, board: Board, colour: int, mask: np.ndarray, budget: Budget) -> Line:
+        """Think without a pause."""
+        for _ in self.think(board, colour, mask, budget):
+            pass
+        return self.search.lines()[0]
