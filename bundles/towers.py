@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from bundles.fast_paths import FrozenConv
 from bundles.precision import has_bfloat16
+from bundles.winograd import BoardConv
 
 MakeConv = Callable[[int, int, bool], nn.Conv2d]  # from its inputs, its outputs, and whether it is the first
 
@@ -38,7 +39,7 @@ class Trunk(nn.Sequential):
 
 
 def plain_conv(inputs: int, outputs: int, first: bool, width: int = 3) -> nn.Conv2d:
-    return nn.Conv2d(inputs, outputs, width, padding=width // 2, bias=False)
+    return BoardConv(inputs, outputs, width)
 
 
 class _Block(nn.Module):
@@ -83,6 +84,6 @@ class Tower(Trunk):
 
 
 def _fold(conv: Any, norm: Any, dtype: torch.dtype) -> FrozenConv:
-    weight = conv.effective_weight() if hasattr(conv, "effective_weight") else conv.weight
+    weight = conv.effective_weight()
     scale = norm.weight * (norm.running_var + norm.eps).rsqrt()
     return FrozenConv((weight * scale.view(-1, 1, 1, 1)).to(dtype), (norm.bias - norm.running_mean * scale).to(dtype))

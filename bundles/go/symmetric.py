@@ -1,7 +1,9 @@
 """Convolutions that treat the 8 symmetries of the board alike (Cohen and Welling 2016)."""
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
+
+from bundles.winograd import BoardConv
 
 SYMMETRIES = 8
 
@@ -17,7 +19,7 @@ def _products() -> Tensor:
     return torch.tensor([[images.index(_turned(torch.tensor(h), g).tolist()) for h in images] for g in range(8)])
 
 
-class SymmetricConv(nn.Conv2d):
+class SymmetricConv(BoardConv):
     """Each filter comes in 8 orientations, so a shape that is learned in one is known in all.
 
     The inputs come in such eights too, except `on_planes`. The weight is kept whole and averaged over its copies,
@@ -28,7 +30,7 @@ class SymmetricConv(nn.Conv2d):
     owner: Tensor
 
     def __init__(self, inputs: int, outputs: int, width: int, on_planes: bool) -> None:
-        super().__init__(inputs, outputs, width, padding=width // 2, bias=False)
+        super().__init__(inputs, outputs, width)
         ways = 1 if on_planes else SYMMETRIES
         free = torch.arange(self.weight.numel() // SYMMETRIES).view(-1, inputs // ways, ways, width, width)
         orders = torch.zeros(SYMMETRIES, 1, dtype=torch.long) if on_planes else _products().argsort()
@@ -43,6 +45,3 @@ class SymmetricConv(nn.Conv2d):
         weight = self.weight.permute(0, 2, 3, 1)
         free = weight.flatten().index_select(0, self.copies).view(-1, SYMMETRIES).mean(1)
         return free.index_select(0, self.owner).view_as(weight).permute(0, 3, 1, 2)
-
-    def forward(self, input: Tensor) -> Tensor:
-        return self._conv_forward(input, self.effective_weight(), None)

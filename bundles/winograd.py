@@ -1,0 +1,114 @@
+"""3×3 convolutions on the CPU with a quarter of the multiplications (Lavin and Gray 2016).
+
+An image is cut into tiles, in whose transformed space a convolution is 36 matrix products.
+"""
+
+from collections.abc import Iterator
+from functools import cache
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from bundles import winograd_kernels as kernels
+from bundles.winograd_kernels import LANES, SIDE, STRIDE
+
+CHUNK_TILES = 100  # at a time, so that they stay in the cache
+MIN_CHANNELS, MIN_SIDE = 32, 11  # below which the transforms and the padding cost what the products gain
+MAX_THREADS = 4  # the transforms use one
+
+
+def pays(x: Tensor, weight: Tensor) -> bool:
+    if torch.compiler.is_compiling() or torch.jit.is_tracing() or type(x) is not Tensor:
+        return False
+    if not x.is_cpu or x.dtype != torch.float32 or torch.is_autocast_enabled("cpu") or x.ndim != 4:
+        return False
+    outputs, inputs, *window = weight.shape
+    fits = window == [3, 3] and inputs == x.shape[1] and inputs % LANES == outputs % LANES == 0
+    large = min(inputs, outputs) >= MIN_CHANNELS and min(x.shape[2:]) >= MIN_SIDE
+    return fits and large and torch.get_num_threads() <= MAX_THREADS and _has_wide_vectors()
+
+
+@cache
+def _has_wide_vectors() -> bool:
+    return torch.backends.cpu.get_cpu_capability().startswith("AVX")
+
+
+def _filter_transform() -> Tensor:
+    along_one_axis = torch.tensor(kernels.FILTER, dtype=torch.float32, device="cpu")
+    return torch.kron(along_one_axis, along_one_axis)
+
+
+def transform_filters(weight: Tensor) -> Tensor:
+    """[outputs, inputs, 3, 3] becomes [36, inputs, outputs]."""
+    return (_filter_transform() @ weight.permute(2, 3, 1, 0).reshape(9, -1)).view(-1, *weight.shape[1::-1])
+
+
+def _images(x: Tensor) -> Any:
+    return x.detach().permute(0, 2, 3, 1).contiguous().numpy()
+
+
+def _empty(like: Tensor, channels: int) -> Tensor:
+    return like.new_empty(len(like), *like.shape[2:], channels).permute(0, 3, 1, 2)
+
+
+def _chunks(x: Tensor, *widths: int) -> Iterator[tuple[slice, list[Tensor]]]:
+    """Parts of the batch, with room for their tiles in each of the `widths`."""
+    tiles = -(x.shape[2] // -STRIDE) * -(x.shape[3] // -STRIDE)
+    step, room = max(1, CHUNK_TILES * torch.get_num_threads() // tiles), list[Tensor]()
+    for start in range(0, len(x), step):
+        count = min(step, len(x) - start)
+        if not room or count < step:
+            room = [x.new_empty(SIDE * SIDE, count * tiles, width) for width in widths]
+        yield slice(start, start + count), room
+
+
+def convolve(x: Tensor, filters: Tensor) -> Tensor:
+    """With transformed `filters`. It has no derivative."""
+    y = _empty(x, filters.shape[2])
+    inputs, outputs = _images(x), _images(y)
+    for part, (tiles, products) in _chunks(x, *filters.shape[1:]):
+        kernels.split_input(inputs[part], tiles.numpy())
+        torch.bmm(tiles, filters, out=products)
+        kernels.join_output(outputs[part], products.numpy())
+    return y
+
+
+class _Convolution(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, x: Tensor, weight: Tensor) -> Tensor:
+        filters = transform_filters(weight)
+        context.save_for_backward(x, weight, filters)
+        return convolve(x, filters).detach()
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> Any:
+        x, weight, filters = context.saved_tensors
+        if torch.is_grad_enabled():  # a second derivative will follow
+            for_x = nn.grad.conv2d_input(x.shape, weight, gradient, padding=1)
+            return for_x, nn.grad.conv2d_weight(x, weight.shape, gradient, padding=1)
+        for_x, for_filters, transposed = _empty(x, x.shape[1]), torch.zeros_like(filters), filters.mT.contiguous()
+        inputs, input_gradients, output_gradients = _images(x), _images(for_x), _images(gradient)
+        for part, (tiles, products) in _chunks(x, *filters.shape[1:]):
+            kernels.split_input(inputs[part], tiles.numpy())  # again, which is quicker than to fetch them from memory
+            kernels.split_output_gradient(output_gradients[part], products.numpy())
+            for_filters.baddbmm_(tiles.mT, products)
+            if context.needs_input_grad[0]:
+                torch.bmm(products, transposed, out=tiles)
+                kernels.join_input_gradient(input_gradients[part], tiles.numpy())
+        for_weight = (_filter_transform().T @ for_filters.flatten(1)).view(3, 3, *filters.shape[1:]).permute(3, 2, 0, 1)
+        return for_x if context.needs_input_grad[0] else None, for_weight
+
+
+class BoardConv(nn.Conv2d):
+    """A convolution without a bias that keeps the board's size."""
+
+    def __init__(self, inputs: int, outputs: int, width: int) -> None:
+        super().__init__(inputs, outputs, width, padding=width // 2, bias=False)
+
+    def effective_weight(self) -> Tensor:
+        return self.weight
+
+    def forward(self, input: Tensor) -> Tensor:
+        weight = self.effective_weight()
+        return _Convolution.apply(input, weight) if pays(input, weight) else self._conv_forward(input, weight, None)
