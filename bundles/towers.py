@@ -7,9 +7,9 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
+from bundles.board_conv import BoardConv
 from bundles.fast_paths import FrozenConv
 from bundles.precision import has_bfloat16
-from bundles.winograd import BoardConv
 
 MakeConv = Callable[[int, int, bool], nn.Conv2d]  # from its inputs, its outputs, and whether it is the first
 

@@ -4,34 +4,15 @@ An image is cut into tiles, in whose transformed space a convolution is 36 matri
 """
 
 from collections.abc import Iterator
-from functools import cache
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from bundles import winograd_kernels as kernels
-from bundles.winograd_kernels import LANES, SIDE, STRIDE
+from bundles.winograd_kernels import SIDE, STRIDE
 
 CHUNK_TILES = 100  # at a time, so that they stay in the cache
-MIN_CHANNELS, MIN_SIDE = 32, 11  # below which the transforms and the padding cost what the products gain
-MAX_THREADS = 4  # the transforms use one
-
-
-def pays(x: Tensor, weight: Tensor) -> bool:
-    if torch.compiler.is_compiling() or torch.jit.is_tracing() or type(x) is not Tensor:
-        return False
-    if not x.is_cpu or x.dtype != torch.float32 or torch.is_autocast_enabled("cpu") or x.ndim != 4:
-        return False
-    outputs, inputs, *window = weight.shape
-    fits = window == [3, 3] and inputs == x.shape[1] and inputs % LANES == outputs % LANES == 0
-    large = min(inputs, outputs) >= MIN_CHANNELS and min(x.shape[2:]) >= MIN_SIDE
-    return fits and large and torch.get_num_threads() <= MAX_THREADS and _has_wide_vectors()
-
-
-@cache
-def _has_wide_vectors() -> bool:
-    return torch.backends.cpu.get_cpu_capability().startswith("AVX")
 
 
 def _filter_transform() -> Tensor:
@@ -74,7 +55,7 @@ def convolve(x: Tensor, filters: Tensor) -> Tensor:
     return y
 
 
-class _Convolution(torch.autograd.Function):
+class Convolution(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, x: Tensor, weight: Tensor) -> Tensor:
         filters = transform_filters(weight)
@@ -98,17 +79,3 @@ class _Convolution(torch.autograd.Function):
                 kernels.join_input_gradient(input_gradients[part], tiles.numpy())
         for_weight = (_filter_transform().T @ for_filters.flatten(1)).view(3, 3, *filters.shape[1:]).permute(3, 2, 0, 1)
         return for_x if context.needs_input_grad[0] else None, for_weight
-
-
-class BoardConv(nn.Conv2d):
-    """A convolution without a bias that keeps the board's size."""
-
-    def __init__(self, inputs: int, outputs: int, width: int) -> None:
-        super().__init__(inputs, outputs, width, padding=width // 2, bias=False)
-
-    def effective_weight(self) -> Tensor:
-        return self.weight
-
-    def forward(self, input: Tensor) -> Tensor:
-        weight = self.effective_weight()
-        return _Convolution.apply(input, weight) if pays(input, weight) else self._conv_forward(input, weight, None)

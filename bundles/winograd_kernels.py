@@ -7,7 +7,8 @@ from llvmlite import ir
 from numba import njit, types
 from numba.extending import intrinsic
 
-LANES = 8  # channels at a time
+from bundles.board_conv import LANES
+
 STRIDE, SIDE = 4, 6  # of a tile
 
 Matrix = tuple[tuple[float, ...], ...]

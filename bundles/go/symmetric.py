@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from bundles.winograd import BoardConv
+from bundles.board_conv import BoardConv
 
 SYMMETRIES = 8
 
