@@ -5,7 +5,7 @@ from functools import cache
 import torch
 from torch import Tensor, nn
 
-LANES = 8  # the channels that Winograd's transforms take at a time
+LANES = 8  # as in winograd_kernels.py, which is slow to import
 MIN_CHANNELS, MIN_SIDE = 32, 11  # below which the transforms and the padding cost what the products gain
 MAX_THREADS = 4  # the transforms use one
 

@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
+from torch.nn.grad import conv2d_input, conv2d_weight
 
 from bundles import winograd_kernels as kernels
 from bundles.winograd_kernels import SIDE, STRIDE
@@ -66,8 +67,8 @@ class Convolution(torch.autograd.Function):
     def backward(context: Any, gradient: Tensor) -> Any:
         x, weight, filters = context.saved_tensors
         if torch.is_grad_enabled():  # a second derivative will follow
-            for_x = nn.grad.conv2d_input(x.shape, weight, gradient, padding=1)
-            return for_x, nn.grad.conv2d_weight(x, weight.shape, gradient, padding=1)
+            for_x = conv2d_input(x.shape, weight, gradient, padding=1)
+            return for_x, conv2d_weight(x, weight.shape, gradient, padding=1)
         for_x, for_filters, transposed = _empty(x, x.shape[1]), torch.zeros_like(filters), filters.mT.contiguous()
         inputs, input_gradients, output_gradients = _images(x), _images(for_x), _images(gradient)
         for part, (tiles, products) in _chunks(x, *filters.shape[1:]):

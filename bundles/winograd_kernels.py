@@ -7,8 +7,7 @@ from llvmlite import ir
 from numba import njit, types
 from numba.extending import intrinsic
 
-from bundles.board_conv import LANES
-
+LANES = 8  # channels at a time
 STRIDE, SIDE = 4, 6  # of a tile
 
 Matrix = tuple[tuple[float, ...], ...]
@@ -34,8 +33,7 @@ FILTER = np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], 
 INPUT_T, OUTPUT_T = _matrix(np.transpose(INPUT)), _matrix(np.transpose(OUTPUT))
 
 
-@intrinsic
-def _multiply(_: Any, matrix: Any, source: Any, target: Any, add: Any) -> Any:
+def _vector_product(_: Any, matrix: Any, source: Any, target: Any, add: Any) -> Any:
     """`matrix` times a column of LANES channels. `source` and `target` are (flat array, start, step).
 
     It is written as vector instructions, because LLVM cannot prove that the arrays of such a loop do not overlap.
@@ -63,6 +61,9 @@ def _multiply(_: Any, matrix: Any, source: Any, target: Any, add: Any) -> Any:
             builder.store(total, pointer, align=4)
 
     return types.void(matrix, source, target, types.boolean), generate
+
+
+_multiply: Any = intrinsic(_vector_product)
 
 
 @njit(inline="always")
