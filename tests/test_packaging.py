@@ -28,4 +28,6 @@ def test_an_installed_copy_runs_the_main_job_from_an_empty_folder(source, tmp_pa
     output = subprocess.check_output([tmp_path / "env/bin/moyo", "train", *flags, "--json"], cwd="empty")
     assert json.loads(output)["test"]["1pi@1"] > 5
     assert (packages / "forward_models/go/sample/COPYING").exists()
+    reply = subprocess.check_output([tmp_path / "env/bin/moyo", "gtp", "builtin"], cwd="empty", input=b"genmove b\n")
+    assert reply.startswith(b"= ")
     assert not (packages / "examples").exists()

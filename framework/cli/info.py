@@ -6,7 +6,7 @@ from typing import Any
 
 from framework.config.flags import Parser, flag, flags_of, settings_of
 from framework.errors import UsageError
-from framework.io.run_folder import OPTIONS
+from framework.io.run_folder import OPTIONS, named_path
 from framework.tasks.go.options import SAMPLE, SAMPLE_DIR
 
 SHOWN = 10  # players
@@ -21,7 +21,7 @@ class InfoOptions:
 
 
 def _describe(name: str, folder: str | None) -> dict[str, Any]:
-    path = Path(name).expanduser()
+    path = named_path(name)
     if path.is_dir() and not (path / OPTIONS).exists() and len(sets := list(path.glob("*_train.h5"))) == 1:
         path = path / sets[0].name.removesuffix("_train.h5")
     place = Path(folder or (SAMPLE_DIR if name == SAMPLE else "dataset")).expanduser()

@@ -16,7 +16,7 @@ import safetensors.torch
 import torch
 
 from framework.errors import UsageError, writing
-from framework.io.run_folder import BEST
+from framework.io.run_folder import checkpoint_file
 
 FORMAT = "moyo-checkpoint"
 VERSION = 1
@@ -130,8 +130,7 @@ def save(path: Path, parts: Mapping[str, Any], rank: int = 0) -> None:
 
 def load(path: str | Path, *names: str, optional: Iterable[str] = ()) -> dict[str, Any]:
     """The named parts of a checkpoint. A run folder stands for its best one."""
-    path = Path(path).expanduser()
-    path = path / BEST if path.is_dir() else path
+    path = checkpoint_file(path)
     if not path.is_file():
         raise UsageError(f"no checkpoint at {path}")
     try:

@@ -22,7 +22,22 @@ UNCHOSEN = "unchosen flags"  # in the options of --seeds, whose runs may still f
 BEST, LAST = "best.safetensors", "last.safetensors"
 LIBRARIES = {"moyo-rl", "torch", "torchdata", "numpy", "numba", "h5py", "gymnasium", "safetensors"}
 _LINE: dict[str, Any] = {"epoch": int, "step": int, "samples": int, "seconds": int | float, "train": dict, "test": dict}
+BUILTIN, BUILTIN_FILE = "builtin", Path(__file__).parents[2] / "bundles" / "go" / "builtin.safetensors"
 RESUMABLE = "the earlier checkpoints are whole, so make room and --resume"
+
+
+def named_path(name: str | Path) -> Path:
+    """BUILTIN is the Go network that ships with Moyo, unless a file or run of the user's has that name."""
+    path = Path(name).expanduser()
+    if name == BUILTIN and not (path.is_file() or (path / OPTIONS).exists() or (path / BEST).exists()):
+        return BUILTIN_FILE
+    return path
+
+
+def checkpoint_file(name: str | Path) -> Path:
+    """A run folder stands for its best checkpoint."""
+    path = named_path(name)
+    return path / BEST if path.is_dir() else path
 
 
 def named_folder(out: str | None) -> Path:

@@ -8,7 +8,7 @@ from typing import Any
 from framework.config.flags import ALIASES, Flag, Trait, flags_of, flags_with
 from framework.config.run import COMMON
 from framework.errors import UsageError
-from framework.io.run_folder import existing_run, has_begun, named_folder, read_options
+from framework.io.run_folder import existing_run, has_begun, named_folder, named_path, read_options
 from framework.tasks.registry import task_for
 from framework.tasks.task import Task
 from framework.updates import rule_name
@@ -60,7 +60,7 @@ def saved_run(asked: Mapping[str, Any]) -> dict[str, Any]:
 
 def from_checkpoint(task: Task, rule: str, path: str | None) -> dict[str, Any]:
     """The options that shaped the networks of --init_from. A missing file is reported when it is loaded."""
-    if not (path and Path(path).expanduser().exists()):
+    if not (path and named_path(path).exists()):
         return {}
     from framework.io import checkpoints  # it brings in torch
 

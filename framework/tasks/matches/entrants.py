@@ -3,12 +3,11 @@
 import dataclasses
 import hashlib
 import re
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from framework.errors import UsageError
 from framework.io import checkpoints
-from framework.io.run_folder import BEST
+from framework.io.run_folder import checkpoint_file, named_path
 from framework.tasks.play_options import MatchOptions, PlayerOptions, SearchOptions
 
 RANDOM = "random"
@@ -25,14 +24,13 @@ class Entrant(NamedTuple):
         """What must stay the same for a match to go on."""
         if not self.is_checkpoint:
             return {}
-        path = Path(self.name).expanduser()
-        with (path / BEST if path.is_dir() else path).open("rb") as file:
+        with checkpoint_file(self.name).open("rb") as file:
             weights = hashlib.file_digest(file, "sha256").hexdigest()[:16]
         return {"weights": weights, "simulations": self.simulations, "rank": self.settings.rank}
 
 
 def _is_checkpoint(name: str) -> bool:
-    path = Path(name).expanduser()
+    path = named_path(name)
     return name != RANDOM and (path.is_dir() or (path.suffix == ".safetensors" and (path.is_file() or " " not in name)))
 
 
