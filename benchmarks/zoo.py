@@ -1,4 +1,4 @@
-"""Stable-Baselines3 with the settings of RL Baselines3 Zoo 2.9, and the flags that give Moyo the same ones."""
+"""Stable-Baselines3, or SBX, with the settings of RL Baselines3 Zoo 2.9, and the flags that give Moyo the same ones."""
 
 import multiprocessing
 from collections.abc import Callable
@@ -6,7 +6,7 @@ from concurrent.futures import ProcessPoolExecutor
 from typing import Any, NamedTuple
 
 import numpy as np
-from stable_baselines3 import DQN, PPO, SAC, TD3
+import stable_baselines3
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.noise import NormalActionNoise
@@ -20,26 +20,26 @@ class Task(NamedTuple):
     flags: str
 
 
-def _ppo(env: str, **more: Any) -> PPO:
+def _ppo(env: str, library: Any = stable_baselines3, **more: Any) -> BaseAlgorithm:
     schedules = {"learning_rate": lambda left: 1e-3 * left, "clip_range": lambda left: 0.2 * left}
     sizes = {"n_steps": 32, "batch_size": 256, "n_epochs": 20}
-    return PPO("MlpPolicy", make_vec_env(env, 8), gamma=0.98, gae_lambda=0.8, **sizes, **schedules, **more)
+    return library.PPO("MlpPolicy", make_vec_env(env, 8), gamma=0.98, gae_lambda=0.8, **sizes, **schedules, **more)
 
 
-def _dqn(env: str, **more: Any) -> DQN:
+def _dqn(env: str, library: Any = stable_baselines3, **more: Any) -> BaseAlgorithm:
     pace = {"learning_starts": 1000, "train_freq": 256, "gradient_steps": 128, "target_update_interval": 10}
     exploring = {"exploration_fraction": 0.16, "exploration_final_eps": 0.04}
     sizes = {"batch_size": 64, "buffer_size": 100_000, "policy_kwargs": {"net_arch": [256, 256]}}
-    return DQN("MlpPolicy", env, 2.3e-3, **pace, **exploring, **sizes, **more)
+    return library.DQN("MlpPolicy", env, 2.3e-3, **pace, **exploring, **sizes, **more)
 
 
-def _sac(env: str, **more: Any) -> SAC:
-    return SAC("MlpPolicy", env, 1e-3, **more)
+def _sac(env: str, library: Any = stable_baselines3, **more: Any) -> BaseAlgorithm:
+    return library.SAC("MlpPolicy", env, 1e-3, **more)
 
 
-def _td3(env: str, learning_starts: int = 10_000, **more: Any) -> TD3:
+def _td3(env: str, learning_starts: int = 10_000, library: Any = stable_baselines3, **more: Any) -> BaseAlgorithm:
     noise = NormalActionNoise(np.zeros(1), np.full(1, 0.1))
-    return TD3("MlpPolicy", env, 1e-3, 200_000, learning_starts, gamma=0.98, action_noise=noise, **more)
+    return library.TD3("MlpPolicy", env, 1e-3, 200_000, learning_starts, gamma=0.98, action_noise=noise, **more)
 
 
 _REPLAY = "--num_forward_models 1 --activation relu --return_steps 1 --no-normalize_obs --schedule constant"

@@ -10,6 +10,7 @@ from torch.optim.adam import adam
 
 from bundles.precision import has_bfloat16
 
+ADAM_BETAS = 0.9, 0.999
 MODULE_DICTS = {"_modules", "_parameters", "_buffers", "training"} <= vars(nn.Module()).keys()
 FOREACH = all(hasattr(torch, f"_foreach_{name}") for name in ("lerp_", "norm", "mul_", "div_"))
 FUSED_ADAM = hasattr(torch, "_fused_adam_") and hasattr(torch, "_fused_adamw_")
@@ -91,20 +92,22 @@ class EvalMode:
                 module.train(mode)
 
 
-def lerp_(old: Sequence[Tensor], new: Sequence[Tensor], share: float) -> None:
-    if FOREACH and old:
+def lerp_(old: Sequence[Tensor], new: Sequence[Tensor], share: Tensor | float) -> None:
+    if FOREACH and old and not isinstance(share, Tensor):
         torch._foreach_lerp_(list(old), list(new), share)
         return
     for ours, theirs in zip(old, new, strict=True):
         ours.lerp_(theirs, share)
 
 
-def clip_grad_norm_(parameters: Sequence[Tensor], limit: float) -> None:
+def clip_grad_norm_(parameters: Sequence[Tensor], limit: Tensor | float) -> None:
     if not (FOREACH and (gradients := [p.grad for p in parameters if p.grad is not None])):
-        nn.utils.clip_grad_norm_(parameters, limit)
+        nn.utils.clip_grad_norm_(parameters, float(limit))
         return
-    norm = torch.linalg.vector_norm(torch.stack(torch._foreach_norm(gradients)))
-    if not norm.is_cpu:  # where a branch would wait for the device
+    compiled = isinstance(limit, Tensor)  # then plain norms fuse with what comes before them
+    norms = list(map(torch.linalg.vector_norm, gradients)) if compiled else torch._foreach_norm(gradients)
+    norm = torch.linalg.vector_norm(torch.stack(norms))
+    if compiled or not norm.is_cpu:  # a branch could not be compiled, or would wait for the device
         torch._foreach_mul_(gradients, (limit / (norm + 1e-6)).clamp(max=1))
     elif (excess := (norm.item() + 1e-6) / limit) > 1:
         torch._foreach_div_(gradients, torch.scalar_tensor(excess))
@@ -116,7 +119,7 @@ def adam_(lists: list[list[Any]], decoupled: bool, alike: bool, **settings: Any)
     The fused kernel needs weights that are `alike` in dtype and device.
     """
     weights, gradients, means, squares, counts = lists
-    settings |= {"beta1": 0.9, "beta2": 0.999, "amsgrad": False, "maximize": False}
+    settings |= {"beta1": ADAM_BETAS[0], "beta2": ADAM_BETAS[1], "amsgrad": False, "maximize": False}
     if FUSED_ADAM and alike:
         kernel = torch._fused_adamw_ if decoupled else torch._fused_adam_
         kernel(weights, gradients, means, squares, [], counts, **settings)

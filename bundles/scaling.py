@@ -64,10 +64,17 @@ class Scaling(nn.Module):
                 variance = old_variance.lerp(variance, share) + share * (1 - share) * (mean - old_mean) ** 2
                 mean = old_mean.lerp(mean, share)
             spread, self.fitted = variance.sqrt(), True
-            self.register_buffer(f"mean{number}", mean)
-            self.register_buffer(f"variance{number}", variance)
+            self._keep(f"mean{number}", mean)
+            self._keep(f"variance{number}", variance)
             # An input that has not varied yet keeps its units, so that it cannot blow up when it does.
-            self.register_buffer(f"scale{number}", torch.where(spread > CONSTANT * (1 + mean.abs()), 1 / spread, 1.0))
+            self._keep(f"scale{number}", torch.where(spread > CONSTANT * (1 + mean.abs()), 1 / spread, 1.0))
+
+    def _keep(self, name: str, value: Tensor) -> None:
+        """In the same tensor if it can be, since a compiled graph reads that one."""
+        if (old := buffer(self, name)) is not None and (old.shape, old.dtype) == (value.shape, value.dtype):
+            old.data.copy_(value)
+        else:
+            self.register_buffer(name, value.to(self.count.device, copy=True))
 
     def forward(self, s: Any) -> Any:
         if isinstance(s, Tensor):
@@ -86,10 +93,10 @@ class Scaling(nn.Module):
 
     def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *rest: Any, **named: Any) -> None:
         # The buffers take their shapes from the data, so a fresh module has to grow them before it can load them.
-        for name in dict(self.named_buffers()).keys() - {"count"}:
+        given = {key.removeprefix(prefix): value for key, value in state_dict.items() if key.startswith(prefix)}
+        for name in dict(self.named_buffers()).keys() - {"count", *given}:
             delattr(self, name)
-        for key, value in state_dict.items():
-            if key.startswith(prefix) and key != f"{prefix}count":
-                self.register_buffer(key.removeprefix(prefix), torch.empty_like(value, device=self.count.device))
+        for name in [name for name in given if name != "count"]:
+            self._keep(name, given[name])
         self.fitted = len(list(self.buffers())) > 1
         super()._load_from_state_dict(state_dict, prefix, *rest, **named)

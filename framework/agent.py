@@ -17,6 +17,7 @@ from bundles.scaling import Scaling
 from forward_models.envs import normalizers
 from framework.acting.actor import Actor
 from framework.acting.policy import Policy
+from framework.capture.compiler import Compiler
 from framework.comm.devices import device_for
 from framework.comm.ranks import own_rank
 from framework.config.flags import Trait
@@ -71,6 +72,7 @@ class Agent:
 
     def use_learner(self, learner: Learner) -> None:
         self.learner, self.optimizers = learner, learner.optimizers
+        self.compiler = learner.compiler = Compiler(self.bundle, self.opt, self.device, learner.context)
         self.rule: Rule[Any] = rule_of(self.opt)(learner, self.actor)
 
     def adopt(self, opt: Options) -> None:
@@ -104,7 +106,12 @@ class Agent:
             self._prepare(batch)
         if self.bundle.uses_cuda_graphs:
             torch.compiler.cudagraph_mark_step_begin()  # or each backward pass would free what other passes still need
-        metrics = self.rule.update(batch) if self.optim is None else self.optim(self, batch)
+        if self.optim is None:
+            metrics: Any = self.rule.update(batch)
+        elif self.bundle.training:
+            metrics = self.compiler.call("your update rule", self.optim, self, batch)
+        else:
+            metrics = self.optim(self, batch)
         if metrics is None:
             return {}
         if not isinstance(metrics, Mapping):

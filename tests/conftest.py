@@ -6,6 +6,8 @@ from hypothesis import settings
 
 import framework as rl
 from forward_models.go.index import index_games
+from framework.capture import backends
+from framework.capture.program import interpreted
 from tests.go_reference import random_game, to_sgf
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=25)
@@ -26,6 +28,15 @@ def pytest_runtest_setup(item):
 def in_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path / "minari"))
+
+
+@pytest.fixture
+def graphs(monkeypatch):
+    """Those that --compile makes. They are run operator by operator, which spares the compiler's minute."""
+    made = []
+    monkeypatch.setattr(backends, "for_cpu", lambda graph, *_: made.append(graph) or interpreted(graph))
+    monkeypatch.setattr("framework.engine.compiling.missing_for_compile", lambda device: None)
+    return made
 
 
 @pytest.fixture(scope="session")

@@ -3,8 +3,9 @@ from functools import partial
 
 import gymnasium as gym
 import numpy as np
+import torch
 from gymnasium import spaces
-from gymnasium.vector import AutoresetMode, SyncVectorEnv
+from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
 
 import framework as rl
 
@@ -135,3 +136,33 @@ class Noise(gym.Env):
 
     def step(self, action):
         return self.observation_space.sample(), 1, True, False, {}
+
+
+class Walks(VectorEnv):
+    """In tensors, which it reuses. Copy n observes [step, n], is paid its step, and lasts 2 + n % 3 steps."""
+
+    single_observation_space, single_action_space = spaces.Box(0, 99, (2,)), spaces.Box(-1, 1, (1,))
+
+    def __init__(self, mode=AutoresetMode.NEXT_STEP, count=4, device="cpu"):
+        self.num_envs, self.metadata, self.device = count, {"autoreset_mode": mode}, torch.device(device)
+
+    def reset(self, *, seed=None, options=None):
+        self.obs = torch.zeros(self.num_envs, 2, device=self.device)
+        self.obs[:, 1] = torch.arange(self.num_envs, device=self.device)
+        self.over = torch.zeros(self.num_envs, dtype=torch.bool, device=self.device)
+        return self.obs, {}
+
+    def step(self, actions):
+        self.take(actions)
+        self.obs[:, 0] = (self.obs[:, 0] + 1) * ~self.over
+        reward, ended, info = self.obs[:, 0].clone(), self.obs[:, 0] == 2 + self.obs[:, 1] % 3, {}
+        if self.metadata["autoreset_mode"] == AutoresetMode.SAME_STEP:
+            info = {"final_obs": self.obs.clone()}
+            self.obs[:, 0] *= ~ended
+        else:
+            self.over = ended
+        return self.obs, reward, ended & (self.obs[:, 1] > 0), ended & (self.obs[:, 1] == 0), info
+
+    def take(self, actions):
+        assert isinstance(actions, torch.Tensor)
+        assert (actions.device.type, actions.shape) == (self.device.type, (self.num_envs, 1))

@@ -24,7 +24,7 @@ class Step(NamedTuple):
     truncated: np.ndarray
     s_next: Any  # at an episode's end, its true last observation
     mask_next: np.ndarray | None
-    info: Sequence[dict[str, float]]  # the chosen keys that this step gave
+    info: Sequence[dict[str, float]]  # the chosen keys that this step gave; empty if none are chosen
     extras: dict[str, np.ndarray]  # what a plain forward model adds to the sample
 
 

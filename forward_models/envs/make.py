@@ -5,7 +5,9 @@ from collections.abc import Mapping
 from typing import Any
 
 import gymnasium as gym
+from gymnasium.vector import VectorEnv
 
+from forward_models.envs import snapshots
 from forward_models.protocol import ForwardModelError
 from forward_models.user_code import import_module
 
@@ -25,6 +27,23 @@ def make_env(name: str, kwargs: Mapping[str, Any], max_episode_steps: int | None
         if "unexpected keyword argument" not in str(error):
             raise
         raise ForwardModelError(f"--env_kwargs do not suit {name}: {error}") from None
+
+
+def own_vector(env: Any, count: int) -> VectorEnv | None:
+    """So many copies of an environment from `gym.make`, in its own vector implementation, if that can stand in."""
+    spec = getattr(env, "spec", None)
+    if not (isinstance(env, gym.Env) and spec and spec.vector_entry_point) or spec.additional_wrappers:
+        return None
+    try:
+        vector = gym.make_vec(spec, count, "vector_entry_point")
+    except TypeError:  # it does not take the arguments of the single one
+        return None
+    # ALE's, for one, preprocesses its frames. And a run on one with a hidden state could not resume exactly.
+    same = (vector.single_observation_space, vector.single_action_space) == (env.observation_space, env.action_space)
+    if same and snapshots.take(vector) is not None:
+        return vector
+    vector.close()
+    return None
 
 
 def _check_arguments(factory: Any, name: str, kwargs: Mapping[str, Any]) -> None:

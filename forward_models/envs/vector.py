@@ -1,5 +1,6 @@
 """A Gymnasium VectorEnv, in any of its three autoreset modes."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -11,11 +12,12 @@ import optree
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
 from gymnasium.wrappers.vector import NormalizeObservation
 
-from forward_models.envs import normalizers
+from forward_models.envs import normalizers, snapshots
 from forward_models.envs.action_log import ActionLog
 from forward_models.envs.base import Environments, Settings, Step
 from forward_models.envs.checks import OLD_API, Checks, Fault, allows, from_old_api, legal_mask
 from forward_models.envs.plain import name_of
+from forward_models.envs.tensor_bridge import TensorBridge, on_host
 from forward_models.protocol import ForwardModelDied, ForwardModelError
 from forward_models.spaces import category_sizes
 
@@ -55,6 +57,7 @@ class Vector(Environments):
     def __init__(self, env: VectorEnv, role: str, opt: Settings) -> None:
         self._env, self.count, self.name = env, env.num_envs, f"{name_of(env)} ({role})"
         self.observation_space, self.action_space = env.single_observation_space, env.single_action_space
+        self._io = TensorBridge(env)
         self.has_time_limit = bool(env.spec and env.spec.max_episode_steps)
         self.render_fps, self.renders_itself = env.metadata.get("render_fps", 30), env.render_mode == "human"
         # The attribute first: vector environments of one class can share, and overwrite, one metadata dict.
@@ -114,7 +117,7 @@ class Vector(Environments):
         """Environments that have `restarted` can no longer be asked about the episode that has ended."""
         given = [info.get("action_mask") for info in infos]
         with self._located():
-            asked = self._ask_masks() if self._ask_masks else self._checks.mask_in(self.obs)
+            asked = on_host(self._ask_masks()) if self._ask_masks else self._checks.mask_in(self.obs)
         if asked is None:
             return given
         return [asked[row] if mask is None and row not in restarted else mask for row, mask in enumerate(given)]
@@ -122,7 +125,7 @@ class Vector(Environments):
     def reset(self, seeds: Sequence[int]) -> None:
         self._log = ActionLog(seeds[0])
         with self._located():
-            obs, info = self._env.reset(seed=seeds[0])  # it gives each its own stream
+            obs, info = self._io.reset(seed=seeds[0])  # it gives each its own stream
             self.obs = self._observe(obs)
         masks = self._first_masks(info, range(self.count))
         self.mask = np.array(masks) if self._checks.masked else None
@@ -130,52 +133,78 @@ class Vector(Environments):
 
     def state_dict(self) -> Any:
         """One for all, from the start of the run: a vector's own restarts take no seed."""
-        return self._log.state_dict()
+        saved = self._log.state_dict()
+        if saved["actions"] is None and (attributes := snapshots.take(self._env)) is not None:
+            saved |= {"attributes": attributes, "own": self._own_state()}
+        return saved
+
+    def _own_state(self) -> dict[str, Any]:
+        return {"obs": self.obs, "mask": self.mask, "restarting": self._restarting, "ages": self._ages}
+
+    def _load_own_state(self, saved: dict[str, Any]) -> None:
+        self.obs, self.mask, self._restarting, self._ages = (
+            saved[key] for key in ("obs", "mask", "restarting", "ages")
+        )
+
+    def _same_rewards(self, saved: Any) -> bool:
+        return self._log.same_rewards(saved)
 
     def restore(self, saved: Any) -> bool:
-        if saved["actions"] is None:
+        if saved["actions"] is None and "attributes" not in saved:
             return False
         self.reset([saved["seed"]])
+        if saved["actions"] is None:
+            snapshots.put_back(self._env, saved["attributes"], self._io.device)
+            self._load_own_state(saved["own"])
+            self._log.actions = None
+            return True
         for actions in saved["actions"]:
             if self.mask is not None and not all(map(partial(allows, self.action_space), self.mask, actions)):
                 return False
             self.step(actions)
-        return self._log.same_rewards(saved)
+        return self._same_rewards(saved)
 
     def step(self, actions: np.ndarray, active: np.ndarray | None = None) -> Step:
         self._steps += 1
         self._log.add(actions)
         with self._located():
-            obs, r, terminated, truncated, info = self._env.step(actions.copy())
+            obs, r, terminated, truncated, info = self._io.step(actions)
             self.obs = s_next = self._observe(obs)
         r, terminated = np.array(r, float), np.array(terminated, bool)
         truncated = np.array(truncated, bool) & ~terminated
-        ended = np.flatnonzero(terminated | truncated)
-        self._each(lambda row: self._checks.reward(r[row]), np.flatnonzero(~np.isfinite(r)))
-        self._log.reward += float(r.sum())
-        infos = [_row(info, row, self._keys) for row in range(self.count)]
-        if self._mode == AutoresetMode.SAME_STEP and len(ended):
-            s_next = self._last_observations(info, ended)
-            for row in ended:
-                # The rest is about the next episode, except what a wrapper of the vector says of this one.
-                summaries = {key: value for key, value in infos[row].items() if isinstance(value, Mapping)}
-                infos[row] = summaries | _row(info.get("final_info", {}), row, self._keys)
-        given = self._given_masks(infos, ended if self._mode == AutoresetMode.SAME_STEP else ())
-        self.mask = mask_next = self._next_masks(given, terminated, truncated)
-        chosen = self._each(lambda row: self._checks.info(infos[row]), range(self.count)) if self._keys[1:] else infos
+        over, reward = terminated | truncated, float(r.sum())
+        if not math.isfinite(reward):
+            self._each(lambda row: self._checks.reward(r[row]), np.flatnonzero(~np.isfinite(r)))
+        self._log.reward += reward
+        ended = () if self._mode == AutoresetMode.NEXT_STEP else np.flatnonzero(over)
+        restarted = ended if self._mode == AutoresetMode.SAME_STEP else ()
+        if len(restarted):
+            s_next = self._last_observations(info, restarted)
+        mask_next, chosen = None, list[dict[str, float]]()
+        if self.mask is not None or self._keys[1:] or self._ask_masks or "action_mask" in info:  # a loop over the rows
+            infos = self._infos(info, restarted)
+            self.mask = mask_next = self._next_masks(self._given_masks(infos, restarted), terminated, truncated)
+            chosen = self._each(lambda row: self._checks.info(infos[row]), range(self.count if self._keys[1:] else 0))
 
         # In NEXT_STEP mode, the step after an episode's end only resets: it is no transition.
         valid = ~self._restarting if active is None else active & ~self._restarting
         if self._mode == AutoresetMode.NEXT_STEP:
-            self._restarting = terminated | truncated
+            self._restarting = over
         elif len(ended):
-            self._restart(info, terminated | truncated, reset=self._mode == AutoresetMode.DISABLED)
+            self._restart(info, over, reset=self._mode == AutoresetMode.DISABLED)
         if self._limit and active is None:  # whole episodes are cut by their caller
-            truncated = truncated | self._cut(valid, terminated | truncated)
-        chosen = [{key: value for key, value in row.items() if key != "action_mask"} for row in chosen]
+            truncated = truncated | self._cut(valid, over)
         return Step(valid, r, terminated, truncated, s_next, mask_next, chosen, {})
 
-    def _last_observations(self, info: Mapping[str, Any], ended: np.ndarray) -> Any:
+    def _infos(self, info: Mapping[str, Any], restarted: Any) -> list[dict[str, Any]]:
+        infos = [_row(info, row, self._keys) for row in range(self.count)]
+        for row in restarted:
+            # The rest is about the next episode, except what a wrapper of the vector says of this one.
+            summaries = {key: value for key, value in infos[row].items() if isinstance(value, Mapping)}
+            infos[row] = summaries | _row(info.get("final_info", {}), row, self._keys)
+        return infos
+
+    def _last_observations(self, info: Mapping[str, Any], ended: Any) -> Any:
         s_next = optree.tree_map(np.copy, self.obs)
         finals = self._each(lambda row: self._checks.observation(info["final_obs"][row]), ended)
         optree.tree_map_(lambda batch, *parts: batch.__setitem__(ended, parts), s_next, *finals)
@@ -202,7 +231,7 @@ class Vector(Environments):
     def _restart(self, info: Mapping[str, Any], ended: np.ndarray, reset: bool) -> None:
         if reset:
             with self._located():
-                obs, info = self._env.reset(options={"reset_mask": ended.copy()} if self._resets_some else None)
+                obs, info = self._io.reset(options={"reset_mask": ended.copy()} if self._resets_some else None)
                 self.obs = self._observe(obs)
         if self.mask is not None:
             self.mask = self.mask.copy()

@@ -8,8 +8,9 @@ import optree
 import torch
 
 from forward_models.envs.base import Environments
+from forward_models.envs.tensor_bridge import on_host
 from framework.acting.actor import Actor
-from framework.acting.policy import Policy
+from framework.acting.policy import Extras, Policy
 from framework.errors import Diverged
 from framework.io.tensors import to_device
 
@@ -25,6 +26,7 @@ class Collector:
         actor.bind(envs.observation_space, envs.action_space)
         self.envs, self.policy, self._codec, self._device = envs, policy, actor.codec, actor.device
         self.on_episode, self.started, self.has_cut_endless = on_episode, False, False
+        self.act: Callable[..., tuple[torch.Tensor, Extras, Any]] = policy.act  # or a compiled form of it
 
     def reset(self, seeds: Sequence[int]) -> None:
         count = self.envs.count
@@ -37,7 +39,8 @@ class Collector:
         """One step of all environments, or of the `active` ones. `cut` truncates every episode."""
         envs, s, mask = self.envs, self.envs.obs, self.envs.mask
         legal = None if mask is None else to_device(mask, self._device)
-        action, extras, self._carry = (policy or self.policy).act(to_device(s, self._device), legal, self._carry)
+        act = self.act if policy is None else policy.act
+        action, extras, self._carry = act(to_device(s, self._device), legal, self._carry)
         a = action.numpy(force=True)
         if not (self._codec.discrete or np.isfinite(a).all()):
             raise Diverged("an action is not finite")
@@ -83,12 +86,12 @@ class Collector:
 
     def state_dict(self) -> dict[str, Any]:
         scores = [self._returns, self._lengths, self._infos]
-        return {"trails": self.envs.state_dict(), "obs": self.envs.obs, "scores": scores, "carry": self._carry}
+        return {"trails": self.envs.state_dict(), "obs": on_host(self.envs.obs), "scores": scores, "carry": self._carry}
 
     def load_state_dict(self, saved: Mapping[str, Any]) -> None:
         """`started` then says whether the environments are where they were."""
         leaves = optree.tree_leaves
         restored = self.envs.restore(saved["trails"])
-        self.started = restored and all(map(np.array_equal, leaves(self.envs.obs), leaves(saved["obs"])))
+        self.started = restored and all(map(np.array_equal, leaves(on_host(self.envs.obs)), leaves(saved["obs"])))
         self._returns, self._lengths, self._infos = saved["scores"]
         self._carry = to_device(saved.get("carry"), self._device)

@@ -5,6 +5,8 @@ import math
 import torch
 from torch import Tensor, nn
 
+from framework.capture.hooks import recording
+
 ILLEGAL = -1e30  # not -inf, which would make the entropy 0 × ∞
 LOG_STD_RANGE = (-20.0, 2.0)
 _HALF_LOG_2PI = 0.5 * math.log(2 * math.pi)
@@ -30,7 +32,8 @@ class Categorical:
 
     def _log_probs(self) -> Tensor:
         if self._cached is None or self._cached.requires_grad != self._legal.requires_grad:
-            logits = self._legal if self._temperature == 1 else (self._legal / self._temperature).clamp(min=ILLEGAL)
+            plain = not recording() and self._temperature == 1
+            logits = self._legal if plain else (self._legal / self._temperature).clamp(min=ILLEGAL)
             self._cached = logits.log_softmax(-1)
         return self._cached
 
@@ -66,10 +69,12 @@ class Gaussian:
 
     outputs = 2
 
-    def __init__(self, output: Tensor, spread: float) -> None:
+    def __init__(self, output: Tensor, spread: Tensor | float) -> None:
         self.mean, log_std = output.chunk(2, dim=-1)
         self.log_std = log_std.clamp(*LOG_STD_RANGE)
-        if spread != 1:
+        if isinstance(spread, Tensor):  # while recording
+            self.log_std = self.log_std + spread.log()
+        elif spread != 1:
             self.log_std = self.log_std + math.log(spread)
 
     def mode(self) -> Tensor:

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from framework.acting.policy import ActorPolicy, Extras
+from framework.capture.hooks import live, recording
 from framework.config.experience import EpsilonOptions
 from framework.config.options import view
 
@@ -40,13 +41,17 @@ class EpsilonGreedy(ActorPolicy):
             action = self.uniform(distribution)
         elif sampling != "max":
             action = _mix(distribution.sample, greedy, self.sampled_share)
-        if not self.sampling and (eps := self.eps):
+        if not self.sampling and (recording() or self.eps):
+            eps = live(lambda: self.eps)
             action = _mix(lambda: self.uniform(distribution), action, eps)
         differs = action != greedy
         return action, {"explored": differs if differs.ndim == 1 else differs.any(1)}
 
 
-def _mix(sometimes: Callable[[], Tensor], otherwise: Tensor, chance: float) -> Tensor:
+def _mix(sometimes: Callable[[], Tensor], otherwise: Tensor, chance: Tensor | float) -> Tensor:
+    if isinstance(chance, Tensor):  # while recording
+        coins = torch.rand(len(otherwise), *[1] * (otherwise.ndim - 1), device=otherwise.device)
+        return torch.where(coins < chance, sometimes(), otherwise)
     if chance >= 1:
         return sometimes()
     coins = torch.rand(otherwise.shape[0])

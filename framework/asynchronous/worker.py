@@ -14,6 +14,7 @@ from framework.agent import Agent
 from framework.asynchronous.rpc import Ask
 from framework.callbacks.state import State
 from framework.callbacks.table import Callbacks
+from framework.capture.hooks import outside
 from framework.config.options import assign
 from framework.errors import UsageError
 from framework.learning.learner import Learner, Statistic
@@ -27,6 +28,7 @@ class RemoteLearner(Learner):
     """Whatever would change the models goes to the server, which answers with their new state."""
 
     ask: Ask
+    steps_alone = False
 
     @torch.no_grad()
     def step(self, keys: list[str], parameters: list[nn.Parameter], loss: Tensor) -> None:
@@ -48,7 +50,7 @@ class RemoteLearner(Learner):
         return self.saved[name]
 
     def sync_target(self, tau: float) -> None:
-        self.ask("sync_target", tau)
+        outside(lambda share: self.ask("sync_target", float(share)), tau)
 
 
 class WorkerState(State):

@@ -1,6 +1,5 @@
 """Log lines and the progress bar."""
 
-import sys
 import time
 
 from tqdm import tqdm
@@ -39,10 +38,6 @@ class Console:
         self._bar: tqdm | None = None
         self._pass: tuple[int, str] | None = None
         self._metrics_shown = 0.0
-
-    @staticmethod
-    def wanted(progress: bool | None) -> bool:
-        return bool(sys.stderr and sys.stderr.isatty()) if progress is None else progress
 
     @staticmethod
     def write(log: str, state: State) -> None:

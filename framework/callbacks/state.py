@@ -1,7 +1,6 @@
 """What callbacks see of a run."""
 
 import os
-import time
 from dataclasses import dataclass, field
 from math import inf
 from pathlib import Path
@@ -12,6 +11,7 @@ from framework.callbacks.timing import Times
 from framework.config.flags import Trait
 from framework.config.options import Options, names_with, view
 from framework.config.run import EpochOptions
+from framework.io import clock
 from framework.learning.metrics import Meter
 
 _SAVED: tuple[str, ...] = ("epoch", "step", "samples", "best", "model_saved", "tested", "in_epoch")
@@ -50,7 +50,7 @@ class State:
     epoch_first_step: int = 0
     epoch_first_sample: int = 0
     meters: dict[str, Meter] = field(default_factory=lambda: {"train": Meter(), "test": Meter()})
-    began: float = field(default_factory=time.monotonic)
+    began: float = field(default_factory=clock.now)
 
     @property
     def maxepoch(self) -> int | None:
@@ -72,7 +72,7 @@ class State:
 
     @property
     def seconds(self) -> float:
-        return time.monotonic() - self.began if self.agreed_seconds is None else self.agreed_seconds
+        return clock.now() - self.began if self.agreed_seconds is None else self.agreed_seconds
 
     @property
     def epoch_samples(self) -> int:
@@ -126,4 +126,4 @@ class State:
         self.saved_filename = saved["best_file"] and str(Path(self.out or "", saved["best_file"]))
         self.passes_without_best = saved.get("passes_without_best", 0)
         self.t = self.step - self.epoch_first_step
-        self.began = time.monotonic() - saved["seconds"]
+        self.began = clock.now() - saved["seconds"]

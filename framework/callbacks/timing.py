@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from time import perf_counter
 from typing import Any
+
+from framework.io.clock import now
 
 
 @dataclass
@@ -21,17 +22,17 @@ class Times:
         return self.samples / (self.data + self.update) if self.samples else 0.0
 
     def training(self, batches: Iterable[tuple[Any, int]]) -> Iterator[tuple[Any, int]]:
-        asked = perf_counter()
+        asked = now()
         for batch in batches:
-            given = perf_counter()
+            given = now()
             self.data += given - asked
             self.samples += batch[1]
             yield batch
-            asked = perf_counter()
+            asked = now()
             self.update += asked - given
 
     @contextmanager
     def testing(self) -> Iterator[None]:
-        began = perf_counter()
+        began = now()
         yield
-        self.test += perf_counter() - began
+        self.test += now() - began

@@ -2,7 +2,10 @@
 
 import os
 import shutil
+import sys
+import sysconfig
 from importlib.util import find_spec
+from pathlib import Path
 
 import torch
 from torch import nn
@@ -56,9 +59,13 @@ def _is_small(bundle: nn.Module) -> bool:
     return sum(weight.numel() for weight in weights) < SMALL
 
 
-def can_compile(device: torch.device) -> bool:
-    """On CUDA, torch.compile needs Triton, which needs a card from Volta on and a C compiler."""
-    if device.type != "cuda":
-        return True
-    compiler = os.environ.get("CC") or shutil.which("gcc") or shutil.which("clang") or shutil.which("cl")
-    return bool(find_spec("triton") and compiler) and torch.cuda.get_device_capability(device) >= (7, 0)
+def missing_for_compile(device: torch.device) -> str | None:
+    """What this machine lacks in order to compile for the device."""
+    if not Path(sysconfig.get_path("include"), "Python.h").exists():
+        return "Python's C headers"
+    if device.type == "cuda":
+        compiler = os.environ.get("CC") or shutil.which("gcc") or shutil.which("clang") or shutil.which("cl")
+        works = find_spec("triton") and compiler and torch.cuda.get_device_capability(device) >= (7, 0)
+        return None if works else "Triton, a C compiler and a card from Volta on"
+    usual = {"win32": "cl", "darwin": "clang++"}.get(sys.platform, "g++")
+    return None if shutil.which(os.environ.get("CXX", usual)) else f"a C++ compiler ({usual}, or the one in CXX)"

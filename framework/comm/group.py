@@ -49,6 +49,17 @@ class Group:
         self._use(lambda gloo: dist.all_reduce(tensor, op, gloo if tensor.is_cpu else None))
         return tensor
 
+    def begin_sum(self, tensor: Tensor) -> Callable[[], Tensor]:
+        """`reduce` in the background. The function that it returns waits for the result."""
+        sent, works = tensor if uses_nccl(tensor.device) else tensor.cpu(), []
+        self._use(lambda gloo: works.append(dist.all_reduce(sent, group=gloo if sent.is_cpu else None, async_op=True)))
+
+        def result() -> Tensor:
+            self._use(lambda _: works.pop().wait())  # popped, since it holds the process group and its sockets
+            return sent.to(tensor.device)
+
+        return result
+
     def total(self, count: int) -> int:
         return count if self.size == 1 else int(self.reduce(torch.tensor([int(count)])))
 

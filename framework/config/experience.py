@@ -32,6 +32,9 @@ class EnvOptions:
     nprocess: int = flag(
         0, "processes for slow Python simulators, in place of --nthread", Trait.FREE | Trait.LOCAL, ge=0, le=1024
     )
+    vector_env: bool = flag(
+        False, "step 8 or more copies in the environment's own vector implementation; `moyo train` does", Trait.YIELDS
+    )
     episodes: int = flag(10, "greedy episodes in a test pass", gt=0)
     max_episode_steps: int | None = flag(None, "truncate episodes at this length", gt=0)
     info_keys: tuple[str, ...] = flag((), "keys of `info` whose last values in an episode become metrics")

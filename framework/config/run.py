@@ -40,7 +40,9 @@ class DeviceOptions:
         1, "processes to start, one a GPU; with --device cpu, on the CPU", Trait.PER_COMMAND, ge=1, le=1024
     )
     nthread: int = flag(2, "worker threads; 0 does their work in the caller", Trait.FREE | Trait.LOCAL, ge=0, le=1024)
-    compile: bool = flag(False, "train through torch.compile, after a warm-up of up to a few minutes", Trait.FREE)
+    compile: bool | None = flag(
+        None, "compile the update and the acting step; on by default where the budget repays the wait", Trait.FREE
+    )
     cuda_graphs: bool = flag(False, "--compile, and on a GPU replay the kernels as CUDA graphs", Trait.FREE)
     bfloat16: bool | None = flag(
         None, "train under autocast; a built-in Go network does by default, where it is native", Trait.YIELDS

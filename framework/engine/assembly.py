@@ -1,7 +1,6 @@
 """Puts one run together: its ranks, streams, folder and built-in tables."""
 
 import pkgutil
-import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -20,19 +19,19 @@ from framework.callbacks.schedule import CriticWarmup, Schedule, check_plateau
 from framework.callbacks.state import State
 from framework.callbacks.table import Callbacks
 from framework.comm import restarts, siblings
-from framework.comm.devices import can_compile
 from framework.comm.ranks import own_rank, say
 from framework.comm.rendezvous import JOB
 from framework.config.experience import WorkerOptions
 from framework.config.flags import Trait
 from framework.config.options import Options, names_with, overridden, view
 from framework.config.run import RunOptions
-from framework.engine import lockstep
+from framework.engine import compiling, lockstep
 from framework.engine.signals import Interrupts
 from framework.errors import UsageError, require_extra
-from framework.io import trackers
+from framework.io import clock, trackers
 from framework.io.run_folder import LAST, named_folder, open_run, write_options
 from framework.io.tensors import keep_freed_memory
+from framework.io.terminal import shows_progress
 from framework.learning.all_reduce import AllReduceLearner
 from framework.learning.optimizers import CriticOptions
 from framework.learning.pass_metrics import PassMetrics
@@ -85,16 +84,12 @@ class Run:
         if tracker := view(opt, RunOptions).tracker:
             require_extra(tracker, f"--tracker {tracker}", tracker)
         self._enter_job()
-        if opt.compile or opt.cuda_graphs:
-            if not can_compile(agent.device):
-                raise UsageError(
-                    "--compile on CUDA needs Triton, a C compiler and a card from Volta on: add --no-compile"
-                )
-            self._cleanup.enter_context(agent.bundle.compiled(opt.cuda_graphs and agent.device.type == "cuda"))
         launchers = restarts.launchers(self._job, JOB.runs)
         if restarted := restarts.restarted_run(opt.out, launchers):
             self._cleanup.enter_context(overridden(opt, out=str(restarted), resume=True))
         self.train = self._open_train()
+        self._cleanup.enter_context(compiling.settled(agent, self.train))
+        self._cleanup.enter_context(clock.stopping_for_numba())
         if not self.is_worker:
             self._prepare_loop()
         if not state.rank:
@@ -107,7 +102,7 @@ class Run:
         options = opt.portable()
         lockstep.start_alike(state, self._job)
         folder, resume = self._job.broadcast((str(state.out), opt.resume))
-        state.out, state.began = Path(folder), time.monotonic()
+        state.out, state.began = Path(folder), clock.now()
         if resume and not self.is_worker:
             resumed = self.last.resume(state.out)
             say(f"Resuming {state.out} after {state.step:,} updates." if resumed else f"Starting {state.out}.")
@@ -157,6 +152,7 @@ class Run:
             "stream": Part(self.train, bulky=True),
             "tables": Part(callbacks),
             "schedule": Part(schedule, per_rank=False),
+            "compiler": Part(agent.compiler),
         }
         if self.pass_metrics:
             parts["metrics"] = Part(self.pass_metrics["train"])
@@ -209,7 +205,7 @@ class Run:
         return stream
 
     def _add_console(self) -> None:
-        if not self.state.rank and Console.wanted(self.opt.progress):
+        if not self.state.rank and shows_progress(self.opt.progress):
             self.callbacks.add(self._cleanup.enter_context(closing(Console(self.test.length))))
         for name in ("print", "print_intermediate"):
             if name not in self.callbacks:

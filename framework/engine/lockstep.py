@@ -2,7 +2,6 @@
 
 import math
 import socket
-import time
 from typing import Any
 
 import torch
@@ -14,6 +13,7 @@ from framework.comm.group import Group
 from framework.config.flags import Trait
 from framework.config.options import assign, names_with
 from framework.errors import UsageError
+from framework.io import clock
 from framework.learning.metrics import Meter
 
 
@@ -61,7 +61,7 @@ def agree(state: State, *news: int) -> tuple[int, bool, bool]:
     """
     agent, group = state.agent, state.agent.learner.group
     rates, options = agent.get_lr(), state.opt.scalars()
-    first = [-math.inf] * (1 + len(rates)) if group.rank else [time.monotonic() - state.began, *rates.values()]
+    first = [-math.inf] * (1 + len(rates)) if group.rank else [clock.now() - state.began, *rates.values()]
     said = torch.tensor([*news, state.stopped, options != state.agreed_options, *first], dtype=torch.double)
     signal, save_due, testing, stopped, changed, seconds, *agreed = group.reduce(said, dist.ReduceOp.MAX).tolist()
     state.stopped, state.agreed_seconds = bool(stopped), seconds

@@ -1,6 +1,8 @@
 """The learner of ranks in lockstep, which averages their gradients."""
 
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack
+from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -8,41 +10,96 @@ from torch import Tensor, nn
 from framework.comm.group import Group
 from framework.learning.learner import Learner
 
+BUCKET_BYTES = 2 * 2**20  # smaller messages would cost more in latency than their overlap saves
+
 
 class AllReduceLearner(Learner):
     """`share()` is this rank's fraction of a batch."""
 
+    steps_alone = False
+
     def __init__(self, local: Learner, group: Group, share: Callable[[], float]) -> None:
         super().__init__(local.bundle, local.optimizers, local.saved)
         self.group, self._share = group, share
+        self._begun: _Average | None = None
 
     def _batch_weight(self) -> float:
         """The share may differ among the batches of one step."""
         return self._share() * self.group.size
 
-    def step(self, keys: list[str], parameters: list[nn.Parameter], loss: Tensor) -> None:
+    def _last_backward(self, loss: Tensor, parameters: list[nn.Parameter], keys: list[str]) -> None:
+        """Each bucket is sent as soon as the backward pass has filled it."""
+        average = self._average(parameters)
+        with ExitStack() as hooks:
+            # A reentrant checkpoint may add to a gradient more than once.
+            for number, bucket in enumerate(() if self.optimizers.is_reentrant(loss, keys) else average.buckets[:-1]):
+                for weight in bucket:
+                    hooks.callback(weight.register_post_accumulate_grad_hook(partial(average.arrived, number)).remove)
+            super()._last_backward(loss, parameters, keys)
+        self._begun = average
+
+    def _average(self, parameters: list[nn.Parameter]) -> "_Average":
         share = self._share() if self.optimizers.opt.accumulate == 1 else 1 / self.group.size
-        _average(self.group, share, parameters, self.optimizers.buffers(self.bundle.trainable))
+        return _Average(self.group, share, parameters)
+
+    def step(self, keys: list[str], parameters: list[nn.Parameter], loss: Tensor) -> None:
+        average, self._begun = self._begun or self._average(parameters), None
+        average.finish(self.optimizers.buffers(self.bundle.trainable))
         super().step(keys, parameters, loss)
 
 
-@torch.no_grad()
-def _average(group: Group, share: float, parameters: Sequence[nn.Parameter], buffers: Iterable[Tensor]) -> None:
-    """One call carries all: the gradients, who has one, and rank 0's buffers, such as those of batch norm."""
-    unused = [parameter.grad is None for parameter in parameters]
-    gradients = [torch.zeros_like(p) if p.grad is None else p.grad.to_dense() for p in parameters]
-    shared = [buffer.data for buffer in buffers if buffer.is_floating_point()]
-    used = gradients[0].new_ones(len(parameters))
-    if any(unused):
-        used[torch.tensor(unused)] = 0
-    parts = [*gradients, *shared, used]
-    flat = torch.cat([part.reshape(-1) for part in parts])
-    end = sum(map(torch.numel, gradients))
-    flat[:end] *= share
-    if group.rank:
-        flat[end : -len(used)] = 0
-    for part, summed in zip(parts, group.reduce(flat).split(list(map(torch.numel, parts))), strict=True):
-        part.copy_(summed.view(part.shape))
-    # A weight that no rank used keeps no gradient, as in one process. Only that question waits for the device.
-    for number, (parameter, gradient) in enumerate(zip(parameters, gradients, strict=True)):
-        parameter.grad = None if unused[number] and not used[number] else gradient
+def _buckets(parameters: Sequence[nn.Parameter]) -> list[list[nn.Parameter]]:
+    """From the last layers to the first, as a backward pass reaches them."""
+    buckets, size = [list[nn.Parameter]()], 0
+    for weight in reversed(parameters):
+        if size >= BUCKET_BYTES:
+            buckets, size = [*buckets, []], 0
+        buckets[-1].insert(0, weight)
+        size += weight.nbytes
+    return buckets
+
+
+class _Average:
+    """All ranks send the buckets in one order, whichever fills first.
+
+    The last also carries who has a gradient at all, and rank 0's buffers, such as those of batch norm.
+    """
+
+    def __init__(self, group: Group, share: float, parameters: Sequence[nn.Parameter]) -> None:
+        self._group, self._share, self.buckets = group, share, _buckets(parameters)
+        self._awaited = [len(bucket) for bucket in self.buckets]
+        self._sent: list[tuple[list[Tensor], Callable[[], Tensor]]] = []
+
+    def arrived(self, number: int, weight: Tensor) -> None:
+        self._awaited[number] -= 1
+        while not self._awaited[len(self._sent)]:
+            self._send()
+
+    @torch.no_grad()
+    def _send(self, shared: Sequence[Tensor] = (), used: Sequence[Tensor] = ()) -> None:
+        gradients = [
+            torch.zeros_like(p) if p.grad is None else p.grad.to_dense() for p in self.buckets[len(self._sent)]
+        ]
+        parts, end = [*gradients, *shared, *used], sum(map(torch.numel, gradients))
+        flat = torch.cat([part.reshape(-1) for part in parts])
+        flat[:end] *= self._share
+        if self._group.rank:
+            flat[end : end + sum(map(torch.numel, shared))] = 0
+        self._sent.append((parts, self._group.begin_sum(flat)))
+
+    @torch.no_grad()
+    def finish(self, buffers: Iterable[Tensor]) -> None:
+        parameters = [weight for bucket in self.buckets for weight in bucket]
+        unused, used = [weight.grad is None for weight in parameters], parameters[-1].new_ones(len(parameters))
+        if any(unused):
+            used[torch.tensor(unused)] = 0
+        while len(self._sent) < len(self.buckets) - 1:
+            self._send()
+        self._send([buffer.data for buffer in buffers if buffer.is_floating_point()], [used])
+        for parts, summed in self._sent:
+            for part, total in zip(parts, summed().split(list(map(torch.numel, parts))), strict=True):
+                part.copy_(total.view(part.shape))
+        gradients = [part for parts, _ in self._sent for part in parts]
+        # A weight that no rank used keeps no gradient, as in one process. Only that question waits for the device.
+        for number, parameter in enumerate(parameters):
+            parameter.grad = None if unused[number] and not used[number] else gradients[number]

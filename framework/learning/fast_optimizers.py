@@ -8,8 +8,9 @@ from typing import Any, Protocol
 import torch
 from torch import Tensor
 
-from bundles.fast_paths import adam_
+from bundles.fast_paths import ADAM_BETAS, adam_
 from bundles.precision import has_bfloat16
+from framework.capture.hooks import recording
 from framework.errors import UsageError
 
 Moments = Mapping[int, Mapping[str, Any]]  # by the weight's number, as torch.optim keeps its state
@@ -47,6 +48,7 @@ class Adam:
     def __init__(self, weights: Sequence[Tensor], decoupled: bool, weight_decay: float, eps: float = 1e-8) -> None:
         self._weights, alike = list(weights), len({(weight.dtype, weight.device) for weight in weights}) == 1
         self._kernel = partial(adam_, decoupled=decoupled, alike=alike, weight_decay=weight_decay, eps=eps)
+        self._decoupled, self._decay, self._eps = decoupled, weight_decay, eps
         self._counts = torch.zeros(len(weights), device=weights[0].device if weights else None)
         # The kernel reads memory in order, so everything has the layout of its weight, as autograd's gradients do.
         self._state = {
@@ -63,6 +65,9 @@ class Adam:
         return dense and all(w.is_floating_point() and w.device == weights[0].device for w in weights)
 
     def step(self, lr: float) -> None:
+        if recording():
+            self._step_in_full(lr)
+            return
         gradients: list[Any] = [None if weight.grad is None else _like(weight, weight.grad) for weight in self._weights]
         lists = [self._weights, gradients, *self._state.values()]
         used = [number for number, gradient in enumerate(gradients) if gradient is not None]
@@ -74,6 +79,26 @@ class Adam:
                 count.add_(1)
         if used:
             self._kernel(lists, lr=lr)
+
+    @torch.no_grad()
+    def _step_in_full(self, lr: Tensor | float) -> None:
+        """The kernel's arithmetic, which a compiler can fuse with the backward pass."""
+        used = [weight.grad is not None for weight in self._weights]
+        counts = self._counts.add_(1 if all(used) else torch.tensor(used, device=self._counts.device))
+        # 1 - βᵗ by exp, which Inductor computes once and not for each weight. A count of 0 is never read.
+        sizes, unbiased = (1 - (counts * math.log(beta)).exp() for beta in ADAM_BETAS)
+        sizes, unbiased = lr / sizes, unbiased.rsqrt()
+        for number, weight in enumerate(self._weights):
+            if (gradient := weight.grad) is None:
+                continue
+            if self._decay and self._decoupled:
+                weight.mul_(1 - lr * self._decay)
+            elif self._decay:
+                gradient = gradient + self._decay * weight
+            mean, square = self._state["exp_avg"][number], self._state["exp_avg_sq"][number]
+            mean.add_((1 - ADAM_BETAS[0]) * (gradient - mean))
+            square.copy_(ADAM_BETAS[1] * square + (1 - ADAM_BETAS[1]) * gradient * gradient)
+            weight.sub_(sizes[number] * mean / (square.sqrt() * unbiased[number] + self._eps))
 
     def state_dict(self) -> Moments:
         stepped = self._counts.nonzero().flatten().tolist()

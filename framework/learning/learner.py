@@ -2,7 +2,8 @@
 
 import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
+from functools import partial
 from typing import Any, Literal
 
 import torch
@@ -10,6 +11,8 @@ from torch import Tensor, nn
 
 from bundles import Bundle
 from bundles.scaling import Moments
+from framework.capture.compiler import Compiler
+from framework.capture.hooks import outside, recording, refuse, unrecorded
 from framework.comm.group import Group
 from framework.errors import Diverged, UsageError
 from framework.io.tensors import to_device
@@ -24,16 +27,33 @@ class Learner:
     """The local form. The all-reduce and the remote form share its optimizers and `saved`."""
 
     group = Group()
+    compiler: Compiler
+    steps_alone = True  # whether a step is arithmetic on its own tensors, which can join a compiled graph
 
     def __init__(self, bundle: Bundle, optimizers: Optimizers, saved: dict[str, Any]) -> None:
         self.bundle, self.optimizers = bundle, optimizers
-        self.saved = saved  # counters and the like, which checkpoints keep
+        self._saved = saved
         self._losses: Tensor | float = 0.0
+        self._captured_losses = torch.zeros((), device=bundle.reward_scaling.count.device)
         self.on_predictions: Callable[[Tensor, Any], None] | None = None  # for the bundle's metrics
 
     @property
     def training(self) -> bool:
         return self.bundle.training
+
+    @property
+    def saved(self) -> dict[str, Any]:
+        """Counters and the like, which checkpoints keep."""
+        refuse("it uses the learner's counters")
+        return self._saved
+
+    def context(self) -> Hashable:
+        """What a recording of an update takes for granted."""
+        return self.optimizers.context(), self.on_predictions is None
+
+    def predicted(self, output: Tensor, target: Any) -> None:
+        if self.on_predictions:
+            self.on_predictions(output, target)
 
     def update(self, loss: Tensor, *model_names: str) -> None:
         """Gradients from an earlier `backward` count too."""
@@ -44,31 +64,66 @@ class Learner:
         if not parameters:  # a frozen model
             if not any(parameter.requires_grad for parameter in self.bundle.parameters()):
                 raise UsageError("no parameter of the bundle requires a gradient, so there is nothing to train")
+        elif recording():
+            self._record_update(loss, parameters, keys)
         elif batches == 1:
-            self.optimizers.backward(loss, parameters, keys)
+            self._last_backward(loss, parameters, keys)
             self.step(keys, parameters, loss)
-        elif self._accumulate(loss, parameters, keys, batches / self._batch_weight()):
+        else:
+            self._accumulate(loss, parameters, keys, lambda by: self.optimizers.backward(loss / by, parameters, keys))
+
+    def _last_backward(self, loss: Tensor, parameters: list[nn.Parameter], keys: list[str]) -> None:
+        """One that a step follows at once."""
+        self.optimizers.backward(loss, parameters, keys)
+
+    def _record_update(self, loss: Tensor, parameters: list[nn.Parameter], keys: list[str]) -> None:
+        self.optimizers.backward(loss, parameters, keys)
+        with unrecorded():
+            in_graph = self.steps_alone and self.optimizers.can_be_captured(keys)
+        if in_graph:
+            self._captured_losses.add_(loss.detach().sum())
+            self.optimizers.step(keys, parameters)
+            return
+        outside(partial(self._apply, keys, parameters), loss.detach(), [weight.grad for weight in parameters])
+        for weight in parameters:
+            weight.grad = None
+
+    def _apply(self, keys: list[str], parameters: list[nn.Parameter], loss: Tensor, gradients: list[Any]) -> None:
+        """The rest of an update whose gradients a compiled graph has computed."""
+
+        def backward(divisor: float) -> None:
+            for weight, gradient in zip(parameters, gradients, strict=True):
+                if gradient is not None:
+                    share = gradient if divisor == 1 else gradient / divisor
+                    weight.grad = share if weight.grad is None else weight.grad + share
+
+        if self.optimizers.opt.accumulate == 1:
+            backward(1)
             self.step(keys, parameters, loss)
+        else:
+            self._accumulate(loss, parameters, keys, backward)
 
     def _batch_weight(self) -> float:
         return 1
 
-    def _accumulate(self, loss: Tensor, parameters: list[nn.Parameter], keys: list[str], divisor: float) -> bool:
-        """Whether the step is due. Until then the sums are in `saved`, apart from those of the rule's other updates."""
-        name = f"gradients of {' '.join(keys)}"
+    def _accumulate(
+        self, loss: Tensor, parameters: list[nn.Parameter], keys: list[str], backward: Callable[[float], None]
+    ) -> None:
+        """Until the step is due, the sums are in `saved`, apart from those of the rule's other updates."""
+        name, divisor = f"gradients of {' '.join(keys)}", self.optimizers.opt.accumulate / self._batch_weight()
         count, sums = self.saved.pop(name, (0, ()))
         for parameter, total in itertools.zip_longest(parameters, sums[: len(parameters)]):
             earlier = parameter.grad
             total = None if total is None else total.to(parameter)
             parameter.grad = total if earlier is None else earlier / divisor + (0 if total is None else total)
-        self.optimizers.backward(loss / divisor, parameters, keys)
+        backward(divisor)
         if count + 1 >= self.optimizers.opt.accumulate:
-            return True
+            self.step(keys, parameters, loss)
+            return
         self._note(loss)
         self.saved[name] = count + 1, [parameter.grad for parameter in parameters]
         for parameter in parameters:
             parameter.grad = None
-        return False
 
     def _note(self, loss: Tensor) -> None:
         self._losses = self._losses + (loss.item() if loss.is_cpu else loss.detach())
@@ -96,7 +151,8 @@ class Learner:
 
     def check_finite(self, weights: bool = False) -> None:
         """Raise if a loss since the last call, or a weight, was not finite. This waits for the device."""
-        losses, self._losses = self._losses, 0.0
+        losses, self._losses = self._losses + self._captured_losses, 0.0
+        self._captured_losses.zero_()
         if not math.isfinite(losses):
             raise Diverged("the loss is not finite")
         # Of the buffers, only the statistics of norm layers: a mask may hold infinities on purpose.

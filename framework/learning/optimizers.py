@@ -2,8 +2,9 @@
 
 import inspect
 import re
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
@@ -11,6 +12,7 @@ from torch import Tensor, nn
 
 from bundles.bundle import Bundle, output_names
 from bundles.fast_paths import clip_grad_norm_
+from framework.capture.hooks import live, recording, refuse
 from framework.config.flags import Trait, flag
 from framework.config.options import Options, chosen, set_defaults, view
 from framework.config.run import OptimizerOptions
@@ -87,6 +89,7 @@ class Optimizers:
     @property
     def rates(self) -> dict[str, float]:
         """By key. A change to it reaches the user's optimizers, and a change in those shows here."""
+        refuse("it reads or sets a learning rate")
         for key in self._own_keys:
             own = self._own.get(key) or self._make_own(key)
             if self._rates[key] not in (self._reported[key], own.rate):
@@ -167,11 +170,23 @@ class Optimizers:
                 self._built[key] = TorchOptimizer(self._torch_optimizer(key))
         return self._built[key]
 
-    def backward(self, loss: Tensor, parameters: list[nn.Parameter], keys: list[str]) -> None:
-        """Add to their gradients, and to no others: an actor's loss passes through its critic, too."""
+    def can_be_captured(self, keys: list[str]) -> bool:
+        """Whether their step is tensor arithmetic alone. Any other runs eagerly, between compiled graphs."""
+        opt = self.opt
+        plain = self._bundle.gradient_modifier is None and opt.accumulate == 1 and opt.ema is None
+        return plain and not (self._own_keys or self.held) and all(type(self._stepper(key)) is Adam for key in keys)
+
+    def context(self) -> Hashable:
+        return *self._built.values(), bool(self.held), self._bundle.gradient_modifier is None
+
+    def is_reentrant(self, loss: Tensor, keys: list[str]) -> bool:
         if (known := tuple(keys)) not in self._reentrant:
             self._reentrant[known] = _has_reentrant_checkpoint(loss)
-        if not self._reentrant[known]:
+        return self._reentrant[known]
+
+    def backward(self, loss: Tensor, parameters: list[nn.Parameter], keys: list[str]) -> None:
+        """Add to their gradients, and to no others: an actor's loss passes through its critic, too."""
+        if not self.is_reentrant(loss, keys):
             loss.backward(inputs=parameters)
             return
         others = {weight: weight.grad for weight in set(self._bundle.parameters()) - set(parameters)}
@@ -187,7 +202,8 @@ class Optimizers:
                 self._bundle.gradient_modifier(key, self._bundle.models[key])
         if self.opt.max_grad_norm:
             clip_grad_norm_(parameters, self.opt.max_grad_norm)
-        rates, stepped = self.rates, []
+        rates = {key: live(partial(self._rates.__getitem__, key)) for key in keys} if recording() else self.rates
+        stepped = []
         for key in keys if self.held else ():
             if key in self.held and key in self._own:  # its optimizer may be a critic's too
                 self._clear(key)

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from math import nan
 from typing import Any
 
 from gymnasium.vector import VectorEnv
 
 from forward_models.envs.base import Environments
+from forward_models.envs.make import own_vector
 from forward_models.envs.pool import Pool
 from forward_models.envs.vector import Vector
 from forward_models.seeds import derive_seed
@@ -21,6 +23,8 @@ from framework.learning.metrics import Occasional
 from framework.streams import sizes
 from framework.streams.stream import Stream
 
+MIN_VECTOR = 8  # copies, below which a vector's fixed cost is the larger
+
 
 @dataclass
 class _Stepping(EnvOptions, DeviceOptions): ...
@@ -28,24 +32,34 @@ class _Stepping(EnvOptions, DeviceOptions): ...
 
 class EnvStream(Stream):
     envs: Environments
+    takes_own_vector = False  # whether --vector_env applies
+    vector_kind, collector_kind = Vector, Collector
 
     def open(self, make: Callable[[], Any]) -> None:
         self.env_opt = opt = view(self.state.opt, _Stepping)
         first = self.claim(make())
+        may_swap = opt.vector_env and self.takes_own_vector and self._count() >= MIN_VECTOR
+        if may_swap and (vector := own_vector(first, self._count())):
+            first.close()
+            first = vector
+            if opt.nprocess or opt.nthread:
+                say("--nthread and --nprocess need --no-vector_env: this environment has its own vector form.")
         if isinstance(first, Environments):
             self.envs = first
             sizes.require(
                 first.count * sizes.transition_bytes(first.observation_space), "num_forward_models", first.count
             )
         elif isinstance(first, VectorEnv):
-            self.envs = Vector(first, self.partition, opt)
+            self.envs = self.vector_kind(first, self.partition, opt)
         else:
             watched = sizes.watched(make, self._count())
             more = make if opt.nprocess else lambda: self.claim(watched())
             self.envs = Pool(first, more, self._count(), self.partition, opt, self.callbacks.init_thread)
         self.cleanup.callback(self.envs.close)
         policy = self.agent.policy.with_sampling("max") if self.partition == "test" else self.agent.policy
-        self.collector = Collector(self.envs, self.agent.actor, policy, self._log_episode)
+        self.collector = self.collector_kind(self.envs, self.agent.actor, policy, self._log_episode)
+        if self.partition == "train":
+            self.collector.act = partial(self.agent.compiler.call, "acting", type(policy).act, policy)
 
     def require_memory(self, flag: str, value: int, steps: int, rows: int, trained_rows: int) -> None:
         """For a batch of `rows` transitions, from so many steps of the collector."""

@@ -14,12 +14,14 @@ from framework.io.tensors import to_device
 from framework.learning.metrics import Latest
 from framework.learning.normalization import fit_once
 from framework.streams.environments import ContinuingStream
-from framework.streams.stream import Batch
+from framework.streams.stream import Batch, Calls
 
 CHUNK = 1024  # transitions read at a time when the whole warm-up is measured
 
 
 class Replay(ContinuingStream):
+    takes_own_vector = True
+
     def open(self, make: Callable[[], Any]) -> None:
         super().open(make)
         self.opt: ReplayOptions = self.agent.rule.opt
@@ -52,6 +54,9 @@ class Replay(ContinuingStream):
                 yield None, self._gather()
         for name, value in self.collector.policy.metrics().items():
             self.state.log(name, Latest(value))
+
+    def calls_per_sample(self) -> Calls:
+        return Calls(self.opt.updates_per_opt / self.opt.opt_interval, 1 / (self.envs.count * self.group.size))
 
     def _gather(self) -> int:
         opt, before, policy, self._progress = self.opt, self.state.samples, self.collector.policy, self.state.progress

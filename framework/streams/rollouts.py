@@ -1,18 +1,20 @@
 """Fresh experience for on-policy rules, time first. Nothing is gathered ahead of an update."""
 
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import optree
 
+from forward_models.envs.tensor_vector import TensorVector
+from framework.acting.tensor_collector import TensorCollector
 from framework.buffers.rollout import end_to_end, fixed_length, flatten_time
 from framework.config.experience import ControlOptions, EpisodeOptions, RolloutOptions
 from framework.config.options import view
 from framework.io.tensors import to_device
 from framework.learning.normalization import before_rollout
 from framework.streams.environments import ContinuingStream
-from framework.streams.stream import Batch, Stream
+from framework.streams.stream import Batch, Calls, Stream
 
 
 class OnPolicyStream(Stream):
@@ -32,20 +34,36 @@ class OnPolicyStream(Stream):
 class Rollouts(OnPolicyStream, ContinuingStream):
     """[--rollout_length, environments]. Episodes run on from one rollout into the next."""
 
+    takes_own_vector = True
+    vector_kind, collector_kind = TensorVector, TensorCollector
+
     def open(self, make: Callable[[], Any]) -> None:
         super().open(make)
         length = view(self.state.opt, RolloutOptions).rollout_length
         self.require_memory("rollout_length", length, length, length * self.envs.count, 0)
 
+    def calls_per_sample(self) -> Calls:
+        envs = self.envs.count * self.group.size
+        rows = envs * view(self.state.opt, RolloutOptions).rollout_length
+        return Calls(self.agent.rule.gradient_steps(rows) / rows, 1 / envs)
+
     def batches(self) -> Iterator[Batch]:
         opt = view(self.state.opt, RolloutOptions)
         while self.epoch_goes_on():
-            steps, gathered = [], np.zeros(self.envs.count, int)
-            while gathered.min() < opt.rollout_length:
-                steps.append(self.step())
-                gathered += steps[-1][1]
-            rollout = fixed_length(steps, opt.rollout_length)
-            yield to_device(rollout, self.agent.device), self.group.total(rollout["r"].size)
+            if not self.collector.started:
+                self.restart()
+            rollout = self._gather(opt.rollout_length)
+            yield to_device(rollout, self.agent.device), self.group.total(opt.rollout_length * self.envs.count)
+
+    def _gather(self, length: int) -> Any:
+        if isinstance(self.envs, TensorVector) and self.envs.on_device:
+            return cast(TensorCollector, self.collector).rollout(length, self.state.meters["train"].add)
+        steps, gathered = [self.collector.step() for _ in range(length)], np.zeros(self.envs.count, int)
+        gathered += np.sum([valid for _, valid in steps], 0)
+        while gathered.min() < length:
+            steps.append(self.collector.step())
+            gathered += steps[-1][1]
+        return fixed_length(steps, length)
 
 
 class WholeEpisodes(OnPolicyStream, ContinuingStream):

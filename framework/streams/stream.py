@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
-from typing import Any
+from typing import Any, NamedTuple
 
 from forward_models.envs import normalizers
 from forward_models.protocol import ForwardModelDied
@@ -18,6 +18,11 @@ from framework.errors import UsageError
 # A sample on the device, or None if there is nothing to learn from yet; and how many samples are new, over all ranks
 # in training and on this one in a test pass.
 Batch = tuple[dict[str, Any] | None, int]
+
+
+class Calls(NamedTuple):
+    updates: float  # gradient steps
+    acting: float
 
 
 @contextmanager
@@ -67,6 +72,10 @@ class Stream(ABC):
     def after_update(self, metrics: Mapping[str, Any]) -> None:
         if metrics:
             self.state.meters["train"].add(metrics, self.share)
+
+    def calls_per_sample(self) -> Calls | None:
+        """For streams whose runs are many small calls to torch, which --compile makes quicker."""
+        return None
 
     def statistics(self) -> list[normalizers.Statistics]:
         """Those of its environments' NormalizeObservation wrappers."""

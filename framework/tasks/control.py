@@ -1,5 +1,6 @@
 """The built-in job for environments."""
 
+from collections.abc import Set
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -30,6 +31,10 @@ class Control(Task):
     def defaults(self, rule: str, values: Values, recipe: Values) -> list[Values]:
         tuned = recipe or BY_TASK.get((values.get("env") or "", rule), {})
         return [ON_ENVIRONMENTS, find_rule(rule).defaults, tuned]
+
+    def implied(self, values: Values, decided: Set[str], start: Values, by_command: bool) -> Values:
+        """Not in a script, which may have changed its environments after making them."""
+        return {"vector_env": by_command and bool(values["env"])}
 
     def complete(self, opt: Options) -> None:
         if not (workers := view(opt, WorkerOptions)).asynchronous:

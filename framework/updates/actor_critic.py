@@ -3,9 +3,10 @@
 from torch import Tensor, nn
 
 from framework.acting.distributions import Gaussian
+from framework.buffers.rollout import flatten_time
 from framework.updates import on_policy
 from framework.updates.losses import policy_gradient_loss
-from framework.updates.rule import Rule, Sample
+from framework.updates.rule import Rule, Sample, captured
 
 
 class ActorCritic(Rule[on_policy.AdvantageOptions]):
@@ -19,9 +20,14 @@ class ActorCritic(Rule[on_policy.AdvantageOptions]):
 
     @on_policy.in_eval_mode
     def update(self, sample: Sample) -> dict[str, Tensor]:
+        return self._gradient_step(sample, on_policy.scaled_rewards(self, sample))
+
+    @captured
+    def _gradient_step(self, sample: Sample, r: Tensor) -> dict[str, Tensor]:
         opt, rows = self.opt, on_policy.rows_of(self, sample)
         policy, values = on_policy.policy_and_values(self, rows)
-        advantages = on_policy.advantages(self, sample, values.detach())
+        next_values = on_policy.next_values(self, flatten_time(sample["s_next"]))
+        advantages = on_policy.advantages(self, sample, r, values.detach(), next_values)
         policy_loss = policy_gradient_loss(policy.log_prob(rows["a"]), advantages)
         value_loss = nn.functional.mse_loss(values, values.detach() + advantages)
         entropy = policy.entropy().mean()

@@ -8,7 +8,7 @@ from framework.acting.distributions import ILLEGAL
 from framework.config.games import AlphaZeroOptions, GameOptions
 from framework.config.options import Options, view
 from framework.errors import UsageError
-from framework.updates.rule import Rule, Sample
+from framework.updates.rule import Rule, Sample, captured
 
 
 class AlphaZero(Rule[AlphaZeroOptions]):
@@ -39,6 +39,7 @@ class AlphaZero(Rule[AlphaZeroOptions]):
         if view(self.actor.opt, GameOptions).simulations < 2:
             raise UsageError("--optim alphazero needs at least 2 --simulations, to compare one move with another")
 
+    @captured
     def update(self, sample: Sample) -> dict[str, Tensor]:
         crits = {name: crit for name, crit in self.bundle.crits.items() if name in sample.keys() - {"policy", "value"}}
         outputs, target = self.bundle(sample["s"], "policy", "value", *crits), sample["policy"]

@@ -18,7 +18,7 @@ from framework.config.options import Options, view
 from framework.errors import UsageError
 from framework.learning.metrics import Latest
 from framework.updates import off_policy
-from framework.updates.rule import Rule, Sample
+from framework.updates.rule import Rule, Sample, captured
 
 
 @dataclass
@@ -88,9 +88,9 @@ class Cacla(Rule[CaclaOptions]):
         if self.run.sampling == "max" and not self.opt.eps:
             raise UsageError("cacla's actor learns from exploratory actions: use --sampling random, or --eps")
 
-    def _target(self, name: str, batch: Sample) -> Tensor:
+    def _target(self, name: str, batch: Sample, average_reward: Tensor | float) -> Tensor:
         if self.opt.reward_mode == "average":
-            r = batch["r"] - self.learner.saved["average_reward"] * batch.get("steps", 1)
+            r = batch["r"] - average_reward * batch.get("steps", 1)
         else:
             r = (1 - self.opt.gamma) * batch["r"]
         with torch.no_grad():
@@ -98,29 +98,40 @@ class Cacla(Rule[CaclaOptions]):
         return off_policy.bootstrap({**batch, "r": r}, self.opt.discount, next_value)
 
     def update(self, sample: Any) -> dict[str, Any]:
-        names, metrics = self.opt.critics, {}
         mean_reward = self.learner.group.mean((sample["r"].float() / sample.get("steps", 1)).mean())
-        saved = self.learner.saved
+        saved, metrics = self.learner.saved, {}
         average = saved["average_reward"] = saved.pop("warmup_reward", saved.get("average_reward", mean_reward))
-        size = max(len(sample["r"]) // len(names), 1)
-        losses = []
-        for number, name in enumerate(names):
-            batch: Any = optree.tree_map(itemgetter(slice(number * size, (number + 1) * size)), sample)
-            losses.append(nn.functional.mse_loss(self.bundle.output(name, batch["s"]), self._target(name, batch)))
-        loss = torch.stack(losses).sum()
-        self.learner.update(loss, *names)
+        loss, better = self._critic_step(sample, torch.as_tensor(average).to(mean_reward))
         if self.learner.training:
-            metrics = self._teach_actor(sample)
+            metrics = self._teach_actor(sample, better)
             saved["average_reward"] = average + self.opt.avg_reward_step * (mean_reward - average)
         off_policy.update_targets(self)
         if self.opt.reward_mode == "average":
             metrics["average_reward"] = saved["average_reward"]
-        return {"value": loss / len(names), **metrics}
+        return {"value": loss, **metrics}
 
-    def _teach_actor(self, sample: Sample) -> dict[str, Any]:
+    @captured
+    def _critic_step(self, sample: Any, average: Tensor) -> tuple[Tensor, Tensor]:
+        """The mean loss, and the actions that all critics then find better than expected."""
+        names, losses = self.opt.critics, []
+        size = max(len(sample["r"]) // len(names), 1)
+        for number, name in enumerate(names):
+            batch: Any = optree.tree_map(itemgetter(slice(number * size, (number + 1) * size)), sample)
+            value = self.bundle.output(name, batch["s"])
+            losses.append(nn.functional.mse_loss(value, self._target(name, batch, average)))
+        self.learner.update(loss := torch.stack(losses).sum(), *names)
         with self.bundle.inference():
-            errors = [self._target(name, sample) - self.bundle.output(name, sample["s"]) for name in self.opt.critics]
-        better = (torch.stack(errors) > 0).all(0) & sample.get("explored", True)
+            errors = [self._target(name, sample, average) - self.bundle.output(name, sample["s"]) for name in names]
+        return loss / len(names), (torch.stack(errors) > 0).all(0) & sample.get("explored", True)
+
+    @captured
+    def _actor_step(self, batch: Sample) -> Tensor:
+        self.learner.update(
+            loss := nn.functional.mse_loss(self.bundle.output("policy", batch["s"]), batch["a"]), "policy"
+        )
+        return loss
+
+    def _teach_actor(self, sample: Sample, better: Tensor) -> dict[str, Any]:
         found: Any = {"s": sample["s"], "a": self.actor.codec.encode(sample["a"])}
         group = self.learner.group
         queue = group.join_rows(optree.tree_map(itemgetter(better), found))  # one queue, so all ranks step together
@@ -131,8 +142,7 @@ class Cacla(Rule[CaclaOptions]):
         while len(queue["a"]) >= size:
             batch: Any = optree.tree_map(itemgetter(slice(ours.start, ours.stop)), queue)
             queue = optree.tree_map(itemgetter(slice(size, None)), queue)
-            metrics["policy"] = nn.functional.mse_loss(self.bundle.output("policy", batch["s"]), batch["a"])
-            self.learner.update(metrics["policy"], "policy")
+            metrics["policy"] = self._actor_step(batch)
             self.learner.count("actor_iterations")
         self.learner.saved["queue"] = queue
         return {**metrics, "actor_iterations": Latest(self.learner.saved.get("actor_iterations", 0))}

@@ -13,7 +13,7 @@ from framework.config.flags import Trait, flag
 from framework.config.options import Options, names_with
 from framework.errors import UsageError
 from framework.learning.learner import Learner
-from framework.updates.rule import Rule, Sample
+from framework.updates.rule import Rule, Sample, captured
 
 POLICIES: dict[str, Any] = {
     "td3": (Networks.deterministic_policy, Deterministic),
@@ -51,6 +51,7 @@ class Cloning(Rule[CloningOptions]):
     def metrics(self) -> dict[str, bool]:
         return {"policy": False} | ({"accuracy": True} if self.actor.codec.discrete else {})
 
+    @captured
     def update(self, sample: Sample) -> dict[str, Tensor]:
         actor = self.actor
         policy = actor.distribution(self.bundle.output("policy", sample["s"]), sample.get("mask"))

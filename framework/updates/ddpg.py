@@ -10,7 +10,7 @@ from framework.acting.distributions import Deterministic
 from framework.acting.exploration import EpsilonGreedy
 from framework.config.options import Options
 from framework.updates import off_policy
-from framework.updates.rule import Rule, Sample
+from framework.updates.rule import Rule, Sample, captured
 
 
 class DDPG(Rule[off_policy.DeterministicOptions]):
@@ -26,6 +26,7 @@ class DDPG(Rule[off_policy.DeterministicOptions]):
     def check(self) -> None:
         self.require("policy", "q")
 
+    @captured
     def update(self, sample: Sample) -> dict[str, Tensor]:
         s, s_next = sample["s"], sample["s_next"]
         with torch.no_grad():

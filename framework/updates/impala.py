@@ -12,7 +12,7 @@ from framework.config.flags import flag
 from framework.updates import on_policy
 from framework.updates.losses import policy_gradient_loss
 from framework.updates.returns import vtrace
-from framework.updates.rule import Rule, Sample
+from framework.updates.rule import Rule, Sample, captured
 
 
 @dataclass
@@ -43,12 +43,15 @@ class Impala(Rule[ImpalaOptions]):
 
     @on_policy.in_eval_mode
     def update(self, sample: Sample) -> dict[str, Tensor]:
-        opt, rows, r = self.opt, on_policy.rows_of(self, sample), on_policy.scaled_rewards(self, sample)
+        return self._gradient_step(sample, on_policy.scaled_rewards(self, sample))
+
+    @captured
+    def _gradient_step(self, sample: Sample, r: Tensor) -> dict[str, Tensor]:
+        opt, rows = self.opt, on_policy.rows_of(self, sample)
         policy, values = on_policy.policy_and_values(self, rows)
         log_prob, values = policy.log_prob(rows["a"]).view_as(r), values.view_as(r)
         log_rho = log_prob.detach() - sample["log_prob"]
-        with self.bundle.inference():
-            next_values = self.bundle.output("value", flatten_time(sample["s_next"])).view_as(r)
+        next_values = on_policy.next_values(self, flatten_time(sample["s_next"])).view_as(r)
         targets, advantages = vtrace(
             *(r, sample["terminated"], sample["truncated"], values.detach(), next_values, log_rho),
             *(opt.gamma, opt.gae_lambda, opt.clip_rho, opt.clip_pg_rho),

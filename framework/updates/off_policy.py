@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from framework.capture.hooks import outside, recording
 from framework.config.experience import NoiseOptions, ReplayOptions
 from framework.config.flags import Trait, flag
 from framework.learning.optimizers import CriticOptions
@@ -36,7 +37,12 @@ class DeterministicOptions(CriticOptions, NoiseOptions, OffPolicyOptions):
 
 def update_targets(rule: Rule[OffPolicyOptions]) -> None:
     """Call this once an update."""
-    if rule.learner.count("updates") % (rule.opt.target_interval or 1) == 0 and rule.learner.training:
+    if recording() and rule.opt.target_interval:
+        outside(update_targets, rule)
+    elif recording():
+        rule.learner.sync_target(rule.opt.tau or 1.0)
+        outside(rule.learner.count, "updates")
+    elif rule.learner.count("updates") % (rule.opt.target_interval or 1) == 0 and rule.learner.training:
         rule.learner.sync_target(rule.opt.tau or 1.0)
 
 

@@ -107,13 +107,15 @@ def policy_and_values(rule: Rule[Any], rows: dict[str, Any]) -> tuple[Any, Tenso
     return rule.actor.distribution(outputs["policy"], rows["mask"]), outputs["value"]
 
 
-def advantages(rule: Rule[AdvantageOptions], sample: Sample, values: Tensor) -> Tensor:
-    """One a row, given the detached value of each row."""
-    opt, r = rule.opt, scaled_rewards(rule, sample)
+def next_values(rule: Rule[Any], s_next: Any) -> Tensor:
     with rule.bundle.inference():
-        next_values = rule.bundle.output("value", flatten_time(sample["s_next"])).view_as(r)
-    ends = sample["terminated"], sample["truncated"]
-    return gae(r, *ends, values.view_as(r), next_values, opt.gamma, opt.gae_lambda).flatten()
+        return rule.bundle.output("value", s_next)
+
+
+def advantages(rule: Rule[AdvantageOptions], sample: Sample, r: Tensor, v_t: Tensor, v_tp1: Tensor) -> Tensor:
+    """One a row, given the scaled rewards and the detached values before and after each row."""
+    ends, opt = (sample["terminated"], sample["truncated"]), rule.opt
+    return gae(r, *ends, v_t.view_as(r), v_tp1.view_as(r), opt.gamma, opt.gae_lambda).flatten()
 
 
 def scaled_rewards(rule: Rule[AdvantageOptions], sample: Sample) -> Tensor:

@@ -42,6 +42,7 @@ class PolicyGradient(Rule[ReinforceOptions]):
 
     @in_eval_mode
     def update(self, sample: Sample) -> dict[str, Tensor]:
+        self.learner.compiler.explain("the update", "each batch of whole episodes has a length of its own")
         opt, rows = self.opt, rows_of(self, sample)
         ended = sample["terminated"].bool() | sample["truncated"].bool()
         returns = discounted_sums(sample["r"].float(), ended, opt.gamma).flatten()

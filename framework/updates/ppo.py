@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from operator import methodcaller
+from operator import itemgetter, methodcaller
 from typing import Any
 
 import optree
@@ -10,11 +10,19 @@ import torch
 from torch import Tensor, nn
 
 from framework.acting.distributions import Gaussian
+from framework.buffers.rollout import flatten_time
+from framework.capture.hooks import recording
 from framework.config.flags import flag
 from framework.updates import on_policy
 from framework.updates.losses import clipped_surrogate_loss
 from framework.updates.returns import standardize
-from framework.updates.rule import Rule, Sample
+from framework.updates.rule import Rule, Sample, captured
+
+CHUNK = 4096  # rows that are evaluated at once, so that a large rollout's activations fit in the cache
+
+
+def _slice(rows: Any, start: int, stop: int) -> Any:
+    return optree.tree_map(itemgetter(slice(start, stop)), rows)
 
 
 @dataclass
@@ -49,22 +57,32 @@ class PPO(Rule[PPOOptions]):
     @on_policy.in_eval_mode
     def update(self, sample: Sample) -> dict[str, Tensor]:
         rows: Any = on_policy.rows_of(self, sample)
-        with self.bundle.inference():  # the weights are still those that acted
-            policy, values = on_policy.policy_and_values(self, rows)
-            rows["log_prob"], entropy = policy.log_prob(rows["a"]), policy.entropy().mean()
-        rows["advantage"] = on_policy.advantages(self, sample, values)
+        both, size = (rows, flatten_time(sample["s_next"])), len(rows["a"])
+        parts = [self._evaluation(*_slice(both, start, start + CHUNK)) for start in range(0, size, CHUNK)]
+        rows["log_prob"], entropies, values, next_values = map(torch.cat, zip(*parts, strict=True))
+        r = on_policy.scaled_rewards(self, sample)
+        rows["advantage"] = on_policy.advantages(self, sample, r, values, next_values)
         rows["return"] = rows["advantage"] + values
-        steps = [self._step(part) for _ in range(self.opt.ppo_epochs) for part in self._minibatches(rows)]
+        steps = [self._minibatch_step(part) for _ in range(self.opt.ppo_epochs) for part in self._minibatches(rows)]
         policy_losses, value_losses, log_ratios = zip(*steps, strict=True)
         log_ratio = torch.cat(log_ratios)
         change = log_ratio.expm1()
         return {
             "policy": torch.stack(policy_losses).mean(),
             "value": torch.stack(value_losses).mean(),
-            "entropy": entropy,
+            "entropy": entropies.mean(),
             "kl": (change - log_ratio).mean(),
             "clipped": (change.abs() > self.opt.clip).float().mean(),
         }
+
+    @captured
+    def _evaluation(self, rows: Any, s_next: Any) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        with self.bundle.inference():  # the weights are still those that acted
+            policy, values = on_policy.policy_and_values(self, rows)
+            return policy.log_prob(rows["a"]), policy.entropy(), values, on_policy.next_values(self, s_next)
+
+    def gradient_steps(self, rows: int) -> int:
+        return self.opt.ppo_epochs * -(-rows // self.opt.batchsize)
 
     def _minibatches(self, rows: Any) -> Iterator[Any]:
         """Of even sizes: a last one of a few steps would be mostly noise."""
@@ -75,7 +93,8 @@ class PPO(Rule[PPOOptions]):
         parts = torch.randperm(size, device=device).tensor_split(count)
         return (optree.tree_map(methodcaller("index_select", 0, chosen), rows) for chosen in parts)
 
-    def _step(self, rows: Any) -> tuple[Tensor, Tensor, Tensor]:
+    @captured
+    def _minibatch_step(self, rows: Any) -> tuple[Tensor, Tensor, Tensor]:
         opt = self.opt
         policy, values = on_policy.policy_and_values(self, rows)
         log_ratio = policy.log_prob(rows["a"]) - rows["log_prob"]
@@ -83,7 +102,7 @@ class PPO(Rule[PPOOptions]):
         policy_loss = clipped_surrogate_loss(log_ratio.exp(), advantages, opt.clip)
         value_loss = nn.functional.mse_loss(values, rows["return"])
         loss = policy_loss.add(value_loss, alpha=opt.value_weight)
-        if opt.entropy_weight:
+        if recording() or opt.entropy_weight:
             loss = loss.sub(policy.entropy().mean(), alpha=opt.entropy_weight)
         self.learner.update(loss, "policy", "value")
         return policy_loss.detach(), value_loss.detach(), log_ratio.detach()

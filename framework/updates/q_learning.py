@@ -9,7 +9,7 @@ from bundles.control import Networks
 from framework.acting.exploration import EpsilonGreedy
 from framework.config.options import Options
 from framework.updates.off_policy import OffPolicyOptions, bootstrap, update_targets
-from framework.updates.rule import Rule, Sample
+from framework.updates.rule import Rule, Sample, captured
 
 
 class QLearning(Rule[OffPolicyOptions]):
@@ -44,6 +44,7 @@ class QLearning(Rule[OffPolicyOptions]):
     def _choices(self, name: str, s: Any, mask: Tensor | None = None) -> Any:
         return self.actor.distribution(self.bundle.output(name, s), mask)
 
+    @captured
     def update(self, sample: Sample) -> dict[str, Tensor]:
         s_next, mask_next = sample["s_next"], sample.get("mask_next")
         double = self.run.optim == "double_q_learning"

@@ -1,8 +1,9 @@
 """What the agent asks of an update rule."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from typing import Any, ClassVar, Generic, Literal, TypeVar
+from collections.abc import Callable, Mapping
+from functools import wraps
+from typing import Any, ClassVar, Generic, Literal, TypeVar, cast
 
 from torch import Tensor, nn
 
@@ -18,6 +19,22 @@ from framework.learning.learner import Learner
 
 Sample = dict[str, Any]
 Own = TypeVar("Own", covariant=True)
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def captured(method: Method) -> Method:
+    """Under --compile, this part of an update is recorded and replayed. It may branch on options, not on tensors."""
+    name = (
+        "the update" if method.__name__ == "update" else f"the update's {method.__name__.strip('_').replace('_', ' ')}"
+    )
+
+    @wraps(method)
+    def call(rule: "Rule[Any]", *arguments: Any) -> Any:
+        if not rule.bundle.training:
+            return method(rule, *arguments)
+        return rule.learner.compiler.call(name, method, rule, *arguments)
+
+    return cast(Method, call)
 
 
 class Rule(ABC, Generic[Own]):
@@ -56,6 +73,10 @@ class Rule(ABC, Generic[Own]):
     @abstractmethod
     def update(self, sample: Sample) -> Mapping[str, Any]:
         """Learn from a sample, through `learner.update`, and return metrics."""
+
+    def gradient_steps(self, rows: int) -> int:
+        """In an update on so many samples."""
+        return 1
 
     def require(self, *names: str) -> None:
         """Refuse a bundle without these models, or an --actor other than the first."""

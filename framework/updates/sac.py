@@ -15,7 +15,7 @@ from framework.config.flags import flag
 from framework.config.options import Options, view
 from framework.learning.optimizers import CriticOptions
 from framework.updates import off_policy
-from framework.updates.rule import Rule, Sample
+from framework.updates.rule import Rule, Sample, captured
 
 
 @dataclass
@@ -51,6 +51,7 @@ class SAC(Rule[SACOptions]):
         policy = SquashedGaussian(self.bundle.output("policy", s), 1)
         return policy.squash(policy.gaussian.sample())
 
+    @captured
     def update(self, sample: Sample) -> dict[str, Any]:
         opt, s, s_next = self.opt, sample["s"], sample["s_next"]
         tuned = self.bundle.output("temperature", s) if opt.temperature is None else None

@@ -6,9 +6,10 @@ from torch import Tensor
 
 from bundles import BundleError
 from framework.acting.actor import CLASSIFIERS
+from framework.capture.hooks import outside
 from framework.config.experience import RecordOptions
 from framework.errors import UsageError
-from framework.updates.rule import Rule, Sample
+from framework.updates.rule import Rule, Sample, captured
 
 
 class Supervised(Rule[RecordOptions]):
@@ -31,6 +32,7 @@ class Supervised(Rule[RecordOptions]):
     def _accuracy_name(self, name: str) -> str:
         return "accuracy" if name == "policy" or len(self.bundle.crits) == 1 else f"{name}_accuracy"
 
+    @captured
     def update(self, sample: Sample) -> dict[str, Tensor]:
         crits = self.bundle.crits
         outputs = self.bundle(_entry(sample, "s"), *crits)
@@ -45,7 +47,7 @@ class Supervised(Rule[RecordOptions]):
             if self.learner.on_predictions and name == (
                 self.actor.name if self.actor.name in crits else next(iter(crits))
             ):
-                self.learner.on_predictions(output.detach(), target)
+                outside(self.learner.predicted, output.detach(), target)
             if hasattr(crit, "metrics"):
                 scores.update(crit.metrics(output.detach(), target))
             elif isinstance(crit, CLASSIFIERS):

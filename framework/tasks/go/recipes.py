@@ -111,7 +111,7 @@ def recipe_for(device_name: str) -> dict[str, Any]:
     import torch
 
     from bundles.precision import has_bfloat16
-    from framework.comm.devices import can_compile, choose_device
+    from framework.comm.devices import choose_device, missing_for_compile
 
     if (device := choose_device(device_name)).type != "cuda":
         return RECIPES["go-cpu"] | {"recipe": "go-cpu"}
@@ -120,4 +120,4 @@ def recipe_for(device_name: str) -> dict[str, Any]:
     while size > 16 and size * GPU_BYTES_A_SAMPLE * (1 if has_bfloat16(device) else 2) > room:
         size //= 2
     fitted = {"batchsize": size, "accumulate": lambda values: whole // size if values["batchsize"] == size else 1}
-    return RECIPES["go-gpu"] | fitted | {"recipe": "go-gpu", "compile": can_compile(device)}
+    return RECIPES["go-gpu"] | fitted | {"recipe": "go-gpu", "compile": not missing_for_compile(device)}

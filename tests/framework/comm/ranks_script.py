@@ -10,6 +10,7 @@ import signal
 import sys
 from functools import partial
 from pathlib import Path
+from unittest import mock
 
 import gymnasium as gym
 import psutil
@@ -17,6 +18,10 @@ import torch
 from torch import nn
 
 import framework as rl
+from framework.capture import backends
+from framework.capture.program import interpreted
+from framework.comm.group import Group
+from framework.learning import all_reduce
 from tests.helpers import run_signs
 from tests.toy_envs import DISCRETE_RULES, SYNCHRONOUS_RULES, Match, run, tiny
 
@@ -43,6 +48,16 @@ def supervised(*tables, **options):
     """50 updates, on batches that do not split evenly."""
     sizes = {"batchsize": 9, "epoch_size": 90, "epoch_size_test": 19, "maxepoch": 5}
     return run_signs(*tables, model=Partly(), **sizes, weight_decay=0.1, max_grad_norm=0.5, **options)
+
+
+def sent_during_backward(**options):
+    """The buckets that are on their way when the backward pass reaches the first layer."""
+    torch.manual_seed(0)
+    model, counts = nn.Sequential(nn.Linear(3, 8), nn.Linear(8, 2)), []
+    with mock.patch.object(Group, "begin_sum", autospec=True, side_effect=Group.begin_sum) as sent:
+        model[0].weight.register_hook(lambda _: counts.append(sent.call_count))
+        run_signs(model=model, **options)
+    return counts[0]
 
 
 def control(rule, *tables, **options):
@@ -101,6 +116,12 @@ def main(size):
     note("supervised", supervised)
     sockets = psutil.Process().net_connections()
     seen["listening"] = sorted({each.laddr.ip for each in sockets if each.status == psutil.CONN_LISTEN})
+    with mock.patch.object(all_reduce, "BUCKET_BYTES", 8):
+        note("buckets", supervised)
+        seen["sent early"] = sent_during_backward(out="early", **ours)
+    with mock.patch.object(backends, "for_cpu", lambda graph, *_: interpreted(graph)):
+        note("compiled", run_signs, compile=True)
+        note("eager", run_signs)
     note("cut", supervised, terminate)
     note("stopped", supervised, at(13, 1, rl.State.stop), at(5, 0, lambda state: state.agent.set_lr(0.5)))
     note("printed", supervised, {"print": lambda _, state: setattr(state.opt, "epoch_size", 18)})

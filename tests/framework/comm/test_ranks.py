@@ -53,8 +53,19 @@ def test_several_processes_match_one_after_50_updates(job):
     assert_close(job.folder / "supervised", ranks_script.supervised())
 
 
+def test_gradients_in_many_buckets_give_the_same_result_and_leave_early(job):
+    assert job.agreed("buckets")["step"] == 50
+    assert_close(job.folder / "buckets", ranks_script.supervised())
+    assert job.agreed("sent early") >= 2
+
+
+def test_compiled_ranks_learn_as_eager_ones_do(job):
+    assert job.agreed("compiled")["errs"] == pytest.approx(job.agreed("eager")["errs"])
+    assert "eagerly" not in job.done.stdout
+
+
 def test_rank_0_alone_prints_and_all_listen_on_loopback(job):
-    assert job.done.stdout.count("epoch 5/5") == 1
+    assert job.done.stdout.count("epoch 5/5") == 2  # with one bucket, and with many
     assert len(list((job.folder / "supervised").glob("events.*"))) == 1
     assert job.agreed("listening") == ["127.0.0.1"]
 

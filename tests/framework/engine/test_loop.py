@@ -248,7 +248,7 @@ def test_a_loaded_agent_does_not_go_back_to_its_starting_weights():
 
 def test_the_epoch_line_says_where_the_time_went(monkeypatch):
     now, logs = [0.0], []
-    monkeypatch.setattr("framework.callbacks.timing.perf_counter", lambda: now[0])
+    monkeypatch.setattr("framework.callbacks.timing.now", lambda: now[0])
 
     def spend(seconds):
         now[0] += seconds

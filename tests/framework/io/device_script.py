@@ -31,6 +31,8 @@ from tests.toy_envs import Counting, tiny
 CONTROL = "--total_steps 32 --epoch_size 16 --episodes 2 --num_forward_models 2 --hidden_sizes 8 --max_episode_steps 3"
 CONTROL += " --normalize_obs --max_grad_norm 0.5"
 MASKED, BOX = f"--env tests.toy_envs:Counting {CONTROL}", f"--env Pendulum-v1 {CONTROL}"
+TENSORS = CONTROL.replace(" --max_episode_steps 3", "")  # which would send the steps through the host
+ON_DEVICE = '--env_kwargs {{"device":"{device}"}}'
 REPLAY, ROLLOUTS = "--warmup 8 --batchsize 4 --opt_interval 8", "--rollout_length 4"
 GO = "--model_name resnet-1x8-sym --batchsize 4 --epoch_size 8 --epoch_size_test 5 --maxepoch 2 --no-bfloat16"
 OFFLINE = "--total_steps 16 --epoch_size 8 --batchsize 4 --episodes 2 --hidden_sizes 8 --max_episode_steps 3"
@@ -46,6 +48,7 @@ JOBS = {
     "policy_gradient": f"--optim policy_gradient {MASKED} --batchsize 6",
     "actor_critic": f"--optim actor_critic {BOX} {ROLLOUTS}",
     "ppo": f"--optim ppo {MASKED} {ROLLOUTS} --batchsize 4 --ppo_epochs 1",
+    "tensor_env": f"--optim ppo --env tests.toy_envs:Walks {ON_DEVICE} {TENSORS} {ROLLOUTS}",
     "ddpg": f"--optim ddpg {BOX} {REPLAY} --eps 0.5",
     "sac": f"--optim sac {BOX} {REPLAY} --ema 0.5",
     "cacla": f"--optim cacla {BOX} {REPLAY}",

@@ -61,7 +61,8 @@ def test_bfloat16_is_asked_of_the_given_card(monkeypatch):
 
 def test_compile_without_triton_is_refused_by_name(monkeypatch):
     monkeypatch.setattr(devices, "find_spec", lambda name: None)
-    monkeypatch.setattr("framework.engine.assembly.can_compile", lambda _: devices.can_compile(torch.device("cuda")))
+    missing = devices.missing_for_compile(torch.device("cuda"))
+    monkeypatch.setattr("framework.engine.compiling.missing_for_compile", lambda _: missing)
     with pytest.raises(rl.UsageError, match="needs Triton"):
         run_signs(compile=True)
 

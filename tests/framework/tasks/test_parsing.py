@@ -87,7 +87,7 @@ def test_a_users_own_games_get_the_recipe_of_the_device():
 )
 def test_the_gpu_recipe_fits_the_card_and_keeps_its_effective_batch(monkeypatch, gib, bfloat16, triton, expected):
     monkeypatch.setattr("framework.comm.devices.choose_device", lambda name: SimpleNamespace(type="cuda"))
-    monkeypatch.setattr("framework.comm.devices.can_compile", lambda device: triton)
+    monkeypatch.setattr("framework.comm.devices.missing_for_compile", lambda device: None if triton else "Triton")
     monkeypatch.setattr("bundles.precision.has_bfloat16", lambda device: bfloat16)
     monkeypatch.setattr("torch.cuda.get_device_properties", lambda device: SimpleNamespace(total_memory=gib * 2**30))
     opt = rl.parse_options([], datasource="mine")

@@ -1,0 +1,1 @@
+"""`--compile`: records what ordinary code asks of torch, compiles that, and replays it without the code."""

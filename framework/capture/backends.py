@@ -1,0 +1,122 @@
+"""Turns a graph into machine code through Inductor, and keeps that between runs."""
+
+import hashlib
+import os
+import pickle
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from filelock import FileLock
+from torch import Tensor
+
+from framework.capture.graph import Graph, Layout, function_of
+from framework.capture.hooks import Uncapturable
+from framework.capture.program import Run
+
+SETTINGS: dict[str, Any] = {"fallback_random": True}  # what is left of randomness uses torch's generator too
+
+
+def cache_folder() -> Path:
+    return Path(torch.hub.get_dir()).parent / "moyo"
+
+
+def _cached_file(graph: Graph, layouts: list[Layout]) -> Path:
+    machine = torch.__version__, sorted(torch.cpu.get_capabilities().items()), torch.get_num_threads()
+    builder = Path(__file__).with_name("build.py").read_bytes()
+    key = hashlib.sha256(repr((graph.source, layouts, SETTINGS, machine, builder)).encode()).hexdigest()[:32]
+    return cache_folder() / f"{key}.pt2"
+
+
+def for_cpu(graph: Graph, layouts: list[Layout], on_wait: Callable[[], None]) -> Run:
+    """`on_wait` is called about once a second while the compiler works."""
+    path = _cached_file(graph, layouts)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(path.with_suffix(".lock")):  # of several ranks, one compiles
+        if path.exists():
+            try:
+                return _load(path)
+            except RuntimeError:  # damaged
+                path.unlink()
+        with tempfile.TemporaryDirectory() as workshop:
+            built = Path(workshop, "graph.pt2")
+            _build((graph.source, layouts, torch.get_num_threads(), SETTINGS, str(built)), Path(workshop), on_wait)
+            Path(shutil.copy(built, path.with_suffix(".partial"))).replace(path)
+        return _load(path)
+
+
+def _load(path: Path) -> Run:
+    """Without importing the compiler, which takes seconds."""
+    return torch._C._aoti.AOTIModelPackageLoader(str(path), "model", True, 1, -1).boxed_run
+
+
+def _build(job: Any, workshop: Path, on_wait: Callable[[], None]) -> None:
+    (workshop / "job").write_bytes(pickle.dumps(job))
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(Path(__file__).parents[2]), *sys.path[1:]])}
+    with (workshop / "job").open("rb") as given, (workshop / "log").open("wb") as log:
+        command = [sys.executable, "-P", "-m", "framework.capture.build"]
+        # In a session of its own, so that a Ctrl-C which asks the run to save does not fail the compile.
+        process = subprocess.Popen(
+            command, stdin=given, stdout=log, stderr=log, env=environment, start_new_session=True
+        )
+    try:
+        while process.returncode is None:
+            on_wait()
+            try:
+                process.wait(1)
+            except subprocess.TimeoutExpired:
+                continue
+    finally:
+        process.kill()
+    if process.returncode:
+        lines = (workshop / "log").read_text(errors="replace").splitlines()
+        cause = next((each for each in reversed(lines) if "Error" in each or "Exception" in each), "it was killed")
+        raise Uncapturable(f"the compiler failed: {cause.strip()[:300]}")
+
+
+def for_accelerator(graph: Graph, layouts: list[Layout]) -> Run:
+    """Inductor's own cache keeps it."""
+    from torch import _inductor
+    from torch.fx.experimental.proxy_tensor import make_fx
+
+    examples = [layout.empty() for layout in layouts]
+    with torch.no_grad():
+        traced = make_fx(function_of(graph.source), tracing_mode="fake")(*examples)
+        compiled: Any = _inductor.compile(traced, examples, dict(SETTINGS))  # type: ignore[arg-type]
+    return torch.no_grad()(lambda inputs: compiled(*inputs))
+
+
+class CudaGraph:
+    """Replays the kernels of `run` in one launch. Inputs that are not `fixed` are copied to where it reads them."""
+
+    def __init__(self, run: Run, fixed: list[bool]) -> None:
+        self._run, self._fixed = run, fixed
+        self._graph: torch.cuda.CUDAGraph | None = None
+
+    def __call__(self, inputs: list[Tensor]) -> Sequence[Tensor]:
+        if self._graph is None:
+            return self._capture(inputs)
+        for place, tensor in self._moving:
+            tensor.copy_(inputs[place])
+        self._graph.replay()
+        return [output.clone() for output in self._outputs]  # the next replay overwrites them
+
+    def _capture(self, inputs: list[Tensor]) -> Sequence[Tensor]:
+        """The first call is the warm-up, and capturing runs nothing."""
+        device = next(tensor.device for tensor in inputs if tensor.is_cuda)
+        with torch.cuda.device(device):
+            (stream := torch.cuda.Stream()).wait_stream(torch.cuda.current_stream())
+            with torch.cuda.stream(stream):
+                outputs = self._run(list(inputs))
+            torch.cuda.synchronize()
+            static = [tensor if fixed else tensor.clone() for tensor, fixed in zip(inputs, self._fixed, strict=True)]
+            self._moving = [(place, tensor) for place, tensor in enumerate(static) if not self._fixed[place]]
+            with torch.cuda.graph(graph := torch.cuda.CUDAGraph(), stream=stream, capture_error_mode="thread_local"):
+                self._outputs = self._run(static)
+        self._graph = graph
+        return [output.clone() for output in outputs]
