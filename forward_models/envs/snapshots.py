@@ -28,8 +28,15 @@ def _is_setting(value: Any) -> bool:
     return ours or _is_torch(value, "device") or _is_torch(value, "dtype")
 
 
+def _memory(array: Any) -> int:
+    """The same for an array and its views."""
+    if is_tensor(array):
+        return array.untyped_storage().data_ptr()
+    return _memory(array.base) if isinstance(array.base, np.ndarray) or is_tensor(array.base) else array.ctypes.data
+
+
 def take(env: VectorEnv) -> dict[str, Any] | None:
-    """None if it has a wrapper, or an attribute of any other kind."""
+    """None if it has a wrapper, an attribute of any other kind, or two that share their memory."""
     if env is not env.unwrapped:
         return None
     found: dict[str, Any] = {}
@@ -42,6 +49,9 @@ def take(env: VectorEnv) -> dict[str, Any] | None:
             found[name] = value
         elif not (name == "metadata" or _is_setting(value)):
             return None
+    owners = [_memory(value) for value in found.values() if isinstance(value, np.ndarray) or is_tensor(value)]
+    if len(set(owners)) < len(owners):  # a view would come back as a copy
+        return None
     return found if sum(getattr(value, "nbytes", 0) for value in found.values()) <= MAX_BYTES else None
 
 

@@ -1,11 +1,13 @@
 """Shows a VectorEnv that works in torch tensors as one that works in NumPy. Any other passes through."""
 
 import sys
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import optree
+from gymnasium import Space, spaces
 from gymnasium.vector import VectorEnv
 
 
@@ -27,7 +29,7 @@ class TensorBridge:
 
     def __init__(self, env: VectorEnv) -> None:
         self._env = env
-        self._takes_tensors: bool | None = None
+        self._takes_tensors = True
 
     def reset(self, **arguments: Any) -> Any:
         result = self._env.reset(**arguments)
@@ -41,10 +43,17 @@ class TensorBridge:
         return on_host(self.step_tensors(sys.modules["torch"].tensor(actions, device=self.device)))
 
     def step_tensors(self, actions: Any) -> Any:
-        if self._takes_tensors is None:  # an environment may have been written for the arrays of the first release
-            try:
-                result, self._takes_tensors = self._env.step(actions), True
-                return result
-            except (TypeError, AttributeError):
-                self._takes_tensors = False
-        return self._env.step(actions if self._takes_tensors else actions.numpy(force=True))
+        if not self._takes_tensors:
+            return self._env.step(actions.numpy(force=True))
+        try:
+            return self._env.step(actions)
+        except Exception as error:  # it may have been written for the arrays that the first release gave
+            self._takes_tensors, result = False, self._env.step(actions.numpy(force=True))
+            warnings.warn(f"the environment gets its actions as arrays, since tensors raised {error!r}", stacklevel=1)
+            return result
+
+
+def is_by_row(final: Any, space: Space) -> bool:
+    """Gymnasium's `final_obs` has an observation or None for each row. One in tensors may be a whole batch instead."""
+    listed = isinstance(final, list | tuple) and not isinstance(space, spaces.Tuple)
+    return listed or (isinstance(final, np.ndarray) and final.dtype == object)

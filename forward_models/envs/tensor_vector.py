@@ -12,6 +12,7 @@ from torch import Tensor
 
 from forward_models.envs.base import Step
 from forward_models.envs.checks import Fault
+from forward_models.envs.tensor_bridge import is_by_row
 from forward_models.envs.vector import Vector
 from forward_models.spaces import map_parts, space_tree
 
@@ -69,8 +70,13 @@ class TensorVector(Vector):
             valid, ended = ~self._resting, terminated | truncated
             if self._mode == AutoresetMode.NEXT_STEP:
                 self._resting = ended
-            elif "final_obs" in info:
-                s_next = optree.tree_map(lambda *pair: _where(ended, *pair), self._copy(info["final_obs"]), s_next)
+            elif is_by_row(final := info.get("final_obs"), self.observation_space):
+                s_next = self._copy(s_next)
+                for row in (row for row, last in enumerate(final) if last is not None):
+                    for batch, part in zip(optree.tree_leaves(s_next), optree.tree_leaves(final[row]), strict=True):
+                        batch[row] = self._tensor(part)
+            elif final is not None:
+                s_next = optree.tree_map(lambda *pair: _where(ended, *pair), self._copy(final), s_next)
             else:
                 self._lacks_final |= ended
         made: Any = valid, r, terminated, truncated

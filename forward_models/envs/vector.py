@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from multiprocessing.connection import wait
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from forward_models.envs.action_log import ActionLog
 from forward_models.envs.base import Environments, Settings, Step
 from forward_models.envs.checks import OLD_API, Checks, Fault, allows, from_old_api, legal_mask
 from forward_models.envs.plain import name_of
-from forward_models.envs.tensor_bridge import TensorBridge, on_host
+from forward_models.envs.tensor_bridge import TensorBridge, is_by_row, on_host
 from forward_models.protocol import ForwardModelDied, ForwardModelError
 from forward_models.spaces import category_sizes
 
@@ -206,7 +207,12 @@ class Vector(Environments):
 
     def _last_observations(self, info: Mapping[str, Any], ended: Any) -> Any:
         s_next = optree.tree_map(np.copy, self.obs)
-        finals = self._each(lambda row: self._checks.observation(info["final_obs"][row]), ended)
+        by_row = is_by_row(final := info["final_obs"], self.observation_space)
+
+        def last(row: int) -> Any:
+            return self._checks.observation(on_host(final[row]) if by_row else optree.tree_map(itemgetter(row), final))
+
+        finals = self._each(last, ended)
         optree.tree_map_(lambda batch, *parts: batch.__setitem__(ended, parts), s_next, *finals)
         return s_next
 

@@ -5,7 +5,8 @@ import threading
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from contextlib import ExitStack
 from copy import deepcopy
-from operator import attrgetter
+from itertools import chain, repeat
+from operator import attrgetter, is_
 from typing import Any, NamedTuple
 
 import optree
@@ -21,8 +22,8 @@ from framework.capture import backends
 from framework.capture.graph import Graph, Layout
 from framework.capture.hooks import CURRENT, Uncapturable
 from framework.capture.program import Program, Run
-from framework.capture.recorder import Recorder
-from framework.capture.watch import Watch
+from framework.capture.recorder import FLOATS, Recorder
+from framework.capture.watch import Watch, same
 from framework.comm.ranks import own_rank, say
 from framework.config.options import Options
 from framework.io import clock
@@ -34,7 +35,8 @@ MAX_COUNTED = 64  # shapes
 MAX_FORMS = 4  # graphs for one shape, which differ by the branches that were taken
 MAX_STREAK = 8  # calls in a row that each need a new recording
 _RECORDING = threading.Lock()  # it borrows the random generators, which threads share
-_NEEDS_GRADIENT, _GRADIENT = attrgetter("requires_grad"), attrgetter("grad")
+_NEEDS_GRADIENT = attrgetter("requires_grad")
+_AUTOGRAD = attrgetter("grad", "_backward_hooks", "_post_accumulate_grad_hooks")
 
 
 class _Replay(NamedTuple):
@@ -73,7 +75,7 @@ class Compiler:
     def watch(self, *roots: Any, without: Iterable[nn.Module] = ()) -> Watch:
         bundle = self._bundle
         constant = [self._opt, self._options, bundle.metrics, *map(blueprint, bundle.models.values())]
-        return Watch([bundle, *roots], [*constant, bundle.gradient_modifier, *without])
+        return Watch([bundle, *roots], [*constant, bundle.gradient_modifier, *without], self._options)
 
     def call(self, name: str, function: Callable[..., Any], owner: Any, *arguments: Any) -> Any:
         """`function(owner, *arguments)`. The `name` is for messages, and always goes with the same two."""
@@ -83,15 +85,27 @@ class Compiler:
             self.explain(name, self._eager[name])
             return function(owner, *arguments)
         leaves, structure = optree.tree_flatten(arguments)
-        key = name, structure, *[(x.shape, x.dtype) if type(x) is Tensor else repr(x) for x in leaves]
+        key = name, id(function), structure, *[(x.shape, x.dtype) if type(x) is Tensor else repr(x) for x in leaves]
+        if any(getattr(leaf, "requires_grad", False) for leaf in leaves):
+            self.explain(name, "its batch needs a gradient")
+            return function(owner, *arguments)
         replay = self._replays.get(key)
         if replay and self._holds(replay):
             self._streaks[name] = 0
         elif not (replay := self._prepare(key, function, owner, leaves)):
             return function(owner, *arguments)
-        if torch.is_grad_enabled() and any(each is not None for each in map(_GRADIENT, replay.weights)):
-            return function(owner, *arguments)  # gradients that a callback has left count too
+        if self._needs_autograd(name, replay.weights):
+            return function(owner, *arguments)
         return replay.program(leaves)
+
+    def _needs_autograd(self, name: str, weights: list[Tensor]) -> bool:
+        """For a gradient that a callback has left, which counts too, or for a hook."""
+        found = list(map(_AUTOGRAD, weights))
+        if all(map(is_, chain.from_iterable(found), repeat(None))):
+            return False
+        if hooked := any(before or after for _, before, after in found):
+            self.explain(name, "a weight has a gradient hook")
+        return hooked or any(gradient is not None for gradient, *_ in found)
 
     def explain(self, name: str, reason: str) -> None:
         if name not in self._told and self.is_on:
@@ -99,9 +113,9 @@ class Compiler:
             say(f"--compile: {name} runs eagerly, because {reason}.")
 
     def _holds(self, replay: _Replay) -> bool:
-        if self._options != replay.options:
-            changed = (name for name, value in self._options.items() if replay.options.get(name) != value)
-            if not all(_is_setting(replay.options.get(name), self._options[name]) for name in changed):
+        now, then = self._options, replay.options
+        if len(now) != len(then) or not all(map(is_, now.values(), then.values())):
+            if not all(_is_harmless(then.get(name), value) for name, value in now.items()):
                 return False
             replay.options.update(self._options)
         return (
@@ -113,11 +127,12 @@ class Compiler:
         )
 
     def _prepare(self, key: Any, function: Callable[..., Any], owner: Any, leaves: list[Any]) -> _Replay | None:
-        name, structure, *described = key
+        name, _, structure, *described = key
         self._replays.pop(key, None)
         shape = hashlib.sha256(repr((structure.paths(), described)).encode()).hexdigest()[:16]
-        pending = any(weight.grad is not None for weight in self._bundle.parameters())
-        if pending or has_lazy(self._bundle) or not self._admits(name, shape):
+        if has_lazy(self._bundle) or self._needs_autograd(name, list(self._bundle.parameters())):
+            return None
+        if not self._admits(name, shape):
             return None
         try:
             self._streaks[name] = self._streaks.get(name, 0) + 1
@@ -202,7 +217,9 @@ class Compiler:
         with ExitStack() as cleanup:
             try:
                 program.compile(compile_graph)
-            except (OSError, RuntimeError, AssertionError) as error:
+            except Uncapturable:
+                raise
+            except Exception as error:
                 raise Uncapturable(f"compiling failed: {str(error).partition(chr(10))[0]}") from error
 
     def state_dict(self) -> dict[str, Any]:
@@ -212,5 +229,6 @@ class Compiler:
         self._eager, self._sightings, self._forms = deepcopy([saved[key] for key in ("eager", "sightings", "forms")])
 
 
-def _is_setting(old: Any, new: Any) -> bool:
-    return type(old) is float and type(new) is float
+def _is_harmless(old: Any, new: Any) -> bool:
+    """Of a change to an option. Floats are inputs of the graph."""
+    return (isinstance(old, FLOATS) and isinstance(new, FLOATS)) or same(old, new)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple, NoReturn
 
+import numpy as np
 import optree
 import torch
 from torch import Tensor, nn
@@ -19,6 +20,7 @@ from framework.capture.graph import Layout, Line, Name, line, names_in
 from framework.capture.hooks import CURRENT, Uncapturable
 
 READS_A_VALUE = "it reads the value of a tensor in Python, as item(), numpy() and `if` do"
+FLOATS = float, np.floating
 aten = torch.ops.aten
 
 
@@ -60,6 +62,16 @@ class _Methods(TorchFunctionMode):
         name, named, recorder = getattr(function, "__name__", ""), named or {}, CURRENT.recorder
         if recorder and name in ("numpy", "tolist", "__array__", "__dlpack__", "data_ptr", "__repr__"):
             recorder.refuse(READS_A_VALUE)
+        if recorder and name == "__set__" and function.__self__.__name__ == "data":
+            recorder.refuse("it assigns to a tensor's .data, where copy_ would do")
+        if recorder and name in ("tensor", "as_tensor", "asarray", "new_tensor"):
+            listed = optree.tree_leaves(
+                [each for each in (*arguments, *named.values()) if isinstance(each, list | tuple)]
+            )
+            if any(isinstance(each, Tensor) for each in listed):
+                recorder.refuse(f"it gives torch.{name} a list of tensors or options, where torch.stack would do")
+        if recorder and name in ("__float__", "__int__", "__index__"):  # as torch.Tensor([x]) asks
+            recorder.assume(arguments[0])
         if recorder and function is Tensor.__bool__:  # so that a setting may change for as long as it is not 0
             return (arguments[0] != 0).item()
         if name in ("add", "add_", "sub", "sub_") and isinstance(named.get("alpha"), Tensor) and len(arguments) == 2:
@@ -76,7 +88,7 @@ class Recorder(TorchDispatchMode):
         self._bases: dict[Name, Name] = {}  # of views
         self._of_settings: set[Name] = set()
         self._before: dict[Name, Tensor] = {}  # of the state that was written to
-        self._floats = {name: value for name, value in options.items() if type(value) is float}
+        self._floats = {name: value for name, value in options.items() if isinstance(value, FLOATS)}
         self._stand_ins: dict[str, Tensor] = {}
         self._refusal: Uncapturable | None = None
         self._paused = False
@@ -139,6 +151,13 @@ class Recorder(TorchDispatchMode):
         self.found.settings[name := self._name(tensor)] = read
         self._of_settings.add(name)
         return tensor
+
+    def assume(self, tensor: Tensor) -> Any:
+        """Python reads this value, so a replay holds only while it stays the same."""
+        if (name := self._names.get(tensor)) not in self._of_settings:
+            self.refuse(READS_A_VALUE)
+        with self.paused():
+            return self.found.assumed.setdefault(name, tensor.item())
 
     def add_call(self, function: Callable[..., object], arguments: Any) -> None:
         self.found.segments[-1].then = Call(function, self._named(arguments))
@@ -203,9 +222,8 @@ class Recorder(TorchDispatchMode):
         given, given_by_key = self._name(arguments), {key: self._name(value) for key, value in named.items()}
         reads, segment = names_in([given, list(given_by_key.values())]), self.found.segments[-1]
         of_settings = bool(reads) and self._of_settings.issuperset(reads)
-        if operator is aten._local_scalar_dense.default and of_settings:
-            self.found.assumed[reads[0]] = value = operator(*arguments)
-            return value
+        if operator is aten._local_scalar_dense.default:
+            return self.assume(arguments[0])
         if operators.reads_values(operator):
             self.refuse(READS_A_VALUE)
         if operators.shape_follows_values(operator, arguments):

@@ -6,7 +6,7 @@ It is found as the function would find it: from closures, globals and attributes
 import operator
 import sys
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from enum import Enum
 from functools import partial
 from pathlib import PurePath
@@ -24,10 +24,15 @@ KNOWN = ["torch", "bundles", "optree", "einops", "numpy", "math", "builtins", "t
 KNOWN += ["functools", "itertools", "operator", "collections", "contextlib", "dataclasses", "copy", "warnings"]
 KNOWN += [f"framework.{name}" for name in ("agent", "updates", "acting", "learning", "capture", "config")]
 IMPURE = ("random", "numpy.random", "time", "datetime", "os", "secrets")
+STATEFUL = ("torch.optim", "torch.utils", "torch.amp")  # their objects change in ways that no name in the code shows
 MAX_ENTRIES = 20_000
 _VALUES = (int, float, complex, str, bytes, type(None), range, slice, Enum, PurePath, np.generic, np.dtype, np.ufunc)
 _VALUES += (torch.dtype, torch.device, torch.memory_format)  # type: ignore[assignment]
-_REGISTERS = ("_parameters", "_buffers", "_modules", "_forward_hooks", "_forward_pre_hooks", "_backward_hooks")
+_REGISTERS = ("_parameters", "_buffers", "_modules", "_forward_hooks", "_forward_pre_hooks")
+_REGISTERS += ("_backward_hooks", "_backward_pre_hooks")  # type: ignore[assignment]
+_GLOBAL_HOOKS = [
+    value for name, value in vars(nn.modules.module).items() if name.startswith("_global_") and name.endswith("_hooks")
+]
 
 
 def _within(module: str | None, packages: Iterable[str]) -> bool:
@@ -39,14 +44,14 @@ def _names_in(code: CodeType) -> set[str]:
     return names.union(*(_names_in(each) for each in code.co_consts if isinstance(each, CodeType)))
 
 
-def _same(old: Any, new: Any) -> bool:
+def same(old: Any, new: Any) -> bool:
     return old is new or (type(old) is type(new) and isinstance(old, int | float | str) and old == new)
 
 
 class Watch:
-    """`opaque` objects are not looked into."""
+    """`opaque` objects are not looked into. Of the `options`, it watches those that can change in place."""
 
-    def __init__(self, roots: Iterable[Any], opaque: Iterable[Any]) -> None:
+    def __init__(self, roots: Iterable[Any], opaque: Iterable[Any], options: dict[str, Any]) -> None:
         self.has_users_code = False
         self._seen = {id(each): each for each in opaque}
         self._names = {"forward", "__call__", "__getattr__", "__getitem__", "act", "choose", "backward"}
@@ -54,12 +59,15 @@ class Watch:
         self._whole: list[tuple[dict[Any, Any], dict[Any, Any], str]] = []
         self._others: list[tuple[Callable[[], tuple[Any, ...]], tuple[Any, ...], Callable[..., object], str]] = []
         self._objects: list[Any] = []
-        self._queue = deque((root, "") for root in roots)
+        self._queue = deque((root, "") for root in (*roots, *_GLOBAL_HOOKS))
         while self._queue:
             while self._queue:
                 self._visit(*self._queue.popleft())
             for each in self._objects:  # again, since more code has brought more names
                 self._attributes(each)
+            for name in self._names & options.keys():
+                if not isinstance(options[name], _VALUES):
+                    self._entry(options, name)
         self._holders, self._keys, self._values = ([each[n] for each in self._entries.values()] for n in range(3))
         self._dicts, self._lengths = [each[0] for each in self._whole], [len(each[1]) for each in self._whole]
 
@@ -70,14 +78,14 @@ class Watch:
 
     def changed(self) -> str | None:
         """The name of something that has changed."""
-        changed = (str(key) for holder, key, value in self._entries.values() if not _same(value, holder.get(key)))
+        changed = (str(key) for holder, key, value in self._entries.values() if not same(value, holder.get(key)))
         return next(changed, None) or self._reshaped()
 
     def _reshaped(self) -> str | None:
         if list(map(len, self._dicts)) != self._lengths:
             return next(name for now, then, name in self._whole if len(now) != len(then))
         for read, then, _, name in self._others:
-            if len(now := read()) != len(then) or not all(map(_same, then, now)):
+            if len(now := read()) != len(then) or not all(map(same, then, now)):
                 return name
         return None
 
@@ -89,7 +97,7 @@ class Watch:
             if holder.get(key) is not value:
                 holder[key] = value
         for read, then, write, _ in self._others:
-            if len(now := read()) != len(then) or not all(map(_same, then, now)):
+            if len(now := read()) != len(then) or not all(map(same, then, now)):
                 write(then)
 
     def _entry(self, holder: dict[Any, Any], key: Any) -> None:
@@ -148,6 +156,9 @@ class Watch:
         home = value.__name__ if isinstance(value, ModuleType) else kind.__module__.lstrip("_")
         if _within(home, IMPURE) and home != "os.path":
             raise Uncapturable(f"it uses Python's {home}")
+        has_state = _within(home, STATEFUL) or isinstance(value, Iterator)
+        if has_state and not isinstance(value, type | ModuleType):
+            raise Uncapturable(f"it uses {name}, a {kind.__name__}, whose changes cannot be seen")
         if isinstance(value, ModuleType) and (_within(home, KNOWN) or home == "framework"):
             self._objects += [value] * (home == "numpy")
             return

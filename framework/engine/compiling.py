@@ -24,13 +24,14 @@ def settled(agent: Agent, stream: Stream) -> Iterator[None]:
     wanted, missing = bool(opt.compile or opt.cuda_graphs), missing_for_compile(agent.device)
     if wanted and missing and not agent.opt.resume:
         raise UsageError(f"--compile needs {missing}: install that, or add --no-compile")
+    repays = wanted or (opt.compile is None and not missing and _repays(agent, stream))
+    everywhere = group.total(repays) == group.size
     with ExitStack() as cleanup:
         if wanted and missing:
             say(f"The run was compiled, but this machine lacks {missing}. It goes on eagerly, and is not bit-exact.")
             cleanup.enter_context(overridden(agent.opt, compile=False, cuda_graphs=False))
         elif opt.compile is None:
-            repays = wanted or (not missing and _repays(agent, stream))
-            cleanup.enter_context(overridden(agent.opt, compile=group.total(repays) == group.size))
+            cleanup.enter_context(overridden(agent.opt, compile=everywhere))
         if wanted and not missing and agent.rule.stream in ("records", "self_play"):
             # Large models gain from compiled passes, even where the whole update cannot be captured.
             cleanup.enter_context(agent.bundle.compiled(opt.cuda_graphs and agent.device.type == "cuda"))

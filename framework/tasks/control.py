@@ -33,8 +33,9 @@ class Control(Task):
         return [ON_ENVIRONMENTS, find_rule(rule).defaults, tuned]
 
     def implied(self, values: Values, decided: Set[str], start: Values, by_command: bool) -> Values:
-        """Not in a script, which may have changed its environments after making them."""
-        return {"vector_env": by_command and bool(values["env"])}
+        """Not for a script or a factory, which may have changed its environments after making them."""
+        module, _, name = (values["env"] or "").rpartition(":")
+        return {"vector_env": by_command and bool(name) and not (module and name.isidentifier())}
 
     def complete(self, opt: Options) -> None:
         if not (workers := view(opt, WorkerOptions)).asynchronous:

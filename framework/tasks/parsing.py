@@ -138,7 +138,7 @@ def restore_options(saved: Values, script_flags: Iterable[str], changes: Values)
     flags, offered = _without(task.flags(rule), script_flags), task.offered(rule)
     for name in changes.keys() - offered.keys():
         raise _refusal(f"--{name}", task, rule, offered)
-    saved = sources.from_saved({**task.restored(saved, changes), "init_from": None}, flags)
+    saved = sources.from_saved({**task.restored(saved, changes), "init_from": None, "compile": None}, flags)
     return _options(task, flags, sources.merge(flags, [saved, changes]))
 
 

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import torch
 from torch import nn
+from torch.utils.data import DataLoader
 
 from framework.io import clock
 from tests.helpers import run_signs, signs_agent
@@ -85,6 +86,17 @@ def setting_an_option(agent, sample):
     return agent.opt.minlr
 
 
+def clamping(agent, sample):
+    for weight in agent.bundle.parameters():
+        weight.data = weight.data.clamp(-0.1, 0.1)
+    return 1
+
+
+def stepping_its_own():
+    optimizer = torch.optim.SGD([torch.ones(1, requires_grad=True)])
+    return lambda agent, sample: optimizer.step() or 1
+
+
 REFUSED = {
     "reads the value": lambda: lambda agent, sample: sample["s"].abs().mean().item(),
     "value of a tensor": lambda: lambda agent, sample: 2 if sample["s"].sum() > 0 else 1,
@@ -100,6 +112,11 @@ REFUSED = {
     "random": lambda: np.random.seed(0) or (lambda agent, sample: np.random.rand()),
     "cannot be seen": lambda: lambda agent, sample, counter=itertools.count(1): next(counter),  # noqa: B008
     "learning rate": lambda: lambda agent, sample: agent.set_lr(agent.get_lr("policy") / 2) or 1,
+    "assigns to a tensor's .data": lambda: clamping,
+    "torch.stack would do": lambda: lambda agent, sample: torch.tensor([1, sample["s"][0, 0].abs()]).sum(),
+    "item()": lambda: lambda agent, sample: torch.Tensor([sample["s"][0, 0].abs()]).sum(),
+    "a SGD, whose changes": stepping_its_own,
+    "DataLoaderIter": lambda: lambda agent, sample, rows=iter(DataLoader(range(1, 99))): next(rows).sum(),  # noqa: B008
     "sets an option": lambda: setting_an_option,
 }
 
@@ -134,7 +151,7 @@ def test_a_rule_with_its_own_tensors_noise_and_options_is_replayed(graphs, capsy
         return weighted(weight)
 
     def between(agent, number):
-        agent.opt.minlr = number / 10
+        agent.opt.minlr = np.float64(number / 10)
 
     torch.testing.assert_close(*(weights_after(make(), compiled, between) for compiled in (True, False)))
     assert len(graphs) == 1
@@ -156,6 +173,15 @@ def test_a_number_that_a_callback_changes_is_followed(every, count, graphs, caps
     assert ("keeps changing" in capsys.readouterr().out) == (every == 1)
 
 
+def test_an_option_that_changes_in_place_is_followed(graphs):
+    def between(agent, number):
+        vars(agent.opt).setdefault("weights", [1.0])[0] = 1.0 + (number > 5)
+
+    rule = weighted(lambda agent, sample: getattr(agent.opt, "weights", [1.0])[0])
+    torch.testing.assert_close(*(weights_after(rule, compiled, between) for compiled in (True, False)))
+    assert len(graphs) == 2
+
+
 class Scaled(nn.Module):
     def __init__(self):
         super().__init__()
@@ -171,6 +197,28 @@ def test_a_models_attribute_is_followed(graphs):
 
     torch.testing.assert_close(*(weights_after(None, compiled, between, Scaled) for compiled in (True, False)))
     assert len(graphs) == 2
+
+
+def add_a_hook(agent):
+    agent.bundle.models["policy"].weight.register_hook(torch.neg)
+
+
+def replace_the_rule(agent):
+    agent.optim = weighted(lambda agent, sample: -1)
+
+
+@pytest.mark.parametrize("change", [add_a_hook, replace_the_rule])
+def test_a_later_hook_or_rule_takes_effect(change, graphs):
+    rule, between = weighted(lambda agent, sample: 1), lambda agent, number: number == 5 and change(agent)
+    torch.testing.assert_close(*(weights_after(rule, compiled, between) for compiled in (True, False)))
+
+
+def test_a_batch_gets_its_gradient(graphs):
+    s = torch.randn(8, 3, requires_grad=True)
+    signs_agent(optim=lambda agent, sample: loss_of(agent, sample).backward(), compile=True).optimize(
+        {"s": s, "a": torch.zeros(8, dtype=torch.long)}
+    )
+    assert s.grad.any()
 
 
 def test_a_fault_in_the_rule_is_raised_as_it_is_eagerly(graphs):

@@ -257,6 +257,7 @@ def test_a_long_run_compiles_by_default_and_stores_that(flags, expected, graphs)
     rl.run_rl(rl.make_agent(opt.env, opt), table, opt)
     with open("run/options.json") as file:
         assert json.load(file)["compile"] is expected
+    assert rl.load_agent("run").opt.compile is None
 
 
 def test_the_users_own_code_is_not_compiled_by_default(graphs):

@@ -11,7 +11,7 @@ from gymnasium.envs.classic_control.cartpole import CartPoleEnv, CartPoleVectorE
 from gymnasium.vector import AutoresetMode
 
 import framework as rl
-from forward_models.envs import action_log
+from forward_models.envs import action_log, snapshots
 from forward_models.protocol import ForwardModelError
 from framework.errors import Interrupted
 from tests.helpers import lines, same_weights
@@ -55,7 +55,28 @@ def test_one_that_was_written_for_arrays_still_gets_them():
         def take(self, actions):
             torch.from_numpy(actions)
 
-    assert run(Old, "ppo").samples == 96
+    with pytest.warns(UserWarning, match="gets its actions as arrays"):
+        assert run(Old, "ppo").samples == 96
+
+
+def test_last_observations_may_come_by_row():
+    class ByRow(Walks):
+        def step(self, actions):
+            *rest, terminated, truncated, info = super().step(actions)
+            rows = np.full(self.num_envs, None)
+            for row in (terminated | truncated).nonzero().flatten().tolist():
+                rows[row] = info["final_obs"][row]
+            return *rest, terminated, truncated, {"final_obs": rows}
+
+    torch.testing.assert_close(*(samples_of(partial(kind, AutoresetMode.SAME_STEP), "ppo") for kind in (ByRow, Walks)))
+
+
+def test_attributes_that_are_views_are_not_saved_as_copies():
+    for env, name in ((Walks(), "obs"), (CartPoleVectorEnv(4), "state")):
+        env.reset(seed=0)
+        assert snapshots.take(env)
+        env.view = getattr(env, name)[:, 1]
+        assert snapshots.take(env) is None
 
 
 def test_a_value_that_is_not_finite_is_located():
@@ -92,12 +113,24 @@ class Rescaled(CartPoleVectorEnv):
         self.single_observation_space = gym.spaces.Box(-1, 1, (4,), np.float32)
 
 
+def longer():
+    env = gym.make("CartPole-v1")
+    env.unwrapped.length = 2.0
+    return env
+
+
 gym.register("RescaledPole-v0", CartPoleEnv, vector_entry_point=Rescaled, max_episode_steps=9)
 
 
 @pytest.mark.parametrize(
     ("flags", "used"),
-    [("", True), ("--no-vector_env", False), ("--num_forward_models 4", False), ("--env RescaledPole-v0", False)],
+    [
+        ("", True),
+        ("--no-vector_env", False),
+        ("--num_forward_models 4", False),
+        ("--env RescaledPole-v0", False),
+        (f"--env {__name__}:longer", False),
+    ],
 )
 def test_the_command_takes_an_environments_own_vector_where_it_can_stand_in(flags, used, monkeypatch):
     from framework.cli import main
