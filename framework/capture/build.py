@@ -22,7 +22,7 @@ _PRODUCTS = {
 }
 
 
-def _addmm(with_onednn: bool, bias: Tensor | None, x: Tensor, y: Tensor, **scales: float) -> Tensor:
+def _addmm(with_onednn: bool, bias: Tensor | None, x: Tensor, y: Tensor, **scales: Any) -> Tensor:
     if not scales and x.dtype == torch.float32:
         if 0 < len(y) <= SHORT_SUM and y.stride(1) == 1:
             first, *others = (x[:, term, None] * y[term] for term in range(len(y)))

@@ -6,6 +6,7 @@ from functools import partial
 from math import nan
 from typing import Any
 
+from gymnasium import Env
 from gymnasium.vector import VectorEnv
 
 from forward_models.envs.base import Environments
@@ -39,6 +40,8 @@ class EnvStream(Stream):
         self.env_opt = opt = view(self.state.opt, _Stepping)
         first = self.claim(make())
         may_swap = opt.vector_env and self.takes_own_vector and self._count() >= MIN_VECTOR
+        if may_swap and isinstance(first, Env):  # before a vector allocates its arrays
+            sizes.require(self._count() * sizes.MODEL_BYTES, "num_forward_models", opt.num_forward_models or 1)
         if may_swap and (vector := own_vector(first, self._count())):
             first.close()
             first = vector
