@@ -1,6 +1,5 @@
 """The state of a vector environment that holds nothing but numbers, arrays and random generators."""
 
-import sys
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,13 +8,9 @@ from gymnasium import Space
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import AutoresetMode, VectorEnv
 
-from forward_models.envs.tensor_bridge import is_tensor
+from forward_models.envs.tensor_bridge import is_tensor, is_torch
 
 MAX_BYTES = 64 * 2**20  # more is data that it reads, and would weigh on every save
-
-
-def _is_torch(value: Any, kind: str) -> bool:
-    return "torch" in sys.modules and isinstance(value, getattr(sys.modules["torch"], kind))
 
 
 def _is_numbers(value: Any) -> bool:
@@ -25,7 +20,7 @@ def _is_numbers(value: Any) -> bool:
 
 def _is_setting(value: Any) -> bool:
     ours = isinstance(value, str | Space | EnvSpec | AutoresetMode)
-    return ours or _is_torch(value, "device") or _is_torch(value, "dtype")
+    return ours or is_torch(value, "device") or is_torch(value, "dtype")
 
 
 def _memory(array: Any) -> int:
@@ -43,7 +38,7 @@ def take(env: VectorEnv) -> dict[str, Any] | None:
     for name, value in vars(env).items():
         if isinstance(value, np.random.Generator):
             found[name] = {"numpy": value.bit_generator.state}
-        elif _is_torch(value, "Generator"):
+        elif is_torch(value, "Generator"):
             found[name] = {"torch": value.get_state()}
         elif _is_numbers(value):
             found[name] = value

@@ -11,9 +11,13 @@ from gymnasium import Space, spaces
 from gymnasium.vector import VectorEnv
 
 
-def is_tensor(value: Any) -> bool:
+def is_torch(value: Any, kind: str) -> bool:
     """Without importing torch, which an environment's worker process does not need."""
-    return "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor)
+    return "torch" in sys.modules and isinstance(value, getattr(sys.modules["torch"], kind))
+
+
+def is_tensor(value: Any) -> bool:
+    return is_torch(value, "Tensor")
 
 
 def on_host(tree: Any) -> Any:

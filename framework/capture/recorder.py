@@ -89,19 +89,18 @@ class Recorder(TorchDispatchMode):
         self._of_settings: set[Name] = set()
         self._before: dict[Name, Tensor] = {}  # of the state that was written to
         self._floats = {name: value for name, value in options.items() if isinstance(value, FLOATS)}
-        self._stand_ins: dict[str, Tensor] = {}
         self._refusal: Uncapturable | None = None
         self._paused = False
 
     def record(self, function: Callable[..., Any], leaves: Sequence[Any], structure: Any) -> Recording:
         copies = [_copy(leaf) if isinstance(leaf, Tensor) else leaf for leaf in leaves]
         self.found.arguments = [self._add(each) if isinstance(each, Tensor) else None for each in copies]
-        self._stand_ins = {name: self.add_setting(partial(self._options.get, name)) for name in self._floats}
+        stand_ins = {name: self.add_setting(partial(self._options.get, name)) for name in self._floats}
         options, devices = dict(self._options), [] if self._device.type == "cpu" else [self._device]
         try:
             with torch.random.fork_rng(devices, device_type=self._device.type if devices else "cuda"):
                 CURRENT.recorder = self
-                self._options.update(self._stand_ins)
+                self._options.update(stand_ins)
                 expected = dict(self._options)
                 with torch.compiler.set_stance("force_eager"), _Methods(), self:
                     result = function(*structure.unflatten(copies))

@@ -14,12 +14,12 @@ class _Stops:
     def __init__(self) -> None:
         self.lost, self.since, self.count, self.lock = 0.0, 0.0, 0, threading.Lock()
 
-    def on_start(self, event: Any = None) -> None:
+    def on_start(self) -> None:
         with self.lock:
             self.since = self.since if self.count else perf_counter()
             self.count += 1
 
-    def on_end(self, event: Any = None) -> None:
+    def on_end(self) -> None:
         with self.lock:
             if self.count == 1:
                 self.lost += perf_counter() - self.since
