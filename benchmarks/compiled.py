@@ -39,7 +39,7 @@ class Case(NamedTuple):
 FLAGS = "--compile", "--no-compile"
 CASES = {
     "ppo": Case("ppo", 512, 16_384, "--vector_env"),
-    "dqn": Case("dqn", 1536, 5120),
+    "dqn": Case("dqn", 1512, 5120),
     "sac": Case("sac", 120, 400),
     "small_sac": Case(
         *("sac", 120, 2000, "--batchsize 100 --hidden_sizes 64,64"),
@@ -48,19 +48,19 @@ CASES = {
 }
 
 
-def _train(case: Case, flag: str, steps: int, around: Callable[[], Any]) -> None:
-    """The second epoch's training runs within `around()`."""
-    task = TASKS[case.rule]
+def _train(case: Case, flag: str, steps: int, around: Callable[[], Any]) -> int:
+    """Train within `around()` from the first whole round of updates after the warm-up, and count those steps."""
+    task, start = TASKS[case.rule], list[int]()
     with tempfile.TemporaryDirectory() as out, contextlib.redirect_stdout(io.StringIO()), contextlib.ExitStack() as on:
 
         def begin(state: rl.State) -> None:
-            state.opt.epoch_size = case.warmup if state.epoch == 1 else steps
-            if state.epoch == 2:
+            if not start and state.samples >= case.warmup and not state.step % getattr(opt, "updates_per_opt", 1):
+                start.append(state.samples)
                 on.enter_context(around())
 
         flags = f"--env {task.env} --optim {case.rule} {task.flags} {case.flags} {flag} --device cpu --episodes 1"
-        opt = rl.parse_options(flags.split(), maxepoch=2, out=out, progress=False)
-        jobs.train(opt, {"onStartEpoch": begin, "onForward": lambda state: on.close()})
+        opt = rl.parse_options(flags.split(), maxepoch=1, epoch_size=case.warmup + steps, out=out, progress=False)
+        return jobs.train(opt, {"onUpdate": begin, "onForward": lambda state: on.close()}).samples - start[0]
 
 
 def moyo(case: Case, threads: int, flag: str) -> tuple[float, float]:
@@ -74,8 +74,8 @@ def moyo(case: Case, threads: int, flag: str) -> tuple[float, float]:
         yield
         times.append(time.perf_counter())
 
-    _train(case, flag, case.steps, timed)
-    return case.steps / (times[2] - times[1]), times[1] - times[0]
+    steps = _train(case, flag, case.steps, timed)
+    return steps / (times[2] - times[1]), times[1] - times[0]
 
 
 def sbx(case: Case) -> tuple[float, float]:
@@ -103,8 +103,8 @@ class _Products(TorchDispatchMode):
 
 def products_alone(case: Case, threads: list[int]) -> float:
     """Steps a second if only the matrix products took time, each by the quickest library and number of threads."""
-    products, steps, seconds = _Products(), min(case.steps // 8, 256) if case.rule == "sac" else 256, 0.0
-    _train(case, "--no-compile", steps, lambda: products)
+    products, seconds = _Products(), 0.0
+    steps = _train(case, "--no-compile", 50 if case.rule == "sac" else 256, lambda: products)
     for (rows, inner, columns), count in products.shapes.items():
         x, w, found = torch.randn(rows, inner), torch.randn(columns, inner), []
         for number in threads:
@@ -131,7 +131,7 @@ def main() -> None:
 
 def _compare(case: Case, rounds: int, threads: list[int]) -> list[str]:
     with fresh_process() as first:
-        cold = [first.submit(moyo, case._replace(steps=1), each, "--compile").result()[1] for each in threads]
+        cold = [first.submit(moyo, case, each, "--compile").result()[1] for each in threads]
     with fresh_process() as ours, fresh_process() as theirs:
         runs = {(flag, each): partial(ours.submit, moyo, case, each, flag) for flag in FLAGS for each in threads}
         runs["sbx", 0] = partial(theirs.submit, sbx, case)

@@ -19,6 +19,8 @@ def _suits_processor() -> bool:
 def winograd_pays(x: Tensor, weight: Tensor) -> bool:
     if torch.compiler.is_compiling() or torch.jit.is_tracing() or type(x) is not Tensor:
         return False
+    if torch.overrides.has_torch_function([x]):  # a mode, such as --compile's recorder, could not see into the kernels
+        return False
     if not x.is_cpu or x.dtype != torch.float32 or torch.is_autocast_enabled("cpu") or x.ndim != 4:
         return False
     outputs, inputs, *window = weight.shape

@@ -11,8 +11,17 @@ from bundles.fast_paths import buffer
 
 CLIP = 10.0
 CONSTANT = 1e-6  # a spread this small, relative to the mean, is rounding noise
+MANY = 2**16  # numbers, from which two passes are much quicker than torch's single one, which is not vectorized
 # A batch's rows; the variance and mean of each part; and the parts that are integers.
 Moments = tuple[int, dict[int, tuple[Tensor, ...]], set[int]]
+
+
+def _variance_and_mean(x: Tensor) -> tuple[Tensor, ...]:
+    if x.numel() < MANY or not x.is_cpu:
+        return tuple(torch.var_mean(x, dim=0, correction=0))
+    offsets = x - x[0]  # so that a constant has a variance of exactly 0
+    mean = offsets.mean(0)
+    return offsets.sub_(mean).square_().mean(0), x[0] + mean
 
 
 @torch.no_grad()
@@ -20,7 +29,7 @@ def moments(batch: Any) -> Moments:
     """In float32, since the variance of float16 soon overflows. Bytes are images, which networks scale themselves."""
     leaves: list[Tensor] = optree.tree_leaves(batch)
     parts = {number: leaf for number, leaf in enumerate(leaves) if leaf.dtype not in (torch.uint8, torch.bool)}
-    found = {number: tuple(torch.var_mean(leaf.float(), dim=0, correction=0)) for number, leaf in parts.items()}
+    found = {number: _variance_and_mean(leaf.float()) for number, leaf in parts.items()}
     return len(leaves[0]), found, {number for number, leaf in parts.items() if not leaf.is_floating_point()}
 
 

@@ -28,7 +28,7 @@ def cache_folder() -> Path:
 
 def _cached_file(graph: Graph, layouts: list[Layout]) -> Path:
     machine = torch.__version__, sorted(torch.cpu.get_capabilities().items()), torch.get_num_threads()
-    builder = Path(__file__).with_name("build.py").read_bytes()
+    builder = [Path(__file__).with_name(name).read_bytes() for name in ("build.py", "kernels.py")]
     key = hashlib.sha256(repr((graph.source, layouts, SETTINGS, machine, builder)).encode()).hexdigest()[:32]
     return cache_folder() / f"{key}.pt2"
 

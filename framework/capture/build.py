@@ -7,48 +7,29 @@ from typing import Any
 
 import torch
 import torch._inductor
-from torch import Tensor, nn
+from torch import nn
 
-from bundles.fast_paths import onednn_linear
 from bundles.linear import onednn_pays
+from framework.capture import kernels
 from framework.capture.graph import Layout, function_of
 
-SHORT_SUM = 8  # terms, which are cheaper to add within the next kernel than in a call of their own
-LARGE_PRODUCT = 2**21  # multiplications, from which oneDNN repays the cost of its call
-_PRODUCTS = {
+_REPLACED = {
     "aten.addmm.default(": "addmm(",
     "aten.mm.default(": "addmm(None, ",
     "mkldnn._linear_pointwise.default(": "linear(",
+    "aten.tanh.default(": "tanh(",
 }
-
-
-def _addmm(with_onednn: bool, bias: Tensor | None, x: Tensor, y: Tensor, **scales: Any) -> Tensor:
-    if not scales and x.dtype == torch.float32:
-        if 0 < len(y) <= SHORT_SUM and y.stride(1) == 1:
-            first, *others = (x[:, term, None] * y[term] for term in range(len(y)))
-            return sum(others, first if bias is None else first + bias)
-        if with_onednn and x.numel() * y.shape[1] >= LARGE_PRODUCT and (bias is None or bias.shape == y.shape[1:]):
-            return onednn_linear(x, y.T, bias)
-    return x @ y if bias is None else torch.addmm(bias, x, y, **scales)
-
-
-def _allow_onednn() -> None:
-    """Inductor's own lowering of this operator takes constant weights only."""
-    from torch._inductor import ir, lowering, mkldnn_ir
-
-    def lower(*arguments: Any) -> Any:
-        return ir.TensorBox.create(mkldnn_ir.LinearUnary.create(*arguments))
-
-    lowering.lowerings[torch.ops.mkldnn._linear_pointwise.default] = lower
+# Fused multiply-add; and no patterns, which would put products and their biases together again.
+_SETTINGS = {"cpp.enable_floating_point_contract_flag": "fast", "pattern_matcher": False}
 
 
 class _Module(nn.Module):
     def __init__(self, source: str, with_onednn: bool) -> None:
         super().__init__()
-        for theirs, ours in _PRODUCTS.items():
+        for theirs, ours in _REPLACED.items():
             source = source.replace(f"torch.ops.{theirs}", ours)
-        addmm = partial(_addmm, with_onednn)
-        self._run = function_of(source, addmm=addmm, linear=lambda x, w, bias, *_: addmm(bias, x, w.T))
+        addmm = partial(kernels.addmm, with_onednn)
+        self._run = function_of(source, addmm=addmm, linear=lambda x, w, b, *_: addmm(b, x, w.T), tanh=kernels.tanh)
 
     def forward(self, *inputs: Any) -> Any:
         return self._run(*inputs) or [torch.zeros(())]  # the compiler wants an output
@@ -57,7 +38,7 @@ class _Module(nn.Module):
 @torch.no_grad()
 def _build(module: _Module, layouts: list[Layout], settings: dict[str, Any], path: str) -> None:
     exported = torch.export.export(module, tuple(layout.empty() for layout in layouts), strict=False)
-    torch._inductor.aoti_compile_and_package(exported, package_path=path, inductor_configs=dict(settings))
+    torch._inductor.aoti_compile_and_package(exported, package_path=path, inductor_configs=settings | _SETTINGS)
 
 
 def main() -> None:
@@ -65,7 +46,7 @@ def main() -> None:
     torch.set_num_threads(threads)
     if onednn_pays():
         try:
-            _allow_onednn()
+            kernels.allow_onednn()
             return _build(_Module(source, with_onednn=True), layouts, settings, path)
         except Exception as error:  # it rests on Inductor's private parts
             print(f"building again without oneDNN, after {error!r}")

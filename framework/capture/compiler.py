@@ -130,6 +130,9 @@ class Compiler:
         name, _, structure, *described = key
         self._replays.pop(key, None)
         shape = hashlib.sha256(repr((structure.paths(), described)).encode()).hexdigest()[:16]
+        if self._has_no_room(name, shape):
+            self.explain(name, "its batches come in too many shapes; only those of the first few are compiled")
+            return None
         if has_lazy(self._bundle) or self._needs_autograd(name, list(self._bundle.parameters())):
             return None
         if not self._admits(name, shape):
@@ -152,12 +155,13 @@ class Compiler:
         self._replays[key] = replay
         return replay
 
+    def _has_no_room(self, name: str, shape: str) -> bool:
+        forms = self._forms.get(name, {})
+        return shape not in forms and (len(forms) == MAX_SHAPES or len(self._sightings.get(name, ())) == MAX_COUNTED)
+
     def _admits(self, name: str, shape: str) -> bool:
         forms, sightings = self._forms.setdefault(name, {}), self._sightings.setdefault(name, {})
         if shape not in forms:
-            if len(forms) == MAX_SHAPES or len(sightings) == MAX_COUNTED:
-                self.explain(name, "its batches come in too many shapes; only those of the first few are compiled")
-                return False
             sightings[shape] = sightings.get(shape, 0) + 1
             if forms and sightings[shape] < SIGHTINGS:
                 return False

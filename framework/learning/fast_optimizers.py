@@ -16,6 +16,7 @@ from framework.errors import UsageError
 Moments = Mapping[int, Mapping[str, Any]]  # by the weight's number, as torch.optim keeps its state
 NEWTON_SCHULZ, NEWTON_SCHULZ_STEPS = (3.4445, -4.7750, 2.0315), 5
 MUON_MOMENTUM, MUON_MIN_SIDE = 0.9, 8
+NEGLIGIBLE = 1e-34
 ADAM_RMS = 0.2  # of a typical Adam update, which Muon's is scaled to match (Liu et al. 2025)
 
 
@@ -96,8 +97,8 @@ class Adam:
             elif self._decay:
                 gradient = gradient + self._decay * weight
             mean, square = self._state["exp_avg"][number], self._state["exp_avg_sq"][number]
-            mean.add_((1 - ADAM_BETAS[0]) * (gradient - mean))
-            square.copy_(ADAM_BETAS[1] * square + (1 - ADAM_BETAS[1]) * gradient * gradient)
+            mean.copy_(_flushed(mean + (1 - ADAM_BETAS[0]) * (gradient - mean)))
+            square.copy_(_flushed(ADAM_BETAS[1] * square + (1 - ADAM_BETAS[1]) * gradient * gradient))
             weight.sub_(sizes[number] * mean / (square.sqrt() * unbiased[number] + self._eps))
 
     def state_dict(self) -> Moments:
@@ -108,6 +109,11 @@ class Adam:
         for number, moments in saved.items():
             for name, each in self._state.items():
                 each[number].copy_(moments[name])
+
+
+def _flushed(moment: Tensor) -> Tensor:
+    """A dead unit's moments would decay into denormal numbers and stay there, and processors are slow on those."""
+    return moment.masked_fill(moment.abs() < NEGLIGIBLE, 0)
 
 
 def _like(weight: Tensor, gradient: Tensor) -> Tensor:

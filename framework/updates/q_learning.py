@@ -55,8 +55,9 @@ class QLearning(Rule[OffPolicyOptions]):
         q = self._choices("q", sample["s"]).score(self.actor.codec.encode(sample["a"]))
         loss = nn.functional.smooth_l1_loss(q, target)
         self.learner.update(loss, "q")
+        metrics = {"q": loss, "mean_q": q.mean()}  # first, since a compiled graph ends at `update_targets`
         update_targets(self)
-        return {"q": loss, "mean_q": q.mean()}
+        return metrics
 
     def value(self, s: Any, mask: Tensor | None) -> Tensor:
         choices = self._choices("q", s, mask)

@@ -11,10 +11,11 @@ import torch
 from torch import nn
 
 import framework as rl
+from bundles import board_conv
 from framework.capture import backends
 from framework.cli import main
 from framework.errors import Diverged, Interrupted
-from tests.helpers import run_signs, same_weights
+from tests.helpers import run_signs, same_weights, signs_agent
 from tests.toy_envs import Counting, Match, run, tiny
 
 PENDULUM, CARTPOLE = (partial(gym.make, name, max_episode_steps=9) for name in ("Pendulum-v1", "CartPole-v1"))
@@ -77,6 +78,17 @@ def test_and_so_it_does_in_machine_code(rule, real_compiler, capsys):
     assert "eagerly" not in capsys.readouterr().out
 
 
+def test_a_dead_units_moments_reach_zero_and_never_turn_denormal(graphs):
+    def rule(agent, sample):
+        agent.update(agent.bundle.output("policy", sample["s"]).sum())
+
+    agent = signs_agent(nn.Linear(1, 1, bias=False), rule, compile=True)
+    for step in range(200):
+        agent.optimize({"s": torch.full((1, 1), 0.0 if step else 1e-30)})
+    moments = agent.learner.optimizers.state_dict()["moments"]["policy"][0]
+    assert graphs and moments["exp_avg"] == moments["exp_avg_sq"] == 0
+
+
 def test_reinforce_says_once_why_it_stays_eager(graphs, capsys):
     run(CARTPOLE, "policy_gradient", compile=True)
     assert capsys.readouterr().out.count("the update runs eagerly, because each batch") == 1
@@ -102,6 +114,16 @@ def test_a_go_network_learns_as_it_does_eagerly(go_flags, graphs, capsys):
     flags = [*go_flags, "--with_ownership", "--no-bfloat16"]
     ours, theirs = (rl.train(rl.parse_options([*flags, flag])) for flag in ("--compile", "--no-compile"))
     torch.testing.assert_close(ours.agent.bundle.state_dict(), theirs.agent.bundle.state_dict(), atol=1e-4, rtol=0)
+    assert len(graphs) == 1
+    assert "eagerly" not in capsys.readouterr().out
+
+
+def test_so_does_one_that_would_take_winograds_method(go_flags, graphs, monkeypatch, capsys):
+    monkeypatch.setattr(board_conv, "_suits_processor", lambda: True)
+    monkeypatch.setattr(board_conv, "MAX_THREADS", torch.get_num_threads())
+    monkeypatch.setattr(board_conv, "MIN_CHANNELS", 8)
+    monkeypatch.setattr(board_conv, "MIN_SIDE", 1)
+    rl.train(rl.parse_options([*go_flags, "--compile", "--no-bfloat16", "--maxepoch", "1"]))
     assert len(graphs) == 1
     assert "eagerly" not in capsys.readouterr().out
 
