@@ -1,13 +1,16 @@
 import os
+import signal
 from functools import partial
 
 import gymnasium as gym
 import numpy as np
+import pytest
 import torch
 from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
 
 import framework as rl
+from tests.helpers import same_weights
 
 DISCRETE_RULES = ["q_learning", "double_q_learning", "policy_gradient", "actor_critic", "ppo"]
 BOX_RULES = ["policy_gradient", "actor_critic", "ppo", "ddpg", "td3", "sac", "cacla"]
@@ -166,3 +169,41 @@ class Walks(VectorEnv):
     def take(self, actions):
         assert isinstance(actions, torch.Tensor)
         assert (actions.device.type, actions.shape) == (self.device.type, (self.num_envs, 1))
+
+
+class Bits(gym.Env):
+    """Flip one bit at a time until all equal the goal's (Andrychowicz et al. 2017)."""
+
+    def __init__(self, size=4):
+        bits = spaces.MultiBinary(size)
+        self.observation_space = spaces.Dict(observation=bits, achieved_goal=bits, desired_goal=bits)
+        self.action_space = spaces.Discrete(size)
+
+    def look(self):
+        return {"observation": self.bits, "achieved_goal": self.bits, "desired_goal": self.goal}
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        (self.bits, self.goal), self.steps = self.np_random.integers(2, size=(2, self.action_space.n)), 0
+        return self.look(), {}
+
+    def compute_reward(self, achieved_goal, desired_goal, info):
+        return (achieved_goal == desired_goal).all(-1) - 1.0
+
+    def compute_terminated(self, achieved_goal, desired_goal, info):
+        return np.array_equal(achieved_goal, desired_goal)
+
+    def step(self, action):
+        self.bits[action] ^= 1
+        self.steps += 1
+        r, won = self.compute_reward(self.bits, self.goal, {}), self.compute_terminated(self.bits, self.goal, {})
+        return self.look(), r, won, self.steps == len(self.bits), {"is_success": won}
+
+
+def assert_resumes_exactly(make, rule, **options):
+    """Of a run that is cut off in its third update."""
+    whole = run(make, rule, out="whole", **options)
+    cut = {"onUpdate": lambda state: state.step == 3 and signal.raise_signal(signal.SIGINT)}
+    with pytest.raises(KeyboardInterrupt):
+        run(make, rule, cut, out="cut", **options)
+    assert same_weights(run(make, rule, out="cut", resume=True, **options).agent.bundle, whole.agent.bundle)

@@ -7,6 +7,9 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from gymnasium import Space
 
+# In an info, and then in a Step's extras: arrays that replace those of the sample in training, but not in the scores.
+LEARN_FROM = "moyo_learn_from"
+
 
 class Settings(Protocol):
     nthread: int

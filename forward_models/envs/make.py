@@ -2,20 +2,29 @@
 
 import inspect
 from collections.abc import Mapping
+from importlib.util import find_spec
 from typing import Any
 
 import gymnasium as gym
 from gymnasium.vector import VectorEnv
 
-from forward_models.envs import snapshots
+from forward_models.envs import atari, snapshots
+from forward_models.envs.registry import spec_of
 from forward_models.protocol import ForwardModelError
 from forward_models.user_code import import_module
 
 
-def make_env(name: str, kwargs: Mapping[str, Any], max_episode_steps: int | None = None) -> Any:
+def make_env(
+    name: str, kwargs: Mapping[str, Any], max_episode_steps: int | None = None, preprocess_atari: bool = False
+) -> Any:
     """`name` is a Gymnasium id, `module:Id` for one that the module registers, or `module:factory`."""
     module, _, name = name.rpartition(":")
     factory = getattr(import_module(module, "--env"), name, None) if module else None
+    spec = None if callable(factory) else spec_of(name)
+    if spec is None and name.startswith("ALE/") and not find_spec("ale_py"):
+        raise ForwardModelError(f"--env {name}: {atari.NEEDS_EXTRA}")
+    if preprocess_atari and (spec or callable(factory)):  # the time limit is then the pool's, which counts no frames
+        return atari.preprocessed(make_env(name, atari.arguments(spec, kwargs)))
     if callable(factory):
         _check_arguments(factory, name, kwargs)
         return factory(**kwargs)

@@ -9,7 +9,7 @@ import numpy as np
 
 from forward_models.envs import normalizers
 from forward_models.envs.action_log import ActionLog
-from forward_models.envs.base import Settings
+from forward_models.envs.base import LEARN_FROM, Settings
 from forward_models.envs.checks import OLD_API, Checks, Fault, allows, from_old_api, legal_mask
 from forward_models.envs.plain import PlainEnv
 from forward_models.protocol import ForwardModelError
@@ -47,7 +47,7 @@ class Slot:
         self._checks = Checks(env.observation_space, env.action_space, opt.info_keys)
         has = [name for name in ("get_actions", "action_masks") if env.has_wrapper_attr(name)]
         self._mask_sources = has if category_sizes(env.action_space) else []
-        self._steps = self._episode_steps = 0
+        self._steps, self._episode_steps, self._testing = 0, 0, testing
         self._always_seeds, self._log = testing or type(env) is PlainEnv, ActionLog(0)
         self._resets: list[tuple[int, int]] = []  # for each episode in the log, its first action's place and its seed
         if testing:
@@ -157,6 +157,8 @@ class Slot:
         last = (obs := checks.observation(obs)), self._mask(obs, info, terminated, truncated)
         r, chosen = checks.reward(reward), checks.info(info)
         extras = self.env.extras if type(self.env) is PlainEnv else {}
+        if LEARN_FROM in info and not self._testing:
+            extras = {LEARN_FROM: info[LEARN_FROM]}
         self._log.reward += r
         following = last
         if restart and (terminated or truncated):

@@ -7,7 +7,7 @@ import numpy as np
 import optree
 import torch
 
-from forward_models.envs.base import Environments
+from forward_models.envs.base import LEARN_FROM, Environments
 from forward_models.envs.tensor_bridge import on_host
 from framework.acting.actor import Actor
 from framework.acting.policy import Extras, Policy
@@ -51,8 +51,11 @@ class Collector:
             made[name] = value.numpy(force=True)
         if mask is not None:
             made |= {"mask": mask, "mask_next": step.mask_next}
-        ended = step.terminated | made["truncated"]
+        self._ended = ended = step.terminated | made["truncated"]
         self._score(step.r, ended, step.valid, step.info)
+        if LEARN_FROM in made:
+            made |= made.pop(LEARN_FROM)
+            made["truncated"], ended = made["truncated"] & ~made["terminated"], ended | made["terminated"]
         if self._carry is not None:
             self._restart_carry(torch.as_tensor(ended | ~step.valid, device=self._device))
         return made, step.valid
@@ -81,7 +84,7 @@ class Collector:
             steps += 1
             made, valid = self.step(None, active, cut=steps == limit)
             self.has_cut_endless |= endless and steps == limit and bool(made["truncated"][valid].any())
-            active = active & ~(made["terminated"] | made["truncated"])
+            active = active & ~self._ended
             yield made, valid
 
     def state_dict(self) -> dict[str, Any]:

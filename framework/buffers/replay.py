@@ -1,6 +1,6 @@
 """A replay buffer is a storage, a sampler that chooses indices in it, and a transform that makes a batch of them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,25 +9,49 @@ import numpy as np
 from framework.buffers.storage import FrameStorage
 
 
+class Sampler:
+    """Draws uniformly. The other methods are for a sampler that learns what to draw."""
+
+    def __call__(self, storage: FrameStorage, count: int, random: np.random.Generator) -> np.ndarray:
+        """With replacement. There must be at least one transition."""
+        valid, found = storage.valid, np.empty(0, int)
+        while len(found) < count:
+            tries = (random.random(2 * count) * len(valid)).astype(int)  # a third of the time of `integers`
+            found = np.concatenate([found, tries[valid[tries]]])
+        return found[:count]
+
+    def added(self, indices: np.ndarray | int) -> None:
+        """These hold new transitions."""
+
+    def columns(self, indices: np.ndarray, progress: float) -> dict[str, np.ndarray]:
+        """What it adds to a sample."""
+        return {}
+
+    def learn(self, sample: Mapping[str, Any], td_error: Any) -> None:
+        """From what the rule has returned for the rows of a sample."""
+
+    def state_dict(self) -> dict[str, Any]:
+        return {}
+
+    def load_state_dict(self, saved: Mapping[str, Any]) -> None:
+        """After the storage's. With another number of ranks, it gets the state of each."""
+
+
 @dataclass
 class ReplayBuffer:
     storage: FrameStorage
-    sampler: Callable[[FrameStorage, int, np.random.Generator], np.ndarray]
+    sampler: Sampler
     transform: Callable[[FrameStorage, np.ndarray], dict[str, Any]]
 
-    def sample(self, count: int, random: np.random.Generator) -> dict[str, Any]:
+    def add(self, made: Mapping[str, Any], valid: np.ndarray) -> None:
+        self.sampler.added(self.storage.add(made, valid))
+
+    def sample(self, count: int, random: np.random.Generator, progress: float = 1.0) -> dict[str, Any]:
         """`buffer_index` names each row, for feedback to the sampler."""
         indices = self.sampler(self.storage, count, random)
-        return self.transform(self.storage, indices) | {"buffer_index": indices}
-
-
-def uniform_sampler(storage: FrameStorage, count: int, random: np.random.Generator) -> np.ndarray:
-    """With replacement. There must be at least one transition."""
-    valid, found = storage.valid, np.empty(0, int)
-    while len(found) < count:
-        tries = (random.random(2 * count) * len(valid)).astype(int)  # a third of the time of `integers`
-        found = np.concatenate([found, tries[valid[tries]]])
-    return found[:count]
+        return (
+            self.transform(self.storage, indices) | self.sampler.columns(indices, progress) | {"buffer_index": indices}
+        )
 
 
 def n_step(storage: FrameStorage, first: np.ndarray, steps: int, gamma: float) -> dict[str, Any]:

@@ -32,7 +32,7 @@ class FrameStorage:
     def __init__(
         self, capacity: int, envs: int, observation_space: Space, action_space: Space, stack: int = 1, shares: int = 1
     ) -> None:
-        self._slots, self._envs, self._stack = -(-capacity // (envs * shares)) + stack, envs, stack
+        self._slots, self.envs, self._stack = -(-capacity // (envs * shares)) + stack, envs, stack
         parts, self._structure = optree.tree_flatten(space_tree(observation_space))
         frames = [(part.shape[stack > 1 :], part.dtype) for part in parts]
         slot_bytes = sum(math.prod(shape) * dtype.itemsize for shape, dtype in frames)
@@ -45,12 +45,17 @@ class FrameStorage:
             )
         self._frames = [self._column(shape, dtype) for shape, dtype in frames]
         self._columns: dict[str, np.ndarray] = {}
-        self._starts_transition = self._column((), bool)
+        self._notes: dict[str, np.ndarray] = {}
+        self._starts_transition, self.size = self._column((), bool), self._slots * envs
         self._written = np.zeros(envs, int)  # frames, ever
         self._mid_episode = np.zeros(envs, bool)
 
     def _column(self, shape: tuple[int, ...], dtype: Any) -> np.ndarray:
-        return np.zeros((self._slots, self._envs, *shape), dtype)
+        return np.zeros((self._slots, self.envs, *shape), dtype)
+
+    def keep_note(self, name: str, by_index: np.ndarray) -> None:
+        """Save and restore this array with the transitions. It is no part of a sample."""
+        self._notes[name] = by_index.reshape(self._slots, self.envs)
 
     def _put(self, key: str, slots: np.ndarray, envs: np.ndarray, values: np.ndarray) -> None:
         if key not in self._columns:
@@ -71,8 +76,8 @@ class FrameStorage:
         for ahead in range(self._stack):  # the old transitions whose observations included this slot
             self._starts_transition[(slots + ahead) % self._slots, envs] = False
 
-    def add(self, made: Mapping[str, Any], valid: np.ndarray) -> None:
-        """Store one step of the environments: the `valid` rows of `made`."""
+    def add(self, made: Mapping[str, Any], valid: np.ndarray) -> Any:
+        """Store one step of the environments: the `valid` rows of `made`. Return their indices."""
         envs: Any = valid.nonzero()[0]
         envs = int(envs[0]) if len(envs) == 1 else envs  # NumPy indexes several times faster by an int
         starting = (valid > self._mid_episode).nonzero()[0]
@@ -85,15 +90,16 @@ class FrameStorage:
         self._push(envs, made["s_next"], -1, made.get("mask_next"))
         self._starts_transition[slots, envs] = True
         self._mid_episode[envs] = ~(made["terminated"][envs] | made["truncated"][envs])
+        return slots * self.envs + envs
 
     @property
     def valid(self) -> np.ndarray:
         """For each index that has been written, whether a transition starts there."""
         return self._starts_transition[: max(self._written.tolist())].ravel()
 
-    def following(self, indices: np.ndarray) -> np.ndarray:
-        """Where the next frame of the same environment is."""
-        return (indices + self._envs) % (self._slots * self._envs)
+    def following(self, indices: np.ndarray, steps: np.ndarray | int = 1) -> np.ndarray:
+        """Where a later frame of the same environment is."""
+        return (indices + steps * self.envs) % self.size
 
     def column(self, key: str, indices: np.ndarray) -> np.ndarray:
         return _take(self._columns[key], indices)
@@ -104,11 +110,11 @@ class FrameStorage:
         after = self.following(last)
         if "mask" in sample:
             sample["mask_next"] = self.column("mask", after)
-        return sample | {"s": self._observe(first), "s_next": self._observe(after)}
+        return sample | {"s": self.observe(first), "s_next": self.observe(after)}
 
-    def _observe(self, indices: np.ndarray) -> Any:
+    def observe(self, indices: np.ndarray) -> Any:
         if self._stack > 1:
-            indices = (indices[:, None] + self._envs * np.arange(1 - self._stack, 1)) % (self._slots * self._envs)
+            indices = (indices[:, None] + self.envs * np.arange(1 - self._stack, 1)) % self.size
         return self._structure.unflatten([_take(store, indices) for store in self._frames])
 
     def end_episodes(self) -> None:
@@ -124,6 +130,7 @@ class FrameStorage:
         return {
             "frames": [store[:used] for store in self._frames],
             "columns": {key: column[:used] for key, column in self._columns.items()},
+            "notes": {name: note[:used] for name, note in self._notes.items()},
             "starts_transition": self._starts_transition[:used],
             "written": self._written,
             "mid_episode": self._mid_episode,
@@ -131,7 +138,7 @@ class FrameStorage:
 
     def load_state_dict(self, saved: Mapping[str, Any], offset: int = 0) -> None:
         """The saved environment n becomes our n + `offset`, if we have one."""
-        first, stop = max(offset, 0), min(offset + len(saved["written"]), self._envs)
+        first, stop = max(offset, 0), min(offset + len(saved["written"]), self.envs)
         if first >= stop:
             return
         ours, theirs, used = slice(first, stop), slice(first - offset, stop - offset), saved["written"].max()
@@ -144,3 +151,5 @@ class FrameStorage:
             stores, [saved["starts_transition"], *saved["frames"], *saved["columns"].values()], strict=True
         ):
             store[:used, ours] = values[:, theirs]
+        for name, note in self._notes.items():
+            note[:used, ours] = saved["notes"][name][:, theirs]

@@ -35,6 +35,9 @@ class EnvOptions:
     vector_env: bool = flag(
         False, "step 8 or more copies in the environment's own vector implementation; `moyo train` does", Trait.YIELDS
     )
+    atari: bool = flag(
+        False, "apply the standard preprocessing of Atari games; `moyo train` does", Trait.NETWORK | Trait.YIELDS
+    )
     episodes: int = flag(10, "greedy episodes in a test pass", gt=0)
     max_episode_steps: int | None = flag(None, "truncate episodes at this length", gt=0)
     info_keys: tuple[str, ...] = flag((), "keys of `info` whose last values in an episode become metrics")
@@ -104,6 +107,10 @@ class EpsilonOptions:
     eps_fraction: float = flag(0.2, "the share of the budget over which it goes from --eps_start to --eps", ge=0, le=1)
 
 
+# The flags of the replay buffer that do nothing without another.
+REPLAY_NEEDS = {"priority_exponent": "prioritized", "importance_exponent": "prioritized", "her_share": "her"}
+
+
 @dataclass
 class ReplayOptions(EpsilonOptions, ControlOptions):
     """The replay buffer."""
@@ -116,6 +123,13 @@ class ReplayOptions(EpsilonOptions, ControlOptions):
     opt_interval: int = flag(1, "environment steps between updates", gt=0)
     updates_per_opt: int = flag(1, "updates each time", gt=0)
     return_steps: int = flag(1, "n of the n-step return", gt=0)
+    prioritized: bool = flag(False, "draw transitions more often the larger their last TD error", Trait.YIELDS)
+    priority_exponent: float = flag(0.6, "α of --prioritized; 0 would draw uniformly", Trait.YIELDS, ge=0, le=1)
+    importance_exponent: float = flag(
+        0.4, "β of --prioritized at the start; it rises to 1 over the budget", Trait.YIELDS, ge=0, le=1
+    )
+    her: bool = flag(False, "relabel goals in hindsight, in a goal environment", Trait.YIELDS)
+    her_share: float = flag(0.8, "the share of a batch that --her relabels", Trait.YIELDS, ge=0, le=1)
 
     @property
     def batches_per_update(self) -> int:

@@ -1,14 +1,16 @@
 """Batches from a replay buffer, with the environments stepped between them."""
 
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
-from framework.buffers.replay import ReplayBuffer, n_step, uniform_sampler
+from forward_models.envs.plain import as_env
+from forward_models.envs.pool import Pool
+from framework.buffers.replay import ReplayBuffer, Sampler, n_step
 from framework.buffers.storage import FrameStorage
-from framework.config.experience import ReplayOptions
+from framework.config.experience import REPLAY_NEEDS, ReplayOptions
 from framework.errors import UsageError
 from framework.io.tensors import to_device
 from framework.learning.metrics import Latest
@@ -30,10 +32,11 @@ class Replay(ContinuingStream):
         self.require_memory("batchsize", opt.batchsize, 0, rows, rows)
         spaces = envs.observation_space, envs.action_space
         self.storage = FrameStorage(opt.replay_capacity, envs.count, *spaces, envs.stacked_frames, self.state.peers)
-        self.buffer = ReplayBuffer(
-            self.storage, uniform_sampler, lambda storage, rows: n_step(storage, rows, opt.return_steps, opt.discount)
-        )
         self._random = np.random.default_rng([self.run.seed, rank] if rank else self.run.seed)
+        for name, needed in REPLAY_NEEDS.items():
+            if getattr(opt, name) != getattr(ReplayOptions, name) and not getattr(opt, needed):
+                raise UsageError(f"--{name} needs --{needed}")
+        self.buffer = ReplayBuffer(self.storage, self._sampler(), self._transform(make))
         self._warm, self._unspent_steps, self._owed_updates, self._progress = False, 0, 0, 1.0
         budget = self._budget.total_steps or (self._budget.maxepoch or 0) * self._budget.epoch_size
         learners = self.state.peers // self.group.size  # asynchronous ones warm up each for itself
@@ -44,16 +47,42 @@ class Replay(ContinuingStream):
                 stacklevel=1,
             )
 
+    def _sampler(self) -> Sampler:
+        if not self.opt.prioritized:
+            return Sampler()
+        from framework.buffers.priorities import PrioritizedSampler  # numba is slow to import
+
+        return PrioritizedSampler(self.storage, self.opt)
+
+    def _transform(self, make: Callable[[], Any]) -> Callable[[FrameStorage, np.ndarray], dict[str, Any]]:
+        opt = self.opt
+        if not opt.her:
+            return lambda storage, rows: n_step(storage, rows, opt.return_steps, opt.discount)
+        if opt.return_steps > 1:
+            raise UsageError("--her needs --return_steps 1: the later actions were not chosen for the new goal")
+        if not isinstance(self.envs, Pool):
+            raise UsageError("--her needs single environments, and cannot reach compute_reward in a VectorEnv")
+        from framework.buffers.hindsight import Hindsight
+
+        self.cleanup.callback((env := as_env(self.claim(make()))).close)
+        return Hindsight(env, lambda: opt.her_share, self._random)
+
     def batches(self) -> Iterator[Batch]:
         while (self._owed_updates and not self.state.stopped) or self.epoch_goes_on():
             if self._owed_updates:
                 self._owed_updates -= 1
                 count = len(self.group.part(self.opt.batchsize)) * self.opt.batches_per_update
-                yield to_device(self.buffer.sample(count, self._random), self.agent.device), 0
+                yield to_device(self.buffer.sample(count, self._random, self._progress), self.agent.device), 0
             else:
                 yield None, self._gather()
         for name, value in self.collector.policy.metrics().items():
             self.state.log(name, Latest(value))
+
+    def after_update(self, metrics: Mapping[str, Any]) -> None:
+        if self.opt.prioritized:
+            metrics = dict(metrics)
+            self.buffer.sampler.learn(self.state.sample, metrics.pop("td_error", None))
+        super().after_update(metrics)
 
     def calls_per_sample(self) -> Calls:
         return Calls(self.opt.updates_per_opt / self.opt.opt_interval, 1 / (self.envs.count * self.group.size))
@@ -64,7 +93,7 @@ class Replay(ContinuingStream):
         made, valid = self.step(
             policy.with_sampling("uniform") if before < opt.warmup and not self.run.init_from else None
         )
-        self.storage.add(made, valid)
+        self.buffer.add(made, valid)
         count = self.group.total(int(np.count_nonzero(valid)))
         if not self._warm and before + count >= opt.warmup:
             self._end_warmup()
@@ -90,11 +119,12 @@ class Replay(ContinuingStream):
     def state_dict(self) -> dict[str, Any]:
         counters = [self._warm, self._unspent_steps, self._owed_updates, self._progress]
         ours = {"memory": self.storage.state_dict(), "random": self._random.bit_generator.state, "counters": counters}
-        return super().state_dict() | ours
+        return super().state_dict() | ours | {"sampler": self.buffer.sampler.state_dict()}
 
     def load_state_dict(self, saved: dict[str, Any]) -> None:
         super().load_state_dict(saved)
         self.storage.load_state_dict(saved["memory"])
+        self.buffer.sampler.load_state_dict(saved.get("sampler", {}))
         if not self.collector.started:
             self.storage.end_episodes()
         self._random.bit_generator.state = saved["random"]
@@ -115,6 +145,8 @@ class Replay(ContinuingStream):
         super().load_shares(shares)
         for rank, share in enumerate(shares):
             self.storage.load_state_dict(share["memory"], rank * before - self.group.rank * now)
+            self.buffer.sampler.load_state_dict(share.get("sampler", {}))
         self.storage.end_episodes()
-        self._random = np.random.default_rng([self.run.seed, self.state.rank, self.state.samples])
+        fresh = np.random.default_rng([self.run.seed, self.state.rank, self.state.samples])
+        self._random.bit_generator.state = fresh.bit_generator.state
         self._load_counters(shares[0])

@@ -20,7 +20,7 @@ from forward_models.spaces import space_tree
 from forward_models.user_code import import_named
 from framework.acting.action_codec import codec_for
 from framework.agent import Agent, Update
-from framework.config.experience import NetworkOptions
+from framework.config.experience import EnvOptions, NetworkOptions
 from framework.config.options import Options, view
 from framework.config.run import DeviceOptions
 from framework.errors import UsageError
@@ -42,7 +42,7 @@ def make_agent(
         raise UsageError('make_agent needs a rule for environments, as in parse_options(optim="ppo")')
     plays = rule_of(opt).stream == "self_play"
     if isinstance(env, str) and not plays:
-        with closing(_as_simulator(make_env(env, opt.env_kwargs))) as made:
+        with closing(_as_simulator(make_env(env, opt.env_kwargs, None, view(opt, EnvOptions).atari))) as made:
             return make_agent(made, opt, bundle=bundle, optim=optim, optimizer=optimizer, scheduler=scheduler)
     env = as_game(env) if plays else _as_simulator(env)
     prefix = "single_" if isinstance(env, VectorEnv) else ""

@@ -8,7 +8,7 @@ from framework.comm.ranks import own_rank
 from framework.config.experience import ControlOptions, EnvOptions, NetworkOptions, WorkerOptions
 from framework.config.options import Options, view
 from framework.errors import UsageError, require_extra
-from framework.tasks.recipes import BY_TASK, ON_ENVIRONMENTS, RECIPES
+from framework.tasks.recipes import ATARI_NETWORK, BY_TASK, ON_ENVIRONMENTS, RECIPES
 from framework.tasks.task import Task, Values
 from framework.updates import RULES, find_rule
 
@@ -33,9 +33,15 @@ class Control(Task):
         return [ON_ENVIRONMENTS, find_rule(rule).defaults, tuned]
 
     def implied(self, values: Values, decided: Set[str], start: Values, by_command: bool) -> Values:
-        """Not for a script or a factory, which may have changed its environments after making them."""
+        """A script or a factory may change its environments after making them, so theirs stay as they are."""
         module, _, name = (values["env"] or "").rpartition(":")
-        return {"vector_env": by_command and bool(name) and not (module and name.isidentifier())}
+        by_id = by_command and bool(name) and not (module and name.isidentifier())
+        found: dict[str, Any] = {"vector_env": by_id} | ({"return_steps": 1} if values.get("her") else {})
+        own_models = module and (values["model_name"] or values.get("encoder"))  # they may be meant for raw frames
+        open_choice = by_id and not (own_models or values["init_from"] or "atari" in decided)
+        if values.get("atari") or (open_choice and _is_standard_atari(name, values["env_kwargs"])):
+            found |= {"atari": True} if values["recipe"] or start else ATARI_NETWORK
+        return found
 
     def complete(self, opt: Options) -> None:
         if not (workers := view(opt, WorkerOptions)).asynchronous:
@@ -45,7 +51,10 @@ class Control(Task):
                 raise UsageError("--num_workers needs --asynchronous; --nthread gives threads that step environments")
 
     def introduction(self, opt: Options) -> str:
-        return f"Training {opt.optim} on {_env_name(opt)}."
+        how = ", with the standard preprocessing" if view(opt, EnvOptions).atari else ""
+        if not how and _is_standard_atari(_env_name(opt).rpartition(":")[2], opt.env_kwargs):
+            how = ", from raw frames; --atari would apply the standard preprocessing"
+        return f"Training {opt.optim} on {_env_name(opt)}{how}."
 
     def new_agent(self, opt: Options) -> "Agent":
         from framework.io import checkpoints
@@ -71,7 +80,7 @@ class Control(Task):
             if ":" not in name:
                 require_extra("video", "--render" if opt.render else "--video", "pygame")
             kwargs["render_mode"] = "human" if opt.render else "rgb_array"
-        return {"forward_model_generator": partial(_generate, name, kwargs, opt.max_episode_steps)}
+        return {"forward_model_generator": partial(_generate, name, kwargs, opt.max_episode_steps, opt.atari)}
 
     def named_bundle(self, opt: Options, checkpoint: Values) -> "Bundle":
         from bundles import Bundle
@@ -88,7 +97,14 @@ def _env_name(opt: Options) -> str:
     return opt.env
 
 
-def _generate(name: str, kwargs: dict[str, Any], limit: int | None, context: None, partition: str) -> Any:
+def _is_standard_atari(name: str, kwargs: Values) -> bool:
+    from forward_models.envs import atari, registry
+
+    is_id = not name.isidentifier()  # a factory's name need not be looked for in every package
+    return is_id and atari.ARGUMENTS.keys().isdisjoint(kwargs) and atari.is_atari(registry.spec_of(name))
+
+
+def _generate(name: str, kwargs: dict[str, Any], limit: int | None, atari: bool, context: None, partition: str) -> Any:
     from forward_models.envs.make import make_env
 
-    return make_env(name, kwargs, limit)
+    return make_env(name, kwargs, limit, atari)

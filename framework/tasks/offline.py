@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from framework.comm.ranks import say
 from framework.config.experience import (
+    REPLAY_NEEDS,
     ControlOptions,
     EnvOptions,
     EpsilonOptions,
@@ -40,6 +41,8 @@ class Offline(Task):
         "updates_per_opt",
         "action_noise",
         "T",
+        *REPLAY_NEEDS,
+        *REPLAY_NEEDS.values(),
         *flags_of([EpsilonOptions]),
     )
     named_bundle = Control().named_bundle
@@ -76,6 +79,7 @@ def _adopt_environment(opt: EnvOptions, spec: Any) -> None:
     """Only by a registered id: a data set's entry points and wrappers would choose the code that runs."""
     import gymnasium as gym
 
+    from forward_models.envs.registry import spec_of
     from forward_models.user_code import import_module
 
     module, _, name = (opt.env or spec.id).rpartition(":")
@@ -83,7 +87,7 @@ def _adopt_environment(opt: EnvOptions, spec: Any) -> None:
         raise UsageError(f"--minari: the episodes are of {spec.id} with wrappers or a module; make it with --env")
     if name != spec.id.rpartition(":")[2] or (module and hasattr(import_module(module, "--env"), name)):
         return  # another environment, or a factory
-    if not opt.env and name not in gym.registry:
+    if not opt.env and not spec_of(name):
         say(f"The episodes are of {name}, which is not registered. To test in it, give --env MODULE:{name}.")
         return
     if wrappers := [wrapper.name for wrapper in spec.additional_wrappers]:

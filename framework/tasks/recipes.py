@@ -2,6 +2,8 @@
 
 from typing import Any
 
+ATARI_NETWORK = {"atari": True, "hidden_sizes": (512,), "activation": "relu", "shared_model": True}
+_ATARI = {**ATARI_NETWORK, "total_steps": 10_000_000, "epoch_size": 250_000}
 RECIPES: dict[str, dict[str, Any]] = {
     # The settings of the PPO paper for MuJoCo, with its 2,048 steps a rollout spread over 8 environments.
     "mujoco": {
@@ -14,6 +16,31 @@ RECIPES: dict[str, dict[str, Any]] = {
         "alpha": 3e-4,
         "optimizer_eps": 1e-5,
         "schedule": "constant",
+    },
+    # RL Baselines3 Zoo's settings for Atari, except that PPO's clip has no schedule and DQN is double.
+    "atari": {
+        **_ATARI,
+        "optim": "ppo",
+        "num_forward_models": 8,
+        "ppo_epochs": 4,
+        "alpha": 2.5e-4,
+        "optimizer_eps": 1e-5,
+        "clip": 0.1,
+        "entropy_weight": 0.01,
+        "normalize_reward": False,
+    },
+    "atari-dqn": {
+        **_ATARI,
+        "optim": "double_q_learning",
+        "num_forward_models": 4,
+        "batchsize": 32,
+        "alpha": 1e-4,
+        "schedule": "constant",
+        "warmup": 100_000,
+        "return_steps": 1,
+        "target_interval": 250,
+        "eps": 0.01,
+        "eps_fraction": 0.1,
     },
     "minatar": {
         "optim": "ppo",

@@ -101,28 +101,30 @@ class Cacla(Rule[CaclaOptions]):
         mean_reward = self.learner.group.mean((sample["r"].float() / sample.get("steps", 1)).mean())
         saved, metrics = self.learner.saved, {}
         average = saved["average_reward"] = saved.pop("warmup_reward", saved.get("average_reward", mean_reward))
-        loss, better = self._critic_step(sample, torch.as_tensor(average).to(mean_reward))
+        losses, better = self._critic_step(sample, torch.as_tensor(average).to(mean_reward))
         if self.learner.training:
             metrics = self._teach_actor(sample, better)
             saved["average_reward"] = average + self.opt.avg_reward_step * (mean_reward - average)
         off_policy.update_targets(self)
         if self.opt.reward_mode == "average":
             metrics["average_reward"] = saved["average_reward"]
-        return {"value": loss, **metrics}
+        return losses | metrics
 
     @captured
-    def _critic_step(self, sample: Any, average: Tensor) -> tuple[Tensor, Tensor]:
-        """The mean loss, and the actions that all critics then find better than expected."""
+    def _critic_step(self, sample: Any, average: Tensor) -> tuple[dict[str, Tensor], Tensor]:
+        """The metrics, and the actions that all critics then find better than expected."""
         names, losses = self.opt.critics, []
         size = max(len(sample["r"]) // len(names), 1)
         for number, name in enumerate(names):
             batch: Any = optree.tree_map(itemgetter(slice(number * size, (number + 1) * size)), sample)
             value = self.bundle.output(name, batch["s"])
-            losses.append(nn.functional.mse_loss(value, self._target(name, batch, average)))
+            target = self._target(name, batch, average)
+            losses.append(off_policy.critic_loss(nn.functional.mse_loss, batch, value, target))
         self.learner.update(loss := torch.stack(losses).sum(), *names)
         with self.bundle.inference():
             errors = [self._target(name, sample, average) - self.bundle.output(name, sample["s"]) for name in names]
-        return loss / len(names), (torch.stack(errors) > 0).all(0) & sample.get("explored", True)
+        metrics = {"value": loss / len(names), **off_policy.td_errors(sample, torch.zeros_like(errors[0]), *errors)}
+        return metrics, (torch.stack(errors) > 0).all(0) & sample.get("explored", True)
 
     @captured
     def _actor_step(self, batch: Sample) -> Tensor:

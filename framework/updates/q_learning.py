@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from bundles.control import Networks
 from framework.acting.exploration import EpsilonGreedy
 from framework.config.options import Options
-from framework.updates.off_policy import OffPolicyOptions, bootstrap, update_targets
+from framework.updates.off_policy import OffPolicyOptions, bootstrap, critic_loss, td_errors, update_targets
 from framework.updates.rule import Rule, Sample, captured
 
 
@@ -53,10 +53,10 @@ class QLearning(Rule[OffPolicyOptions]):
             picker = self._choices("q", s_next, mask_next) if double else targets
             target = bootstrap(sample, self.opt.gamma, targets.score(picker.mode()))
         q = self._choices("q", sample["s"]).score(self.actor.codec.encode(sample["a"]))
-        loss = nn.functional.smooth_l1_loss(q, target)
+        loss = critic_loss(nn.functional.smooth_l1_loss, sample, q, target)
         self.learner.update(loss, "q")
-        metrics = {"q": loss, "mean_q": q.mean()}  # first, since a compiled graph ends at `update_targets`
-        update_targets(self)
+        metrics = {"q": loss, "mean_q": q.mean(), **td_errors(sample, target, q)}
+        update_targets(self)  # last, since a compiled graph ends there
         return metrics
 
     def value(self, s: Any, mask: Tensor | None) -> Tensor:

@@ -6,7 +6,7 @@ from gymnasium import spaces
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from framework.buffers.replay import ReplayBuffer, n_step, uniform_sampler
+from framework.buffers.replay import ReplayBuffer, Sampler, n_step
 from framework.buffers.storage import FrameStorage
 
 
@@ -36,7 +36,7 @@ def test_it_agrees_with_plain_lists_of_episodes(seed, capacity, envs, stack, ste
                 s[env], episodes[env] = random.random(shape), []
     restored = FrameStorage(capacity, envs, spaces.Box(0, 1, shape), spaces.Discrete(2), stack)
     restored.load_state_dict(memory.state_dict())
-    sample = ReplayBuffer(restored, uniform_sampler, partial(n_step, steps=steps, gamma=0.5)).sample(50, random)
+    sample = ReplayBuffer(restored, Sampler(), partial(n_step, steps=steps, gamma=0.5)).sample(50, random)
     assert memory.column("a", sample.pop("buffer_index")).tolist() == sample["a"].tolist()
     for row, a in enumerate(sample["a"]):
         episode, start = known[a]

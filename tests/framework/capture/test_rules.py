@@ -1,7 +1,6 @@
 """Compiled updates against eager ones."""
 
 import json
-import signal
 from copy import deepcopy
 from functools import partial
 
@@ -14,9 +13,9 @@ import framework as rl
 from bundles import board_conv
 from framework.capture import backends
 from framework.cli import main
-from framework.errors import Diverged, Interrupted
+from framework.errors import Diverged
 from tests.helpers import run_signs, same_weights, signs_agent
-from tests.toy_envs import Counting, Match, run, tiny
+from tests.toy_envs import Counting, Match, assert_resumes_exactly, run, tiny
 
 PENDULUM, CARTPOLE = (partial(gym.make, name, max_episode_steps=9) for name in ("Pendulum-v1", "CartPole-v1"))
 CASES = {
@@ -228,27 +227,21 @@ def test_a_compiled_loss_that_is_not_finite_stops_the_run(graphs):
         run(CARTPOLE, "q_learning", spoil, compile=True)
 
 
-def assert_resumes_exactly(rule):
+def assert_compiled_run_resumes(rule):
     make, options = CASES[rule]
-    options = options | {"compile": True, "total_steps": 192}
-    whole = run(make, rule, out="whole", **options)
-    with pytest.raises(Interrupted):
-        run(
-            make, rule, {"onUpdate": lambda s: s.step == 5 and signal.raise_signal(signal.SIGINT)}, out="cut", **options
-        )
-    assert same_weights(run(make, rule, out="cut", resume=True, **options).agent.bundle, whole.agent.bundle)
+    assert_resumes_exactly(make, rule, compile=True, total_steps=192, **options)
 
 
 @pytest.mark.parametrize("rule", CASES)
 def test_a_compiled_run_resumes_to_the_same_bits(rule, graphs, capsys):
-    assert_resumes_exactly(rule)
+    assert_compiled_run_resumes(rule)
     assert "eagerly" not in capsys.readouterr().out
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("rule", ["q_learning", "ppo", "sac"])
 def test_and_so_does_one_in_machine_code(rule, real_compiler):
-    assert_resumes_exactly(rule)
+    assert_compiled_run_resumes(rule)
 
 
 @pytest.mark.gpu

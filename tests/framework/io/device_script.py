@@ -49,7 +49,7 @@ JOBS = {
     "actor_critic": f"--optim actor_critic {BOX} {ROLLOUTS}",
     "ppo": f"--optim ppo {MASKED} {ROLLOUTS} --batchsize 4 --ppo_epochs 1",
     "tensor_env": f"--optim ppo --env tests.toy_envs:Walks {ON_DEVICE} {TENSORS} {ROLLOUTS}",
-    "ddpg": f"--optim ddpg {BOX} {REPLAY} --eps 0.5",
+    "ddpg": f"--optim ddpg {BOX} {REPLAY} --eps 0.5 --prioritized",
     "sac": f"--optim sac {BOX} {REPLAY} --ema 0.5",
     "cacla": f"--optim cacla {BOX} {REPLAY}",
     "impala": f"--optim impala {MASKED} {ROLLOUTS} --batchsize 8",
