@@ -10,6 +10,7 @@ from bundles.errors import BundleError
 # Checkpoints hold these names and their arguments, so both must stay valid.
 NETWORKS = {
     "control.network": "bundles.control:Network",
+    "control.recurrent": "bundles.control:RecurrentNetwork",
     "control.temperature": "bundles.control:Temperature",
     "game.network": "bundles.games:GameNetwork",
     "go.critic": "bundles.go.networks:Critic",

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from functools import cache, partial
+from functools import partial
 from typing import Any, Self, cast
 
 import optree
@@ -14,32 +14,11 @@ from bundles.errors import BundleError
 from bundles.fast_paths import EvalMode, child
 from bundles.inputs import arguments_for
 from bundles.modules import copy_module, freeze, frozen_parts, has_lazy, matched, move_toward, weights_of
+from bundles.outputs import TARGET, named_outputs, output_names
+from bundles.recurrent import is_recurrent
 from bundles.scaling import Scaling
 
-TARGET = "fix_"  # `fix_q` is the target network of `q`: a frozen copy
 Criterion = Callable[[Tensor, Any], Tensor]
-
-
-@cache
-def output_names(key: str) -> tuple[str, ...]:
-    return tuple(name.strip() for name in key.split(","))
-
-
-@cache
-def _is_value(name: str) -> bool:
-    return name.removeprefix(TARGET).rstrip("0123456789") == "value"
-
-
-def _by_name(key: str, result: Any) -> dict[str, Tensor]:
-    names = output_names(key)
-    if isinstance(result, Mapping):
-        logits = result.get("logits") if len(names) == 1 else None  # as Hugging Face's models name theirs
-        result = [result.get(name.removeprefix(TARGET), logits) for name in names]
-    elif not isinstance(result, tuple | list):
-        result = [result]
-    if len(result) != len(names) or not all(isinstance(output, Tensor) for output in result):
-        raise BundleError(f"model {key!r} must return a tensor for each of {list(names)}, as a tuple or a dict")
-    return dict(zip(names, result, strict=True))
 
 
 def _in_cuda_graphs(model: nn.Module) -> Callable[..., Any]:
@@ -84,6 +63,7 @@ class Bundle(nn.Module):
         self.models, self.scaling = nn.ModuleDict(), nn.ModuleDict()
         self.reward_scaling = Scaling()
         self._keys: dict[str, str] = {}
+        self.recurrent: tuple[str, ...] = ()  # the keys of the models that have a memory
         self.uses_cuda_graphs = self.uses_bfloat16 = False
         self.spreads_inputs = bare  # whether a tuple or a dict may be several arguments; an observation is one
         self._frozen: list[nn.Module] = []
@@ -112,6 +92,7 @@ class Bundle(nn.Module):
         else:
             self.scaling[key] = Scaling()
         self.models[key] = model
+        self.recurrent += (key,) * is_recurrent(model)
 
     def add_target_network(self, name: str) -> None:
         """Add `fix_NAME` if there is a `NAME` without one."""
@@ -168,7 +149,23 @@ class Bundle(nn.Module):
     def output(self, name: str, s: Any, action: Tensor | None = None) -> Tensor:
         return self._run(self.key_of(name), s, action)[name]
 
+    def initial_carry(self, key: str, count: int) -> Any:
+        carry = cast(Any, self.models[key]).initial_carry(count)
+        leaves = optree.tree_leaves(carry)
+        if not (leaves and all(isinstance(leaf, Tensor) and leaf.shape[:1] == (count,) for leaf in leaves)):
+            raise BundleError(f"initial_carry({count}) of {key!r} must return tensors whose first axis is the batch")
+        return optree.tree_map(lambda leaf: leaf.detach().to(self.reward_scaling.count.device), carry)
+
+    def step(self, key: str, s: Any, carry: Any) -> tuple[dict[str, Tensor], Any]:
+        """The outputs of a recurrent model, and its next carry."""
+        result = self._call(self.models[key], self.scaling[self.source_of(key)](s), carry)
+        if not (isinstance(result, tuple) and len(result) == 2):
+            raise BundleError(f"model {key!r} has initial_carry, so forward(s, carry) must return (output, carry)")
+        return named_outputs(key, result[0], False), result[1]
+
     def _run(self, key: str, s: Any, action: Tensor | None) -> dict[str, Tensor]:
+        if key in self.recurrent:  # as at the start of an episode
+            return self.step(key, s, self.initial_carry(key, len(optree.tree_leaves(s)[0])))[0]
         scaling, model = child(child(self, "scaling"), self.source_of(key)), child(child(self, "models"), key)
         if scaling.fitted:
             s = scaling(s)
@@ -176,13 +173,7 @@ class Bundle(nn.Module):
             result = self._call(model, s, action)
         else:
             result = model(s) if action is None else model(s, action)
-        names = output_names(key)
-        outputs = {names[0]: result} if type(result) is Tensor and len(names) == 1 else _by_name(key, result)
-        for name, output in outputs.items():
-            # [B, 1] would broadcast against [B] targets and train on nonsense without an error.
-            if output.ndim != 1 and (action is not None or _is_value(name)):
-                raise BundleError(f"{name!r} must have shape [B], not {list(output.shape)}: end with .squeeze(-1)")
-        return outputs
+        return named_outputs(key, result, action is not None)
 
     def _call(self, model: nn.Module, s: Any, action: Tensor | None) -> Any:
         inputs, named = arguments_for(model, s) if self.spreads_inputs and action is None else ((s,), {})

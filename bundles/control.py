@@ -7,6 +7,7 @@ from itertools import pairwise
 from typing import Any, Literal, Protocol
 
 import numpy as np
+import optree
 import torch
 from gymnasium import Space, spaces
 from torch import Tensor, nn
@@ -17,6 +18,7 @@ from bundles.errors import BundleError
 from bundles.fast_paths import EvalMode, child
 from bundles.linear import linear
 from bundles.memory import TRAINED_WEIGHT, require_memory
+from bundles.recurrent import Memory, Sequences, unroll
 
 ACTIVATIONS: dict[str, Any] = {"relu": partial(nn.ReLU, inplace=True), "tanh": nn.Tanh}
 # plain: as they are. scalar: [B]. bounded: through tanh. gaussian: followed by learned, state-free log deviations.
@@ -53,6 +55,7 @@ class Network(nn.Module):
         action_size: int = 0,
         with_value: bool = False,
         encoder: OwnEncoder | None = None,
+        logits: int = 0,
     ) -> None:
         super().__init__()
         self.encoder, self.hidden, self.output = encoder or Encoder(inputs), nn.Sequential(), output
@@ -62,20 +65,41 @@ class Network(nn.Module):
             features = size
         self.head = nn.Linear(features, width)
         self.value = nn.Linear(features, 1) if with_value else None
-        if output == "gaussian":
-            self.log_std = nn.Parameter(torch.zeros(width))
+        if output == "gaussian":  # the first outputs may be the `logits` of an action's discrete parts
+            self.log_std = nn.Parameter(torch.zeros(width - logits))
 
     def forward(self, s: Any, action: Tensor | None = None) -> Tensor | tuple[Tensor, Tensor]:
         x = child(self, "encoder")(s)
         x = child(self, "hidden")(x if action is None else torch.cat([x, action], dim=1))
+        return self._heads(x)
+
+    def _heads(self, x: Tensor) -> Tensor | tuple[Tensor, Tensor]:
         y = child(self, "head")(x)
         if self.output == "scalar":
             y = y.squeeze(1)
         elif self.output == "bounded":
             y = y.tanh()
         elif self.output == "gaussian":
-            y = torch.cat([y, self.log_std.expand_as(y)], dim=1)
+            y = torch.cat([y, self.log_std.expand(y.shape[0], -1)], dim=1)
         return y if self.value is None else (y, self.value(x).squeeze(1))
+
+
+class RecurrentNetwork(Network):
+    """With a memory between the MLP and the heads."""
+
+    takes_sequences = True  # in place of a carry, so that only the memory runs step by step
+
+    def __init__(self, recurrent: str, **arguments: Any) -> None:
+        super().__init__(**arguments)
+        self.memory = Memory(recurrent, self.head.in_features)
+
+    def initial_carry(self, batch_size: int) -> Tensor:
+        return self.head.weight.new_zeros(batch_size, self.memory.width)
+
+    def forward(self, s: Any, carry: Any) -> Any:  # type: ignore[override]
+        x = self.hidden(self.encoder(s))
+        x, carry = unroll(self.memory, x, carry) if isinstance(carry, Sequences) else self.memory(x, carry)
+        return self._heads(x), carry
 
 
 class Temperature(nn.Module):
@@ -110,25 +134,25 @@ class Networks:
             "activation": opt.activation,
         }
         self._sizes, self._bytes, self._encoder = opt.hidden_sizes, 0, encoder
-        self.continuous = isinstance(action_space, spaces.Box)
-        self._width = math.prod(action_space.shape or ())
-        if isinstance(action_space, spaces.MultiBinary):
-            self._width *= 2  # off and on
-        elif not self.continuous:
-            self._width = int(np.sum(getattr(action_space, "nvec", getattr(action_space, "n", 0))))
+        self._logits, means = _output_sizes(action_space)
+        self.continuous, self._width = means > 0, self._logits + means
 
-    def _build(self, width: int, output: Output, **more: Any) -> nn.Module:
+    def _build(self, width: int, output: Output, recurrent: str | None = None, **more: Any) -> nn.Module:
         inputs = sum(part.get("size") or sum(part.get("sizes", [1])) for part in self._common["inputs"])
         self._bytes += TRAINED_WEIGHT * sum(a * b for a, b in pairwise([inputs, *self._sizes, width]))
         require_memory(self._bytes, f"--hidden_sizes {' '.join(map(str, self._sizes))}")
+        more = (
+            self._common | {"width": width, "output": output} | more | ({"recurrent": recurrent} if recurrent else {})
+        )
         if self._encoder:  # no blueprint, since only the user's code can make it again
-            return Network(**self._common, width=width, output=output, encoder=self._encoder(), **more)
-        return build("control.network", **self._common, width=width, output=output, **more)
+            return (RecurrentNetwork if recurrent else Network)(**more, encoder=self._encoder())
+        return build("control.recurrent" if recurrent else "control.network", **more)
 
-    def stochastic_policy(self, with_value: bool = False) -> nn.Module:
+    def stochastic_policy(self, with_value: bool = False, recurrent: str | None = None) -> nn.Module:
         """Logits or a Gaussian, at first almost the same in every state."""
         output: Output = "gaussian" if self.continuous else "plain"
-        return _orthogonal(self._build(self._width, output, with_value=with_value), head_gain=0.01)
+        mixed = {"logits": self._logits} if self.continuous and self._logits else {}
+        return _orthogonal(self._build(self._width, output, recurrent, with_value=with_value, **mixed), head_gain=0.01)
 
     def squashed_policy(self) -> nn.Module:
         return self._build(2 * self._width, "plain")
@@ -136,13 +160,25 @@ class Networks:
     def deterministic_policy(self) -> nn.Module:
         return self._build(self._width, "bounded")
 
-    def value(self) -> nn.Module:
-        return _orthogonal(self._build(1, "scalar"), head_gain=1)
+    def value(self, recurrent: str | None = None) -> nn.Module:
+        return _orthogonal(self._build(1, "scalar", recurrent), head_gain=1)
 
     def q(self) -> nn.Module:
         return (
             self._build(1, "scalar", action_size=self._width) if self.continuous else self._build(self._width, "plain")
         )
+
+
+def _output_sizes(space: Space) -> tuple[int, int]:
+    """The logits of an action's discrete parts, and the dimensions of its continuous ones."""
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        logits, means = zip(*map(_output_sizes, optree.tree_leaves(space.spaces)), strict=True)
+        return sum(logits), sum(means)
+    if isinstance(space, spaces.Box):
+        return 0, math.prod(space.shape)
+    if isinstance(space, spaces.MultiBinary):
+        return 2 * math.prod(space.shape), 0  # off and on
+    return int(np.sum(getattr(space, "nvec", getattr(space, "n", 0)))), 0
 
 
 def _orthogonal(model: nn.Module, head_gain: float) -> nn.Module:

@@ -1,8 +1,10 @@
 """Gymnasium spaces: conforming observations to them, and saving them as plain data."""
 
+import math
 from typing import Any
 
 import numpy as np
+import optree
 from gymnasium import Space, spaces
 
 from forward_models.protocol import ForwardModelError
@@ -84,3 +86,19 @@ def category_starts(space: Space) -> list[int]:
 
 def is_wide_integer(space: Space) -> bool:
     return isinstance(space, spaces.Box) and np.dtype(space.dtype).kind in "iu" and space.dtype != np.uint8
+
+
+def is_composite(space: Space) -> bool:
+    return isinstance(space, spaces.Dict | spaces.Tuple)
+
+
+def split_action(space: Space, flat: np.ndarray) -> Any:
+    """Dict and Tuple actions travel as vectors of floats: their parts end to end, with a Dict's keys sorted."""
+    parts, structure = optree.tree_flatten(space_tree(space))
+    pieces = np.split(flat, np.cumsum([math.prod(part.shape) for part in parts[:-1]], dtype=int), axis=-1)
+
+    def conform(part: Any, piece: np.ndarray) -> Any:
+        piece = piece.reshape((*flat.shape[:-1], *part.shape)).astype(part.dtype)
+        return piece.clip(part.low, part.high) if isinstance(part, spaces.Box) else piece if piece.ndim else int(piece)
+
+    return structure.unflatten(map(conform, parts, pieces))

@@ -1,12 +1,11 @@
 """The Agent: a Bundle with its update rule, its learner and its policy. It works with or without the engine."""
 
+import warnings
 from collections.abc import Callable, Mapping
 from copy import deepcopy
-from functools import partial
 from pathlib import Path
 from typing import Any, cast, overload
 
-import optree
 import torch
 from torch import Tensor, nn
 
@@ -16,7 +15,7 @@ from bundles.modules import has_lazy
 from bundles.scaling import Scaling
 from forward_models.envs import normalizers
 from framework.acting.actor import Actor
-from framework.acting.policy import Policy
+from framework.acting.policy import Episode, Policy
 from framework.capture.compiler import Compiler
 from framework.comm.devices import device_for
 from framework.comm.ranks import own_rank
@@ -93,6 +92,11 @@ class Agent:
         if not self._checked:
             self.rule.check()
             self._checked = True
+        if self.bundle.recurrent and (self.optim or not self.rule.takes_memory):
+            raise UsageError(
+                f"{'an update rule of your own' if self.optim else f'--optim {self.opt.optim}'} cannot train the "
+                f"recurrent model {self.bundle.recurrent[0]!r}: ppo, actor_critic, a3c and impala can"
+            )
         if self.bundle.metrics and (self.optim or not self.rule.gives_predictions):
             raise UsageError("metrics= needs the outputs of --optim supervised: in another rule, use state.log")
 
@@ -132,19 +136,25 @@ class Agent:
 
     def predict(self, obs: Any, mask: Any = None) -> Any:
         """The greedy action, for one observation or a batch, as NumPy or torch like `obs`."""
-        return self.actor.answer(obs, mask, partial(self._act, self.policy.with_sampling("max")))
+        return self._answer(obs, mask, Episode(self.actor, self.policy.with_sampling("max")))
 
     def sample(self, obs: Any, mask: Any = None) -> Any:
         """An action chosen as in training: by `--sampling`, `--eps` and `--T`."""
-        return self.actor.answer(obs, mask, partial(self._act, self.policy))
-
-    def _act(self, policy: Policy, s: Any, mask: Tensor | None) -> Tensor:
-        action = policy.act(s, mask, policy.initial_carry(len(optree.tree_leaves(s)[0])))[0]
-        return torch.from_numpy(self.actor.codec.fit(action.numpy(force=True)))
+        return self._answer(obs, mask, Episode(self.actor, self.policy))
 
     def value(self, obs: Any, mask: Any = None) -> Any:
         """The rule's estimate of the state's value."""
-        return self.actor.answer(obs, mask, self.rule.value)
+        return self._answer(obs, mask, self.rule.value)
+
+    def _answer(self, obs: Any, mask: Any, function: Callable[[Any, Tensor | None], Any]) -> Any:
+        if self.bundle.recurrent:
+            warnings.warn("a recurrent agent answers as at an episode's first step: see start_episode", stacklevel=3)
+        return self.actor.answer(obs, mask, function)
+
+    def start_episode(self) -> Callable[..., Any]:
+        """`act(obs, mask=None)`, which is greedy like `predict`, and keeps this episode's memory from call to call."""
+        episode = Episode(self.actor, self.policy.with_sampling("max"))
+        return lambda obs, mask=None: self.actor.answer(obs, mask, episode)
 
     def prepare_env(self, env: Any) -> Any:
         """Give an environment's NormalizeObservation wrapper the statistics of training, fixed, and return it."""

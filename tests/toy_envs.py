@@ -207,3 +207,79 @@ def assert_resumes_exactly(make, rule, **options):
     with pytest.raises(KeyboardInterrupt):
         run(make, rule, cut, out="cut", **options)
     assert same_weights(run(make, rule, out="cut", resume=True, **options).agent.bundle, whole.agent.bundle)
+
+
+class Cue(gym.Env):
+    """The first observation shows a sign, and only the last action is paid, for naming it."""
+
+    observation_space, action_space = spaces.Box(-1, 1, (2,)), spaces.Discrete(2)
+
+    def __init__(self, delay=3):
+        self.delay = delay
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.cue, self.steps = self.np_random.integers(2), 0
+        return np.float32([2 * self.cue - 1, 0]), {}
+
+    def step(self, action):
+        self.steps += 1
+        last = self.steps > self.delay
+        return np.float32([0, self.steps == self.delay]), float(last and action == self.cue), last, False, {}
+
+
+class Composite(gym.Env):
+    """Match with all three kinds of action at once."""
+
+    observation_space = Match.observation_space
+
+    def __init__(self):
+        self.parts = box, multi, discrete = [Match(kind) for kind in ("box", "multi", "discrete")]
+        self.action_space = spaces.Dict(
+            [("z", spaces.Tuple([box.action_space, multi.action_space])), ("a", discrete.action_space)]
+        )
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        seed = int(self.np_random.integers(2**31))
+        return [part.reset(seed=seed) for part in self.parts][-1]
+
+    def step(self, action):
+        steps = [part.step(each) for part, each in zip(self.parts, (*action["z"], action["a"]), strict=True)]
+        return steps[0][0], np.mean([step[1] for step in steps]), *steps[0][2:]
+
+
+class Relay:
+    """In PettingZoo's parallel form. Each agent observes [its number, its steps, a sign], and is paid for the sign.
+
+    The first plays steps 0 to 2 and terminates. The second plays 1 to 4 and is truncated. The third never plays.
+    """
+
+    possible_agents = ("first", "second", "third")
+
+    def observation_space(self, agent):
+        return spaces.Box(0, 9, (3,))
+
+    def action_space(self, agent):
+        return spaces.Discrete(3)
+
+    def look(self, agents):
+        self.signs = {agent: self.random.integers(2) for agent in agents}
+        numbers = {agent: self.possible_agents.index(agent) for agent in agents}
+        obs = {agent: np.float32([n, self.time - n, self.signs[agent]]) for agent, n in numbers.items()}
+        return obs, {agent: {"action_mask": np.int8([1, 1, 0])} for agent in agents}
+
+    def reset(self, seed=None, options=None):
+        self.random, self.time, self.agents = np.random.default_rng(seed), 0, ["first"]
+        return self.look(self.agents)
+
+    def step(self, actions):
+        assert list(actions) == self.agents and 2 not in actions.values()
+        rewards = {agent: float(action == self.signs[agent]) for agent, action in actions.items()}
+        self.time += 1
+        self.agents = ["first"] * (self.time < 3) + ["second"] * (self.time < 5)
+        obs, infos = self.look(dict.fromkeys([*actions, *self.agents]))
+        return obs, rewards, {"first": self.time == 3}, {"second": self.time == 5}, infos
+
+    def close(self):
+        pass

@@ -29,6 +29,7 @@ class Step(NamedTuple):
     mask_next: np.ndarray | None
     info: Sequence[dict[str, float]]  # the chosen keys that this step gave; empty if none are chosen
     extras: dict[str, np.ndarray]  # what a plain forward model adds to the sample
+    game: "Step | None" = None  # with several agents in each, the step of the environments, which gives the scores
 
 
 class Environments(ABC):
@@ -36,6 +37,7 @@ class Environments(ABC):
 
     name: str
     count: int
+    agents = 1  # in each
     observation_space: Space
     action_space: Space
     has_time_limit: bool
@@ -45,6 +47,11 @@ class Environments(ABC):
     renders_itself: bool  # in Gymnasium's "human" mode, every step draws
     obs: Any
     mask: np.ndarray | None
+
+    @property
+    def rows(self) -> int:
+        """Of `obs`, of the actions and of a Step. Seeds and `active` have one entry for each environment."""
+        return self.count * self.agents
 
     @abstractmethod
     def reset(self, seeds: Sequence[int]) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from gymnasium import Space, spaces
 
-from forward_models.spaces import category_sizes, category_starts, map_parts, space_tree
+from forward_models.spaces import category_sizes, category_starts, is_composite, map_parts, space_tree
 
 SHORT_VECTOR = 64  # numbers that Python checks sooner than NumPy does
 OLD_API = (
@@ -30,7 +30,7 @@ class Fault(Exception):
 class Checks:
     def __init__(self, observation_space: Space, action_space: Space, info_keys: Sequence[str]) -> None:
         self._tree, self._info_keys = space_tree(observation_space), info_keys
-        self._sizes = category_sizes(action_space)
+        self._sizes, self._composite = category_sizes(action_space), is_composite(action_space)
         inside = self._tree.get("action_mask") if isinstance(self._tree, dict) else None
         self._observes_mask = bool(self._sizes) and getattr(inside, "shape", None) == (sum(self._sizes or ()),)
         self.masked: bool | None = None  # the first reset decides
@@ -73,6 +73,8 @@ class Checks:
 
     def mask(self, given: Any, terminated: bool = False, truncated: bool = False) -> np.ndarray | None:
         """A flat mask of the legal actions, or None for an environment that gives none."""
+        if self._composite and given is not None:
+            raise Fault("action masks cannot be used with Dict or Tuple actions: use a MultiDiscrete")
         if self.masked is None:
             self.masked = given is not None and self._sizes is not None
         if self._sizes is None or (given is None and not self.masked):

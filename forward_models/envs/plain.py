@@ -7,6 +7,7 @@ import gymnasium as gym
 import numpy as np
 
 from forward_models.envs.checks import Fault
+from forward_models.envs.multi_agent import JointEnv, is_multi_agent
 from forward_models.protocol import ForwardModel, ForwardModelError
 
 # Keys of a plain model's step that are not its own additions to the sample.
@@ -49,9 +50,13 @@ class PlainEnv(gym.Env):
 
 
 def as_env(model: Any) -> gym.Env:
-    return model if isinstance(model, gym.Env) else PlainEnv(model)
+    if isinstance(model, gym.Env):
+        return model
+    return JointEnv(model) if is_multi_agent(model) else PlainEnv(model)
 
 
 def name_of(env: Any) -> str:
     inner = env.unwrapped
+    if isinstance(inner, JointEnv):
+        return inner.metadata.get("name") or type(inner.model).__name__
     return inner.spec.id if inner.spec else type(inner.model if isinstance(inner, PlainEnv) else inner).__name__

@@ -2,7 +2,7 @@
 
 import random
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import gymnasium as gym
 import numpy as np
@@ -11,10 +11,11 @@ from forward_models.envs import normalizers
 from forward_models.envs.action_log import ActionLog
 from forward_models.envs.base import LEARN_FROM, Settings
 from forward_models.envs.checks import OLD_API, Checks, Fault, allows, from_old_api, legal_mask
+from forward_models.envs.multi_agent import JointEnv
 from forward_models.envs.plain import PlainEnv
 from forward_models.protocol import ForwardModelError
 from forward_models.seeds import derive_seed
-from forward_models.spaces import category_sizes
+from forward_models.spaces import category_sizes, is_composite, split_action
 
 _GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
 
@@ -45,10 +46,11 @@ class Slot:
     def __init__(self, env: gym.Env, label: str, opt: Settings, testing: bool) -> None:
         self.env, self._label, self._limit = env, label, opt.max_episode_steps
         self._checks = Checks(env.observation_space, env.action_space, opt.info_keys)
+        self._composite, self._adapted = is_composite(env.action_space), type(env) in (PlainEnv, JointEnv)
         has = [name for name in ("get_actions", "action_masks") if env.has_wrapper_attr(name)]
-        self._mask_sources = has if category_sizes(env.action_space) else []
+        self._mask_sources = has if category_sizes(env.action_space) or self._composite else []
         self._steps, self._episode_steps, self._testing = 0, 0, testing
-        self._always_seeds, self._log = testing or type(env) is PlainEnv, ActionLog(0)
+        self._always_seeds, self._log = testing or self._adapted, ActionLog(0)
         self._resets: list[tuple[int, int]] = []  # for each episode in the log, its first action's place and its seed
         if testing:
             normalizers.show_true_rewards(env)
@@ -148,6 +150,7 @@ class Slot:
         self._steps += 1
         self._episode_steps += 1
         self._log.add(action)
+        action = split_action(self.env.action_space, action) if self._composite else action
         obs, reward, terminated, truncated, info = self.env.step(action)
         terminated = bool(terminated)
         truncated = not terminated and bool(truncated or self._episode_steps == self._limit)
@@ -156,7 +159,7 @@ class Slot:
             raise Fault(f"step must return a dict as its info, not {info!r}")
         last = (obs := checks.observation(obs)), self._mask(obs, info, terminated, truncated)
         r, chosen = checks.reward(reward), checks.info(info)
-        extras = self.env.extras if type(self.env) is PlainEnv else {}
+        extras = cast(Any, self.env).extras if self._adapted else {}
         if LEARN_FROM in info and not self._testing:
             extras = {LEARN_FROM: info[LEARN_FROM]}
         self._log.reward += r

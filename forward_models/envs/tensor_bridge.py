@@ -10,6 +10,8 @@ import optree
 from gymnasium import Space, spaces
 from gymnasium.vector import VectorEnv
 
+from forward_models.spaces import is_composite, split_action
+
 
 def is_torch(value: Any, kind: str) -> bool:
     """Without importing torch, which an environment's worker process does not need."""
@@ -42,9 +44,17 @@ class TensorBridge:
         return result if self.device is None else on_host(result)
 
     def step(self, actions: np.ndarray) -> Any:
+        if is_composite(space := self._env.single_action_space):
+            parts = split_action(space, actions)
+            if self.device is None:
+                return self._env.step(parts)
+            return on_host(self._env.step(optree.tree_map(self._tensor, parts)))
         if self.device is None:
             return self._env.step(actions.copy())
-        return on_host(self.step_tensors(sys.modules["torch"].tensor(actions, device=self.device)))
+        return on_host(self.step_tensors(self._tensor(actions)))
+
+    def _tensor(self, array: np.ndarray) -> Any:
+        return sys.modules["torch"].tensor(array, device=self.device)
 
     def step_tensors(self, actions: Any) -> Any:
         if not self._takes_tensors:

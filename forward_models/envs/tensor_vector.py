@@ -14,7 +14,7 @@ from forward_models.envs.base import Step
 from forward_models.envs.checks import Fault
 from forward_models.envs.tensor_bridge import is_by_row
 from forward_models.envs.vector import Vector
-from forward_models.spaces import map_parts, space_tree
+from forward_models.spaces import is_composite, map_parts, space_tree
 
 
 class TensorVector(Vector):
@@ -30,7 +30,9 @@ class TensorVector(Vector):
         super().reset(seeds)
         self.device, wraps_singles = self._io.device, isinstance(self._env.unwrapped, SyncVectorEnv | AsyncVectorEnv)
         needs_host = self.mask is not None or self._keys[1:] or self._limit or self._mode == AutoresetMode.DISABLED
-        self.on_device = self.device is not None and not (needs_host or wraps_singles)
+        self.on_device = self.device is not None and not (
+            needs_host or wraps_singles or is_composite(self.action_space)
+        )
         if self.on_device:
             self._tree, space = space_tree(self.observation_space), self.action_space
             self._all = torch.ones(self.count, dtype=torch.bool, device=self.device)

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import optree
+from gymnasium.spaces import Box
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
 from gymnasium.wrappers.vector import NormalizeObservation
 
@@ -20,7 +21,6 @@ from forward_models.envs.checks import OLD_API, Checks, Fault, allows, from_old_
 from forward_models.envs.plain import name_of
 from forward_models.envs.tensor_bridge import TensorBridge, is_by_row, on_host
 from forward_models.protocol import ForwardModelDied, ForwardModelError
-from forward_models.spaces import category_sizes
 
 
 def _row(info: Mapping[str, Any], row: Any, keys: Sequence[str]) -> dict[str, Any]:
@@ -68,7 +68,7 @@ class Vector(Environments):
         self._keys = ["action_mask", *opt.info_keys]
         self._steps, self._limit = 0, opt.max_episode_steps
         self._resets_some = self._mode == AutoresetMode.DISABLED or _can_reset_some(env)
-        self._ask_masks = _mask_source(env) if category_sizes(self.action_space) else None
+        self._ask_masks = _mask_source(env) if not isinstance(self.action_space, Box) else None
         if role == "test":
             normalizers.show_true_rewards(env)
 

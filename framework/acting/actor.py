@@ -17,8 +17,8 @@ from bundles.modules import has_lazy
 from bundles.scaling import Scaling
 from forward_models import spaces
 from forward_models.envs.normalizers import Statistics
-from framework.acting.action_codec import ActionCodec, codec_for
-from framework.acting.distributions import Categorical, Continuous, Deterministic
+from framework.acting.action_codec import ActionCodec, CompositeCodec, codec_for
+from framework.acting.distributions import Categorical, Continuous, Deterministic, Gaussian, Mixed
 from framework.config.experience import ControlOptions, NoiseOptions
 from framework.config.options import Options, view
 from framework.config.run import RunOptions
@@ -52,6 +52,8 @@ class Actor:
         spaces.space_tree(observation_space)
         codec = codec_for(action_space, self.device)
         rule = f"--optim {self.opt.optim}"
+        if isinstance(codec, CompositeCodec) and not (self.continuous is Gaussian and self.opt.sampling != "replay"):
+            raise UsageError(f"{rule} cannot act in {action_space}: Dict and Tuple actions need a rule such as ppo")
         if not (self._discrete if codec.discrete else self.continuous):
             needed = "Box" if codec.discrete else "Discrete, MultiDiscrete or MultiBinary"
             raise UsageError(f"{rule} needs {needed} actions, but the environment has {action_space}")
@@ -82,6 +84,15 @@ class Actor:
         classifies = isinstance(self.bundle.crits.get(self.name), CLASSIFIERS)
         self.regression = isinstance(target, Tensor) and target.is_floating_point() and not classifies
 
+    def remember(self, s: Any, carry: Any, *names: str) -> tuple[dict[str, Tensor], Any]:
+        """The named outputs, and the next carry of every recurrent model: a critic must follow the episode too."""
+        outputs, after = dict[str, Tensor](), {}
+        for key in self.bundle.recurrent:
+            found, after[key] = self.bundle.step(key, s, carry[key])
+            outputs |= found
+        missing = [name for name in names if name not in outputs]
+        return outputs | (self.bundle(s, *missing) if missing else {}), after or None
+
     def next_logits(self, output: Tensor) -> Tensor:
         """Of an output that also predicts later moves, the part that chooses this one. Its criterion knows which."""
         crit: Any = self.bundle.crits.get(self.name)
@@ -90,6 +101,8 @@ class Actor:
     def distribution(self, output: Tensor, mask: Tensor | None = None) -> Any:
         """What an output of `policy` or `q` says about the action, in the networks' units."""
         codec, temperature, output = self.codec, view(self.opt, ControlOptions).T, self.next_logits(output)
+        if isinstance(codec, CompositeCodec):
+            return Mixed(output, temperature, codec.choices, codec.dimensions)
         kind = None if codec.discrete else self.continuous
         width = codec.width and codec.width * (kind.outputs if kind else 1)
         if output.ndim != 2 or (width and output.shape[1] != width):
@@ -101,7 +114,7 @@ class Actor:
             return Categorical(output, mask, temperature, codec.sizes)
         return kind(output, temperature * (view(self.opt, NoiseOptions).action_noise if kind is Deterministic else 1))
 
-    def answer(self, obs: Any, mask: Any, function: Callable[[Any, Tensor | None], Tensor]) -> Any:
+    def answer(self, obs: Any, mask: Any, function: Callable[[Any, Tensor | None], Any]) -> Any:
         """Apply a function of batches to one observation or many, and answer in kind: NumPy or torch."""
         obs = dict(obs) if isinstance(obs, Mapping) else obs  # such as a tokenizer's BatchEncoding
         s, single = self._batch(obs)
@@ -115,8 +128,12 @@ class Actor:
         with self.bundle.inference():
             result = function(s, legal)
         given = optree.tree_leaves(obs)[0]
-        answers = result.to(given.device) if isinstance(given, Tensor) else result.cpu().numpy()
-        return answers[0] if single else answers
+
+        def in_kind(part: Tensor) -> Any:
+            answers = part.to(given.device) if isinstance(given, Tensor) else part.cpu().numpy()
+            return answers[0] if single else answers
+
+        return optree.tree_map(in_kind, result)
 
     def _batch(self, obs: Any) -> tuple[Any, bool]:
         shape = self.observation_shape

@@ -7,6 +7,7 @@ import numpy as np
 import optree
 import torch
 
+from bundles.recurrent import where_rows
 from forward_models.envs.base import LEARN_FROM, Environments
 from forward_models.envs.tensor_bridge import on_host
 from framework.acting.actor import Actor
@@ -31,7 +32,7 @@ class Collector:
     def reset(self, seeds: Sequence[int]) -> None:
         count = self.envs.count
         self.envs.reset(seeds)
-        self.started, self._carry = True, self.policy.initial_carry(count)
+        self.started, self._carry = True, self.policy.initial_carry(self.envs.rows)
         self._returns, self._lengths = np.zeros(count), np.zeros(count, int)
         self._infos: list[dict[str, float]] = [{} for _ in range(count)]
 
@@ -48,23 +49,22 @@ class Collector:
         made = {**step.extras, "s": s, "a": a, "r": step.r, "s_next": step.s_next, "terminated": step.terminated}
         made["truncated"] = ~step.terminated if cut else step.truncated
         for name, value in extras.items():
-            made[name] = value.numpy(force=True)
+            made[name] = value.numpy(force=True) if type(value) is torch.Tensor else optree.tree_map(on_host, value)
         if mask is not None:
             made |= {"mask": mask, "mask_next": step.mask_next}
-        self._ended = ended = step.terminated | made["truncated"]
-        self._score(step.r, ended, step.valid, step.info)
+        game = step.game or step
+        self._ended = np.ones_like(game.valid) if cut else game.terminated | game.truncated
+        self._score(game.r, self._ended, game.valid, game.info)
         if LEARN_FROM in made:
             made |= made.pop(LEARN_FROM)
-            made["truncated"], ended = made["truncated"] & ~made["terminated"], ended | made["terminated"]
+            made["truncated"] = made["truncated"] & ~made["terminated"]
         if self._carry is not None:
-            self._restart_carry(torch.as_tensor(ended | ~step.valid, device=self._device))
+            ended = made["terminated"] | made["truncated"] | ~step.valid
+            self._restart_carry(torch.as_tensor(ended, device=self._device))
         return made, step.valid
 
     def _restart_carry(self, rows: torch.Tensor) -> None:
-        def restart(first: torch.Tensor, now: torch.Tensor) -> torch.Tensor:
-            return torch.where(rows.view(-1, *[1] * (now.ndim - 1)), first, now)
-
-        self._carry = optree.tree_map(restart, self.policy.initial_carry(len(rows)), self._carry)
+        self._carry = where_rows(rows, self.policy.initial_carry(len(rows)), self._carry)
 
     def _score(self, r: np.ndarray, ended: np.ndarray, valid: np.ndarray, infos: Sequence[dict[str, float]]) -> None:
         self._returns += r * valid
@@ -88,8 +88,8 @@ class Collector:
             yield made, valid
 
     def state_dict(self) -> dict[str, Any]:
-        scores = [self._returns, self._lengths, self._infos]
-        return {"trails": self.envs.state_dict(), "obs": on_host(self.envs.obs), "scores": scores, "carry": self._carry}
+        scores, carry = [self._returns, self._lengths, self._infos], optree.tree_leaves(self._carry)
+        return {"trails": self.envs.state_dict(), "obs": on_host(self.envs.obs), "scores": scores, "carry": carry}
 
     def load_state_dict(self, saved: Mapping[str, Any]) -> None:
         """`started` then says whether the environments are where they were."""
@@ -97,4 +97,6 @@ class Collector:
         restored = self.envs.restore(saved["trails"])
         self.started = restored and all(map(np.array_equal, leaves(on_host(self.envs.obs)), leaves(saved["obs"])))
         self._returns, self._lengths, self._infos = saved["scores"]
-        self._carry = to_device(saved.get("carry"), self._device)
+        # A checkpoint keeps the tensors of a carry, but not the classes that hold them.
+        structure = optree.tree_structure(self.policy.initial_carry(self.envs.rows))
+        self._carry = structure.unflatten(to_device(leaves(saved.get("carry")), self._device))

@@ -1,10 +1,12 @@
 """Distributions over actions, made from a model's output. They work in the networks' units: see action_codec.py."""
 
 import math
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from bundles import BundleError
 from framework.capture.hooks import recording
 
 ILLEGAL = -1e30  # not -inf, which would make the entropy 0 × ∞
@@ -83,11 +85,47 @@ class Gaussian:
     def sample(self) -> Tensor:
         return torch.addcmul(self.mean, self.log_std.exp(), torch.randn_like(self.mean))
 
+    def uniform(self) -> Tensor:
+        return torch.empty_like(self.mean).uniform_(-1, 1)
+
     def log_prob(self, action: Tensor) -> Tensor:
         return -(0.5 * ((action - self.mean) / self.log_std.exp()).square() + self.log_std + _HALF_LOG_2PI).sum(-1)
 
     def entropy(self) -> Tensor:
         return (self.log_std + (0.5 + _HALF_LOG_2PI)).sum(-1)
+
+
+class Mixed:
+    """Independent `choices` and Gaussian `dimensions`. The output holds the logits, and then a Gaussian's."""
+
+    def __init__(self, output: Tensor, temperature: float, choices: list[int], dimensions: int) -> None:
+        logits = sum(choices)
+        if output.shape[1:] != (logits + 2 * dimensions,):
+            raise BundleError(
+                f"'policy' returned shape {list(output.shape)}, not [B, {logits + 2 * dimensions}]: {logits} logits, "
+                f"{dimensions} means, and as many log standard deviations"
+            )
+        self._parts: list[tuple[Any, slice, torch.dtype]] = []
+        if choices:
+            categorical = Categorical(output[:, :logits], None, temperature, choices)
+            self._parts.append((categorical, slice(len(choices)), torch.int64))
+        if dimensions:
+            self._parts.append((Gaussian(output[:, logits:], temperature), slice(len(choices), None), output.dtype))
+
+    def mode(self) -> Tensor:
+        return torch.cat([part.mode().float() for part, _, _ in self._parts], 1)
+
+    def sample(self) -> Tensor:
+        return torch.cat([part.sample().float() for part, _, _ in self._parts], 1)
+
+    def log_prob(self, action: Tensor) -> Tensor:
+        return torch.stack([part.log_prob(action[:, place].to(dtype)) for part, place, dtype in self._parts]).sum(0)
+
+    def entropy(self) -> Tensor:
+        return torch.stack([part.entropy() for part, _, _ in self._parts]).sum(0)
+
+    def uniform(self) -> Tensor:
+        return torch.cat([part.uniform().float() for part, _, _ in self._parts], 1)
 
 
 class SquashedGaussian:

@@ -3,14 +3,16 @@
 from abc import ABC, abstractmethod
 from typing import Any
 
+import optree
 import torch
 from torch import Tensor
 
 from framework.acting.actor import Actor
 from framework.config.options import view
 from framework.config.run import RunOptions
+from framework.errors import UsageError
 
-Extras = dict[str, Tensor]  # a row an environment; they join the samples
+Extras = dict[str, Any]  # tensors with a row an environment; they join the samples
 
 
 class Policy(ABC):
@@ -33,6 +35,21 @@ class Policy(ABC):
         return {}
 
 
+class Episode:
+    """Acts on one batch after another, with the carry between them, and gives actions as the environment takes them."""
+
+    def __init__(self, actor: Actor, policy: Policy) -> None:
+        self._actor, self._policy, self._carry = actor, policy, None
+
+    def __call__(self, s: Any, mask: Tensor | None) -> Any:
+        count = len(optree.tree_leaves(s)[0])
+        carry = self._policy.initial_carry(count) if self._carry is None else self._carry
+        if any(len(leaf) != count for leaf in optree.tree_leaves(carry)):
+            raise UsageError("the steps of an episode must come in batches of one size: call start_episode for each")
+        action, _, self._carry = self._policy.act(s, mask, carry)
+        return optree.tree_map(torch.from_numpy, self._actor.codec.whole(action.numpy(force=True)))
+
+
 class ActorPolicy(Policy):
     """Chooses from the actor's distribution by `sampling`, which is --sampling unless given."""
 
@@ -44,12 +61,19 @@ class ActorPolicy(Policy):
 
     def act(self, obs: Any, mask: Tensor | None, carry: Any) -> tuple[Tensor, Extras, Any]:
         actor, run = self.actor, view(self.actor.opt, RunOptions)
-        with actor.bundle.inference(name := actor.name):
-            output = actor.bundle.output(name, obs)
+        bundle, name, before = actor.bundle, actor.name, carry
+        with bundle.inference(None if bundle.recurrent else name):
+            if bundle.recurrent:
+                outputs, carry = actor.remember(obs, carry, name)
+            output = outputs[name] if bundle.recurrent else bundle.output(name, obs)
             if actor.regression:
                 return output, {}, carry
             action, extras = self.choose(actor.distribution(output, mask), self.sampling or run.sampling)
-        return actor.codec.decode(action), extras, carry
+        return actor.codec.decode(action), extras | {"carry": before} if bundle.recurrent else extras, carry
+
+    def initial_carry(self, count: int) -> Any:
+        bundle = self.actor.bundle
+        return {key: bundle.initial_carry(key, count) for key in bundle.recurrent} or None
 
     def choose(self, distribution: Any, sampling: str) -> tuple[Tensor, Extras]:
         """In the networks' units."""
@@ -58,5 +82,5 @@ class ActorPolicy(Policy):
         return (distribution.mode() if sampling == "max" else distribution.sample()), {}
 
     def uniform(self, distribution: Any) -> Tensor:
-        discrete = self.actor.codec.discrete
-        return distribution.uniform() if discrete else torch.empty_like(distribution.mode()).uniform_(-1, 1)
+        knows_how = hasattr(distribution, "uniform")
+        return distribution.uniform() if knows_how else torch.empty_like(distribution.mode()).uniform_(-1, 1)

@@ -51,6 +51,8 @@ def _repays(agent: Agent, stream: Stream) -> bool:
     # Convolutions spend their time in kernels that compiling does not change.
     if agent.device.type == "cpu" and any(weight.ndim > 2 for weight in agent.bundle.parameters()):
         return False
+    if agent.bundle.recurrent:  # unrolled, it takes several times as long to compile
+        return False
     try:  # a replay skips the user's own Python, which only the user should choose
         return not (agent.optim or agent.compiler.watch(agent.policy).has_users_code)
     except Uncapturable:

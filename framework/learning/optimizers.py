@@ -10,8 +10,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from bundles.bundle import Bundle, output_names
+from bundles.bundle import Bundle
 from bundles.fast_paths import clip_grad_norm_
+from bundles.outputs import output_names
 from framework.capture.hooks import live, recording, refuse
 from framework.config.flags import Trait, flag
 from framework.config.options import Options, chosen, set_defaults, view

@@ -11,6 +11,8 @@ from gymnasium.vector import VectorEnv
 
 from forward_models.envs.base import Environments
 from forward_models.envs.make import own_vector
+from forward_models.envs.multi_agent import AgentRows, JointEnv
+from forward_models.envs.plain import as_env
 from forward_models.envs.pool import Pool
 from forward_models.envs.vector import Vector
 from forward_models.seeds import derive_seed
@@ -57,7 +59,10 @@ class EnvStream(Stream):
         else:
             watched = sizes.watched(make, self._count())
             more = make if opt.nprocess else lambda: self.claim(watched())
-            self.envs = Pool(first, more, self._count(), self.partition, opt, self.callbacks.init_thread)
+            self.envs = Pool(
+                first := as_env(first), more, self._count(), self.partition, opt, self.callbacks.init_thread
+            )
+            self.envs = AgentRows(self.envs, first) if isinstance(first, JointEnv) else self.envs
         self.cleanup.callback(self.envs.close)
         policy = self.agent.policy.with_sampling("max") if self.partition == "test" else self.agent.policy
         self.collector = self.collector_kind(self.envs, self.agent.actor, policy, self._log_episode)

@@ -11,9 +11,11 @@ import numpy as np
 import optree
 
 from forward_models.seeds import derive_seed
+from forward_models.spaces import is_composite
 from framework.acting.collector import ENDLESS_EPISODE
 from framework.config.experience import EnvOptions
 from framework.config.options import view
+from framework.errors import UsageError
 from framework.io.tensors import to_device
 from framework.streams.environments import EnvStream
 from framework.streams.episode_writers import CsvWriter, MinariWriter, Video
@@ -28,6 +30,10 @@ class TestEpisodes(EnvStream):
         self._video = Video(opt.video) if opt.video else None
         self._minari = MinariWriter(opt) if opt.record else None
         super().open(make)
+        if self.envs.agents > 1 and (opt.csv or opt.record):
+            raise UsageError(f"--{'csv' if opt.csv else 'record'} cannot hold the steps of several agents")
+        if opt.record and is_composite(self.envs.action_space):
+            raise UsageError("--record cannot hold Dict or Tuple actions; --csv can")
 
     def _count(self) -> int:
         return 1 if self.env_opt.render or self.env_opt.video else min(super()._count(), self.env_opt.episodes)
@@ -86,7 +92,8 @@ class TestEpisodes(EnvStream):
         self._show()
         for made, valid in self.collector.episodes(count, self.env_opt.max_episode_steps):
             self._show()
-            made |= {"a": self.agent.actor.codec.fit(made["a"]), "episode": first + np.arange(len(valid))}
+            made["a"] = self.agent.actor.codec.whole(made["a"])
+            made["episode"] = first + np.arange(len(valid)) // self.envs.agents
             rows = optree.tree_map(itemgetter(valid), made)
             if table:
                 table.add(rows)

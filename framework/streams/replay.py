@@ -31,7 +31,7 @@ class Replay(ContinuingStream):
         rows = len(self.group.part(opt.batchsize)) * opt.batches_per_update
         self.require_memory("batchsize", opt.batchsize, 0, rows, rows)
         spaces = envs.observation_space, envs.action_space
-        self.storage = FrameStorage(opt.replay_capacity, envs.count, *spaces, envs.stacked_frames, self.state.peers)
+        self.storage = FrameStorage(opt.replay_capacity, envs.rows, *spaces, envs.stacked_frames, self.state.peers)
         self._random = np.random.default_rng([self.run.seed, rank] if rank else self.run.seed)
         for name, needed in REPLAY_NEEDS.items():
             if getattr(opt, name) != getattr(ReplayOptions, name) and not getattr(opt, needed):
@@ -61,7 +61,7 @@ class Replay(ContinuingStream):
         if opt.return_steps > 1:
             raise UsageError("--her needs --return_steps 1: the later actions were not chosen for the new goal")
         if not isinstance(self.envs, Pool):
-            raise UsageError("--her needs single environments, and cannot reach compute_reward in a VectorEnv")
+            raise UsageError("--her needs single environments of one agent: neither a VectorEnv nor one of PettingZoo")
         from framework.buffers.hindsight import Hindsight
 
         self.cleanup.callback((env := as_env(self.claim(make()))).close)
@@ -85,7 +85,7 @@ class Replay(ContinuingStream):
         super().after_update(metrics)
 
     def calls_per_sample(self) -> Calls:
-        return Calls(self.opt.updates_per_opt / self.opt.opt_interval, 1 / (self.envs.count * self.group.size))
+        return Calls(self.opt.updates_per_opt / self.opt.opt_interval, 1 / (self.envs.rows * self.group.size))
 
     def _gather(self) -> int:
         opt, before, policy, self._progress = self.opt, self.state.samples, self.collector.policy, self.state.progress
@@ -136,7 +136,7 @@ class Replay(ContinuingStream):
 
     def load_shares(self, shares: list[dict[str, Any]]) -> None:
         """Each environment's ring goes to the rank that now has that environment."""
-        before, now = len(shares[0]["memory"]["written"]), self.envs.count
+        before, now = len(shares[0]["memory"]["written"]), self.envs.rows
         if before * len(shares) != now * self.group.size:
             raise UsageError(
                 f"the saved replay buffer is of {before * len(shares)} environments, but {self.group.size} processes "

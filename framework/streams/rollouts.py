@@ -8,7 +8,7 @@ import optree
 
 from forward_models.envs.tensor_vector import TensorVector
 from framework.acting.tensor_collector import TensorCollector
-from framework.buffers.rollout import end_to_end, fixed_length, flatten_time
+from framework.buffers.rollout import end_to_end, fixed_length, flatten_time, packed
 from framework.config.experience import ControlOptions, EpisodeOptions, RolloutOptions
 from framework.config.options import view
 from framework.io.tensors import to_device
@@ -40,10 +40,10 @@ class Rollouts(OnPolicyStream, ContinuingStream):
     def open(self, make: Callable[[], Any]) -> None:
         super().open(make)
         length = view(self.state.opt, RolloutOptions).rollout_length
-        self.require_memory("rollout_length", length, length, length * self.envs.count, 0)
+        self.require_memory("rollout_length", length, length, length * self.envs.rows, 0)
 
     def calls_per_sample(self) -> Calls:
-        envs = self.envs.count * self.group.size
+        envs = self.envs.rows * self.group.size
         rows = envs * view(self.state.opt, RolloutOptions).rollout_length
         return Calls(self.agent.rule.gradient_steps(rows) / rows, 1 / envs)
 
@@ -53,17 +53,17 @@ class Rollouts(OnPolicyStream, ContinuingStream):
             if not self.collector.started:
                 self.restart()
             rollout = self._gather(opt.rollout_length)
-            yield to_device(rollout, self.agent.device), self.group.total(opt.rollout_length * self.envs.count)
+            yield to_device(rollout, self.agent.device), self.group.total(opt.rollout_length * self.envs.rows)
 
     def _gather(self, length: int) -> Any:
         if isinstance(self.envs, TensorVector) and self.envs.on_device:
             return cast(TensorCollector, self.collector).rollout(length, self.state.meters["train"].add)
-        steps, gathered = [self.collector.step() for _ in range(length)], np.zeros(self.envs.count, int)
-        gathered += np.sum([valid for _, valid in steps], 0)
-        while gathered.min() < length:
+        steps = [self.collector.step() for _ in range(length)]
+        gathered, packs = np.sum([valid for _, valid in steps], 0), self.envs.agents > 1  # an agent may never come
+        while (gathered.mean() if packs else gathered.min()) < length:
             steps.append(self.collector.step())
             gathered += steps[-1][1]
-        return fixed_length(steps, length)
+        return (packed if packs else fixed_length)(steps, length)
 
 
 class WholeEpisodes(OnPolicyStream, ContinuingStream):

@@ -14,6 +14,7 @@ from bundles import Bundle
 from bundles.control import Networks, OwnEncoder
 from bundles.games import game_network
 from forward_models.envs.make import make_env
+from forward_models.envs.multi_agent import JointEnv
 from forward_models.envs.plain import as_env
 from forward_models.games.make import as_game
 from forward_models.spaces import space_tree
@@ -47,6 +48,7 @@ def make_agent(
     env = as_game(env) if plays else _as_simulator(env)
     prefix = "single_" if isinstance(env, VectorEnv) else ""
     spaces = getattr(env, f"{prefix}observation_space"), getattr(env, f"{prefix}action_space")
+    spaces = env.agent_spaces if isinstance(env, JointEnv) else spaces
     if bundle is not None and view(opt, NetworkOptions).encoder:
         raise UsageError("--encoder goes under the default models, so it cannot be used with bundle=")
     bundle = (new_game_bundle if plays else new_bundle)(opt, *spaces) if bundle is None else bundle

@@ -23,24 +23,26 @@ TRACED_BATCH, CHECKED_BATCHES = 3, (1, 16)  # tracing takes a batch of 1 for a c
 
 
 class _Acting(nn.Module):
-    """Takes the arrays of an observation one by one, as ONNX does."""
+    """Takes the arrays of an observation and of a carry one by one, as ONNX does."""
 
-    def __init__(self, agent: Agent, structure: Any) -> None:
+    def __init__(self, agent: Agent, structure: Any, carries: list[str]) -> None:
         super().__init__()
         self.bundle, self._actor, self._structure = agent.bundle, agent.actor, structure
         self._names = [agent.actor.name, *["value"] * ("value" in agent.bundle)]
         self._further = ["ownership", "score"] * ("policy,value,ownership,score" in agent.bundle)
-        self.outputs = [*self._names, "action", *self._further]
+        self.outputs = [*self._names, "action", *self._further, *(f"next_{name}" for name in carries)]
 
     def forward(self, *leaves: Tensor) -> tuple[Tensor, ...]:
-        actor, outputs = self._actor, self.bundle(self._structure.unflatten(leaves), *self._names, *self._further)
+        actor, (s, carry) = self._actor, self._structure.unflatten(leaves)
+        outputs, carry = actor.remember(s, carry, *self._names, *self._further)
         action = outputs[self._names[0]]
         action = action.clone() if actor.regression else actor.codec.decode(actor.distribution(action).mode())
-        if isinstance(box := actor.action_space, spaces.Box):
-            action = action.clamp(*to_device((box.low, box.high), action.device))
+        if bounds := actor.codec.bounds:
+            action = action.clamp(*to_device(bounds, action.device))
         if "value" in outputs:
             outputs["value"] = outputs["value"] / self.bundle.reward_scaling.factor
-        return *(outputs[name] for name in self._names), action, *(outputs[name] for name in self._further)
+        further = (outputs[name] for name in self._further)
+        return *(outputs[name] for name in self._names), action, *further, *optree.tree_leaves(carry)
 
 
 def _examples(parts: list[Any], count: int) -> tuple[Tensor, ...]:
@@ -52,6 +54,13 @@ def _examples(parts: list[Any], count: int) -> tuple[Tensor, ...]:
     return tuple(torch.from_numpy(draw(space)) for space in parts)
 
 
+def _carry_space(first: Tensor) -> spaces.Box:
+    """For examples. Only floats are sure to be valid at other values than their first."""
+    array = first[0].numpy(force=True)
+    low, high = (array - 1, array + 1) if first.is_floating_point() else (array, array)
+    return spaces.Box(np.asarray(low), np.asarray(high), array.shape, array.dtype)
+
+
 def export_onnx(agent: Agent, name: str) -> dict[str, Any]:
     """The file is kept only if onnxruntime agrees with torch."""
     require_extra("onnx", "moyo export", "onnx", "onnxscript", "onnxruntime")
@@ -59,8 +68,10 @@ def export_onnx(agent: Agent, name: str) -> dict[str, Any]:
     if actor.observation_space is None and actor.observation_shape is None:
         raise UsageError("the checkpoint has seen neither a space nor a batch, so its input's shape is unknown")
     space = spaces.Box(0, 1, actor.observation_shape) if actor.observation_space is None else actor.observation_space
-    paths, parts, structure = optree.tree_flatten_with_path(space_tree(space))
-    inputs, model = [".".join(["s", *map(str, path)]) for path in paths], _Acting(agent, structure).eval()
+    carry = optree.tree_map(_carry_space, agent.policy.initial_carry(1))
+    paths, parts, structure = optree.tree_flatten_with_path((space_tree(space), carry))
+    inputs = [".".join([("s", "carry")[kind], *map(str, path)]).replace(",", "_") for kind, *path in paths]
+    model = _Acting(agent, structure, [name for name in inputs if name.startswith("carry")]).eval()
     with replacing(name, "--onnx") as path:
         logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # it lists the operators of packages that we lack
         with warnings.catch_warnings(action="ignore"), contextlib.redirect_stdout(io.StringIO()):

@@ -12,6 +12,7 @@ from framework.updates.rule import Rule, Sample, captured
 class ActorCritic(Rule[on_policy.AdvantageOptions]):
     options, stream, continuous = on_policy.AdvantageOptions, "rollouts", Gaussian
     defaults = on_policy.ACTOR_CRITIC_DEFAULTS
+    takes_memory = True
 
     models = staticmethod(on_policy.policy_and_value)
 
@@ -25,8 +26,8 @@ class ActorCritic(Rule[on_policy.AdvantageOptions]):
     @captured
     def _gradient_step(self, sample: Sample, r: Tensor) -> dict[str, Tensor]:
         opt, rows = self.opt, on_policy.rows_of(self, sample)
-        policy, values = on_policy.policy_and_values(self, rows)
-        next_values = on_policy.next_values(self, flatten_time(sample["s_next"]))
+        policy, values, carry = on_policy.policy_and_values(self, rows, len(r))
+        next_values = on_policy.next_values(self, flatten_time(sample["s_next"]), carry)
         advantages = on_policy.advantages(self, sample, r, values.detach(), next_values)
         policy_loss = policy_gradient_loss(policy.log_prob(rows["a"]), advantages)
         value_loss = nn.functional.mse_loss(values, values.detach() + advantages)

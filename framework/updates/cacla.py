@@ -9,8 +9,8 @@ import torch
 from torch import Tensor, nn
 
 from bundles import Bundle
-from bundles.bundle import TARGET
 from bundles.control import Networks
+from bundles.outputs import TARGET
 from framework.acting.distributions import Deterministic
 from framework.acting.exploration import EpsilonGreedy
 from framework.config.flags import flag

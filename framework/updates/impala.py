@@ -35,6 +35,7 @@ class BehaviourPolicy(ActorPolicy):
 class Impala(Rule[ImpalaOptions]):
     options, stream, policy, continuous = ImpalaOptions, "actors", BehaviourPolicy, Gaussian
     defaults = {**on_policy.ACTOR_CRITIC_DEFAULTS, "asynchronous": True}
+    takes_memory = True
 
     models = staticmethod(on_policy.policy_and_value)
 
@@ -48,10 +49,10 @@ class Impala(Rule[ImpalaOptions]):
     @captured
     def _gradient_step(self, sample: Sample, r: Tensor) -> dict[str, Tensor]:
         opt, rows = self.opt, on_policy.rows_of(self, sample)
-        policy, values = on_policy.policy_and_values(self, rows)
+        policy, values, carry = on_policy.policy_and_values(self, rows, len(r))
         log_prob, values = policy.log_prob(rows["a"]).view_as(r), values.view_as(r)
         log_rho = log_prob.detach() - sample["log_prob"]
-        next_values = on_policy.next_values(self, flatten_time(sample["s_next"])).view_as(r)
+        next_values = on_policy.next_values(self, flatten_time(sample["s_next"]), carry).view_as(r)
         targets, advantages = vtrace(
             *(r, sample["terminated"], sample["truncated"], values.detach(), next_values, log_rho),
             *(opt.gamma, opt.gae_lambda, opt.clip_rho, opt.clip_pg_rho),

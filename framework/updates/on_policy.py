@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import wraps
-from typing import Any
+from functools import partial, wraps
+from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from bundles.blueprints import blueprint
 from bundles.control import Networks
 from bundles.fast_paths import EvalMode, modules
+from bundles.recurrent import Sequences, unroll
 from framework.buffers.rollout import flatten_time
 from framework.comm.ranks import say
 from framework.config.experience import RolloutOptions
@@ -53,13 +54,17 @@ class AdvantageOptions(CriticOptions, EntropyOptions, RolloutOptions):
     value_weight: float = flag(0.5, "of the value's squared error in the loss", ge=0)
     gae_lambda: float = flag(0.95, "of generalized advantage estimation; 1 gives n-step returns", ge=0, le=1)
     shared_model: bool = flag(False, "build one network for both policy and value", Trait.NETWORK)
+    recurrent: Literal["gru", "lstm"] | None = flag(
+        None, "give the default networks a memory", Trait.NETWORK | Trait.YIELDS
+    )
     normalize_reward: bool = flag(False, "divide rewards by the running spread of the discounted return")
 
 
 def policy_and_value(networks: Networks, opt: Options) -> dict[str, nn.Module]:
-    if view(opt, AdvantageOptions).shared_model:
-        return {"policy,value": networks.stochastic_policy(with_value=True)}
-    return {"policy": networks.stochastic_policy(), "value": networks.value()}
+    own = view(opt, AdvantageOptions)
+    if own.shared_model:
+        return {"policy,value": networks.stochastic_policy(True, own.recurrent)}
+    return {"policy": networks.stochastic_policy(False, own.recurrent), "value": networks.value(own.recurrent)}
 
 
 def check_on_policy(rule: Rule[Any], *names: str) -> None:
@@ -71,6 +76,8 @@ def check_on_policy(rule: Rule[Any], *names: str) -> None:
         "value"
     ):
         raise UsageError("--critic_alpha needs a value model of its own, but this one is shared with the policy")
+    if view(rule.actor.opt, AdvantageOptions).recurrent and not bundle.recurrent:
+        raise UsageError("--recurrent is for the default networks; a model of your own needs initial_carry(batch_size)")
     policy = bundle.models[bundle.key_of("policy")]
     kinds = {type(layer).__name__ for layer in policy.modules() if layer.training}
     if not blueprint(policy) and any("Dropout" in name or "BatchNorm" in name for name in kinds):
@@ -99,17 +106,31 @@ def rows_of(rule: Rule[Any], sample: Sample) -> dict[str, Any]:
         raise UsageError(
             f"--optim {rule.run.optim} takes rollouts [time, environments], but r is {list(sample['r'].shape)}"
         )
-    return flatten_time({"s": sample["s"], "a": rule.actor.codec.encode(sample["a"]), "mask": sample.get("mask")})
+    rows = {"s": sample["s"], "a": rule.actor.codec.encode(sample["a"]), "mask": sample.get("mask")}
+    if rule.bundle.recurrent:
+        rows |= {"carry": sample["carry"], "ended": sample["terminated"].bool() | sample["truncated"].bool()}
+    return flatten_time(rows)
 
 
-def policy_and_values(rule: Rule[Any], rows: dict[str, Any]) -> tuple[Any, Tensor]:
-    outputs = rule.bundle(rows["s"], "policy", "value")
-    return rule.actor.distribution(outputs["policy"], rows["mask"]), outputs["value"]
+def policy_and_values(rule: Rule[Any], rows: dict[str, Any], length: int) -> tuple[Any, Tensor, Any]:
+    """Of sequences of so many rows, time first. The third is the value model's carry after each row, if it has one."""
+    bundle, outputs, after = rule.bundle, dict[str, Tensor](), {}
+    for key in dict.fromkeys(map(bundle.key_of, ("policy", "value"))) if bundle.recurrent else ():
+        if key in bundle.recurrent:
+            step, sequences = partial(bundle.step, key), Sequences(rows["carry"][key], rows["ended"].view(length, -1))
+            in_one = hasattr(bundle.models[key], "takes_sequences")
+            found, after[key] = step(rows["s"], sequences) if in_one else unroll(step, rows["s"], sequences)
+            outputs |= found
+    if missing := [name for name in ("policy", "value") if name not in outputs]:
+        outputs |= bundle(rows["s"], *missing)
+    return rule.actor.distribution(outputs["policy"], rows["mask"]), outputs["value"], after.get(bundle.key_of("value"))
 
 
-def next_values(rule: Rule[Any], s_next: Any) -> Tensor:
-    with rule.bundle.inference():
-        return rule.bundle.output("value", s_next)
+def next_values(rule: Rule[Any], s_next: Any, carry: Any) -> Tensor:
+    with (bundle := rule.bundle).inference():
+        if carry is None:
+            return bundle.output("value", s_next)
+        return bundle.step(bundle.key_of("value"), s_next, carry)[0]["value"]
 
 
 def advantages(rule: Rule[AdvantageOptions], sample: Sample, r: Tensor, v_t: Tensor, v_tp1: Tensor) -> Tensor:

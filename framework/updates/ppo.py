@@ -12,7 +12,8 @@ from torch import Tensor, nn
 from framework.acting.distributions import Gaussian
 from framework.buffers.rollout import flatten_time
 from framework.capture.hooks import recording
-from framework.config.flags import flag
+from framework.config.flags import Trait, flag
+from framework.errors import UsageError
 from framework.updates import on_policy
 from framework.updates.losses import clipped_surrogate_loss
 from framework.updates.returns import standardize
@@ -25,6 +26,14 @@ def _slice(rows: Any, start: int, stop: int) -> Any:
     return optree.tree_map(itemgetter(slice(start, stop)), rows)
 
 
+def _sequences(r: Tensor, length: int) -> Tensor:
+    """[length, sequences]: the rows of a rollout. If `length` does not divide it, the last ones overlap."""
+    (steps, envs), device = r.shape, r.device
+    starts = torch.arange(0, steps, length, device=device).clamp(max=steps - length)
+    times = torch.arange(length, device=device)[:, None] + starts
+    return (times[:, :, None] * envs + torch.arange(envs, device=device)).flatten(1)
+
+
 @dataclass
 class PPOOptions(on_policy.AdvantageOptions):
     """PPO."""
@@ -33,6 +42,7 @@ class PPOOptions(on_policy.AdvantageOptions):
     ppo_epochs: int = flag(10, "passes over each rollout", gt=0)
     clip: float = flag(0.2, "how far the probability ratio may move from 1 and still gain", gt=0)
     normalize_advantages: bool = flag(True, "standardize them in each minibatch")
+    sequence_length: int = flag(32, "steps through which gradients flow back in a recurrent model", Trait.YIELDS, gt=0)
 
 
 class PPO(Rule[PPOOptions]):
@@ -48,11 +58,14 @@ class PPO(Rule[PPOOptions]):
         "normalize_obs": True,
         "normalize_reward": True,
     }
+    takes_memory = True
 
     models = staticmethod(on_policy.policy_and_value)
 
     def check(self) -> None:
         on_policy.check_on_policy(self, "policy", "value")
+        if self.opt.sequence_length != PPOOptions.sequence_length and not self.bundle.recurrent:
+            raise UsageError("--sequence_length needs --recurrent, or a recurrent model of your own")
 
     @on_policy.in_eval_mode
     def update(self, sample: Sample) -> dict[str, Tensor]:
@@ -63,7 +76,9 @@ class PPO(Rule[PPOOptions]):
         r = on_policy.scaled_rewards(self, sample)
         rows["advantage"] = on_policy.advantages(self, sample, r, values, next_values)
         rows["return"] = rows["advantage"] + values
-        steps = [self._minibatch_step(part) for _ in range(self.opt.ppo_epochs) for part in self._minibatches(rows)]
+        length = min(self.opt.sequence_length, len(r)) if self.bundle.recurrent else 1
+        sequences, passes = _sequences(r, length), range(self.opt.ppo_epochs)
+        steps = [self._minibatch_step(part, length) for _ in passes for part in self._minibatches(rows, sequences)]
         policy_losses, value_losses, log_ratios = zip(*steps, strict=True)
         log_ratio = torch.cat(log_ratios)
         change = log_ratio.expm1()
@@ -78,25 +93,29 @@ class PPO(Rule[PPOOptions]):
     @captured
     def _evaluation(self, rows: Any, s_next: Any) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         with self.bundle.inference():  # the weights are still those that acted
-            policy, values = on_policy.policy_and_values(self, rows)
-            return policy.log_prob(rows["a"]), policy.entropy(), values, on_policy.next_values(self, s_next)
+            policy, values, carry = on_policy.policy_and_values(self, rows, 1)
+            return policy.log_prob(rows["a"]), policy.entropy(), values, on_policy.next_values(self, s_next, carry)
 
     def gradient_steps(self, rows: int) -> int:
-        return self.opt.ppo_epochs * -(-rows // self.opt.batchsize)
+        return self.opt.ppo_epochs * self._minibatch_count(rows)
 
-    def _minibatches(self, rows: Any) -> Iterator[Any]:
+    def _minibatch_count(self, rows: int) -> int:
+        return -(-rows // self.opt.batchsize)
+
+    def _minibatches(self, rows: Any, sequences: Tensor) -> Iterator[Any]:
         """Of even sizes: a last one of a few steps would be mostly noise."""
-        size, device = len(rows["a"]), rows["a"].device
-        count = -(-size * self.learner.group.size // self.opt.batchsize)
-        if count == 1:
+        length, size = sequences.shape
+        count = min(self._minibatch_count(sequences.numel() * self.learner.group.size), size)
+        if count == 1 and length == 1:
             return iter([rows])
-        parts = torch.randperm(size, device=device).tensor_split(count)
-        return (optree.tree_map(methodcaller("index_select", 0, chosen), rows) for chosen in parts)
+        order = torch.randperm(size, device=sequences.device)
+        parts = (order[None] if length == 1 else sequences[:, order]).tensor_split(count, 1)
+        return (optree.tree_map(methodcaller("index_select", 0, chosen.flatten()), rows) for chosen in parts)
 
     @captured
-    def _minibatch_step(self, rows: Any) -> tuple[Tensor, Tensor, Tensor]:
+    def _minibatch_step(self, rows: Any, length: int) -> tuple[Tensor, Tensor, Tensor]:
         opt = self.opt
-        policy, values = on_policy.policy_and_values(self, rows)
+        policy, values, _ = on_policy.policy_and_values(self, rows, length)
         log_ratio = policy.log_prob(rows["a"]) - rows["log_prob"]
         advantages = standardize(rows["advantage"]) if opt.normalize_advantages else rows["advantage"]
         policy_loss = clipped_surrogate_loss(log_ratio.exp(), advantages, opt.clip)

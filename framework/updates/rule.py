@@ -48,6 +48,7 @@ class Rule(ABC, Generic[Own]):
     target_networks: ClassVar[tuple[str, ...]] = ()  # the models that need one
     discrete: ClassVar[bool] = True  # whether it can choose among discrete actions
     continuous: ClassVar[Continuous] = None  # how its policy's output gives a Box action
+    takes_memory: ClassVar[bool] = False  # whether it can train recurrent models
     gives_predictions: ClassVar[bool] = False  # whether it calls `learner.on_predictions`
     tests_on_records = False
 

@@ -6,8 +6,8 @@ import numpy as np
 import torch
 
 from bundles import Bundle
-from bundles.bundle import TARGET
 from bundles.modules import copy_module, freeze
+from bundles.outputs import TARGET
 from forward_models.go import GoSimulator
 from framework.agent import Agent
 from framework.callbacks.state import State

@@ -48,6 +48,7 @@ JOBS = {
     "policy_gradient": f"--optim policy_gradient {MASKED} --batchsize 6",
     "actor_critic": f"--optim actor_critic {BOX} {ROLLOUTS}",
     "ppo": f"--optim ppo {MASKED} {ROLLOUTS} --batchsize 4 --ppo_epochs 1",
+    "recurrent": f"--optim ppo {MASKED} {ROLLOUTS} --batchsize 4 --ppo_epochs 1 --recurrent lstm --sequence_length 3",
     "tensor_env": f"--optim ppo --env tests.toy_envs:Walks {ON_DEVICE} {TENSORS} {ROLLOUTS}",
     "ddpg": f"--optim ddpg {BOX} {REPLAY} --eps 0.5 --prioritized",
     "sac": f"--optim sac {BOX} {REPLAY} --ema 0.5",
@@ -91,7 +92,7 @@ def job(flags, out, device, ranks):
     obs = np.ones((2, *(agent.actor.observation_shape or agent.actor.observation_space.shape)))
     mask = np.ones((2, width)) if (width := agent.actor.codec.discrete and agent.actor.codec.width) else None
     weights = [value.flatten().float().cpu() for value in state.agent.bundle.state_dict().values()]
-    return {"weights": torch.cat(weights).tolist(), "test": test, "action": agent.predict(obs, mask).tolist()}
+    return {"weights": torch.cat(weights).tolist(), "test": test, "action": agent.start_episode()(obs, mask).tolist()}
 
 
 def loader_job(out, device, ranks):

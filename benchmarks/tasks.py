@@ -1,0 +1,80 @@
+"""What each rule learns with no flag but its task and budget: the median of three seeds, on 100 fresh episodes.
+
+Finished runs are kept in --out, so a benchmark that was cut off goes on. Needs the extra `bench`.
+
+python benchmarks/tasks.py [--only WORD...] [--seeds 0 1 2] [--out runs/tasks] [flags of moyo train]
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+EPISODES, FRESH_SEED = 100, 1000
+TASKS = [  # the rule with its flags, the environment, and the steps
+    ("double_q_learning", "CartPole-v1", 60_000),
+    ("double_q_learning", "Acrobot-v1", 100_000),
+    ("double_q_learning", "MountainCar-v0", 120_000),
+    ("double_q_learning", "LunarLander-v3", 100_000),
+    ("ppo", "CartPole-v1", 80_000),
+    ("ppo", "LunarLander-v3", 500_000),
+    ("ppo", "Pendulum-v1", 200_000),
+    ("ppo", "HalfCheetah-v5", 300_000),
+    ("sac", "Pendulum-v1", 10_000),
+    ("sac", "MountainCarContinuous-v0", 50_000),
+    ("sac", "LunarLanderContinuous-v3", 100_000),
+    ("ppo --recurrent gru", "task_envs:cartpole_without_velocities", 150_000),
+    ("ppo --recurrent gru", "task_envs:Cue", 150_000),
+    ("double_q_learning --her", "task_envs:Bits", 100_000),
+    ("double_q_learning", "task_envs:Bits", 100_000),
+    ("sac --her", "FetchReach-v4", 20_000),
+    ("ppo", "mpe2.simple_spread_v4:parallel_env", 500_000),
+]
+BY_SUCCESS = ("task_envs:Bits", "FetchReach-v4")
+
+
+def moyo(*words: Any) -> dict[str, Any]:
+    path = os.pathsep.join(filter(None, [str(Path(__file__).resolve().parent), os.environ.get("PYTHONPATH")]))
+    command = [sys.executable, "-m", "framework", *map(str, words), "--json"]
+    done = subprocess.run(command, env=os.environ | {"PYTHONPATH": path}, capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(done.stderr)
+    return json.loads(done.stdout)
+
+
+def score(rule: str, env: str, steps: int, seed: int, out: Path, more: list[str]) -> float:
+    folder = out / "_".join([*rule.split(), env.replace(":", "."), *more, str(seed)])
+    if not (kept := folder / "fresh.json").exists():
+        task = "--env", env, "--optim", *rule.split(), "--total_steps", steps
+        moyo("train", *task, "--seed", seed, "--out", folder, "--resume", *more)
+        fresh = (
+            "--episodes",
+            EPISODES,
+            "--seed",
+            FRESH_SEED + seed,
+            *["--info_keys", "is_success"] * (env in BY_SUCCESS),
+        )
+        kept.write_text(json.dumps(moyo("evaluate", folder, "--env", env, *fresh)))
+    return json.loads(kept.read_text())["is_success" if env in BY_SUCCESS else "return"]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--only", nargs="+", default=[""], help="the rows that contain one of these")
+    parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
+    parser.add_argument("--out", type=Path, default=Path("runs/tasks"))
+    args, more = parser.parse_known_args()
+    print("| rule | task | steps | median | each seed |\n|---|---|---|---|---|")
+    for rule, env, steps in TASKS:
+        if any(word in f"{rule} {env}" for word in args.only):
+            scores = [score(rule, env, steps, seed, args.out, more) for seed in args.seeds]
+            each = ", ".join(f"{one:.4g}" for one in scores)
+            print(f"| `{rule}` | {env} | {steps:,} | {median(scores):.4g} | {each} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
