@@ -158,6 +158,8 @@ class Bundle(nn.Module):
 
     def step(self, key: str, s: Any, carry: Any) -> tuple[dict[str, Tensor], Any]:
         """The outputs of a recurrent model, and its next carry."""
+        if not hasattr(self.models[key], "takes_sequences"):  # a rollout keeps it, and this model may write to it
+            carry = optree.tree_map(Tensor.clone, carry)
         result = self._call(self.models[key], self.scaling[self.source_of(key)](s), carry)
         if not (isinstance(result, tuple) and len(result) == 2):
             raise BundleError(f"model {key!r} has initial_carry, so forward(s, carry) must return (output, carry)")

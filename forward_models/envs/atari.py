@@ -11,6 +11,7 @@ from forward_models.envs.base import LEARN_FROM
 from forward_models.protocol import ForwardModelError
 
 FRAMES, MAX_STEPS = 4, 27_000  # the latter are 30 minutes of play
+SHAPE = FRAMES, 84, 84
 NEEDS_EXTRA = "Atari needs the extra `atari`: pip install '.[atari]' in Moyo's folder"
 # The preprocessing skips frames and reads the screen itself, and a grey screen is the cheapest to leave unread.
 ARGUMENTS = {"frameskip": 1, "obs_type": "grayscale"}
@@ -24,7 +25,7 @@ def arguments(spec: Any, given: Mapping[str, Any]) -> dict[str, Any]:
     if not is_atari(spec):
         raise ForwardModelError("--atari needs the id of a game of ALE, such as --env ALE/Pong-v5")
     if not find_spec("cv2"):
-        raise ForwardModelError(NEEDS_EXTRA)
+        raise ForwardModelError(f"{NEEDS_EXTRA}. Or add --no-atari, to learn from raw frames")
     for name in ARGUMENTS.keys() & given.keys():
         raise ForwardModelError(f"--atari sets {name} itself: leave it out of --env_kwargs, or add --no-atari")
     return {**given, **ARGUMENTS}

@@ -53,13 +53,13 @@ class JointEnv(gym.Env):
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
         observations, infos = self.model.reset(seed=seed)
-        self._latest: dict[Any, Any] = {}
+        self._latest, self._present, self._gone = dict[Any, Any](), list(self.model.agents), set[Any]()
         if not self.model.agents:
             raise Fault("an episode has begun without agents")
         return self._look(observations, infos, ()), {}
 
     def _look(self, observations: Mapping[Any, Any], infos: Mapping[Any, Any], acted: Sequence[Any]) -> Any:
-        present, masks = self.model.agents, {}
+        present, masks = self._present, {}
         for agent in dict.fromkeys([*acted, *present]):
             if agent not in observations or agent not in self.agents:
                 raise Fault(f"the agent {agent!r} must have an observation, and be one of possible_agents")
@@ -78,18 +78,22 @@ class JointEnv(gym.Env):
         return joint
 
     def step(self, actions: np.ndarray) -> tuple[Any, float, bool, bool, dict[str, Any]]:
-        space, acting = self.agent_spaces[1], list(self.model.agents)
+        space, acting = self.agent_spaces[1], self._present
         given = actions.tolist() if isinstance(space, spaces.Discrete) else actions
         given = [split_action(space, action) for action in given] if is_composite(space) else given
         chosen = {agent: action for agent, action in zip(self.agents, given, strict=True) if agent in acting}
         observations, rewards, terminations, truncations, infos = self.model.step(chosen)
+        # An environment may forget to take them off its list.
+        self._gone = {agent for agent in self._gone if agent in self.model.agents}
+        self._gone |= {agent for agent in acting if terminations.get(agent) or truncations.get(agent)}
+        self._present = [agent for agent in self.model.agents if agent not in self._gone]
         joint = self._look(observations, infos, acting)
         r = np.array([self._checks.reward(rewards.get(agent, 0.0)) for agent in self.agents])
         terminated, truncated = (
             np.array([bool(ends.get(agent)) for agent in self.agents]) for ends in (terminations, truncations)
         )
         self.extras = {"r": r, "terminated": terminated, "truncated": truncated | ~joint["present"]}
-        return joint, float(r.mean()), not self.model.agents, False, {str(agent): infos[agent] for agent in infos}
+        return joint, float(r.mean()), not self._present, False, {str(agent): infos[agent] for agent in infos}
 
     def render(self) -> Any:
         return self.model.render()

@@ -102,6 +102,8 @@ class Actor:
         """What an output of `policy` or `q` says about the action, in the networks' units."""
         codec, temperature, output = self.codec, view(self.opt, ControlOptions).T, self.next_logits(output)
         if isinstance(codec, CompositeCodec):
+            if mask is not None:
+                raise UsageError("action masks cannot be used with Dict or Tuple actions")
             return Mixed(output, temperature, codec.choices, codec.dimensions)
         kind = None if codec.discrete else self.continuous
         width = codec.width and codec.width * (kind.outputs if kind else 1)

@@ -79,7 +79,7 @@ class Replay(ContinuingStream):
             self.state.log(name, Latest(value))
 
     def after_update(self, metrics: Mapping[str, Any]) -> None:
-        if self.opt.prioritized:
+        if self.opt.prioritized or getattr(metrics.get("td_error"), "shape", None):  # by row, it is no metric
             metrics = dict(metrics)
             self.buffer.sampler.learn(self.state.sample, metrics.pop("td_error", None))
         super().after_update(metrics)

@@ -39,8 +39,11 @@ class Control(Task):
         found: dict[str, Any] = {"vector_env": by_id} | ({"return_steps": 1} if values.get("her") else {})
         own_models = module and (values["model_name"] or values.get("encoder"))  # they may be meant for raw frames
         open_choice = by_id and not (own_models or values["init_from"] or "atari" in decided)
-        if values.get("atari") or (open_choice and _is_standard_atari(name, values["env_kwargs"])):
+        if values.get("atari") and "atari" in decided and not name:
+            raise UsageError("--atari needs --env: it does not wrap the environments of your own generator")
+        if values.get("atari") or (open_choice and _is_standard_atari(values["env"], values["env_kwargs"])):
             found |= {"atari": True} if values["recipe"] or start else ATARI_NETWORK
+            found |= {"shared_model": False} if values.get("critic_alpha") and not start else {}
         return found
 
     def complete(self, opt: Options) -> None:
@@ -52,7 +55,7 @@ class Control(Task):
 
     def introduction(self, opt: Options) -> str:
         how = ", with the standard preprocessing" if view(opt, EnvOptions).atari else ""
-        if not how and _is_standard_atari(_env_name(opt).rpartition(":")[2], opt.env_kwargs):
+        if not how and _is_standard_atari(_env_name(opt), opt.env_kwargs):
             how = ", from raw frames; --atari would apply the standard preprocessing"
         return f"Training {opt.optim} on {_env_name(opt)}{how}."
 
@@ -97,11 +100,12 @@ def _env_name(opt: Options) -> str:
     return opt.env
 
 
-def _is_standard_atari(name: str, kwargs: Values) -> bool:
+def _is_standard_atari(env: str, kwargs: Values) -> bool:
     from forward_models.envs import atari, registry
 
-    is_id = not name.isidentifier()  # a factory's name need not be looked for in every package
-    return is_id and atari.ARGUMENTS.keys().isdisjoint(kwargs) and atari.is_atari(registry.spec_of(name))
+    module, _, name = env.rpartition(":")
+    plain = module in ("", "ale_py") and atari.ARGUMENTS.keys().isdisjoint(kwargs)
+    return plain and atari.is_atari(registry.spec_of(name))
 
 
 def _generate(name: str, kwargs: dict[str, Any], limit: int | None, atari: bool, context: None, partition: str) -> Any:

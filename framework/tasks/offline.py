@@ -63,7 +63,7 @@ class Offline(Task):
 
         _, observation_space, action_space, spec = minari_sets.read(opt.minari, with_episodes=False)
         if spec is not None and not (opt.out and has_begun(named_folder(opt.out))):  # a saved run has its own
-            _adopt_environment(view(opt, EnvOptions), spec)
+            _adopt_environment(view(opt, EnvOptions), spec, observation_space.shape)
         if not opt.env and opt.optim != "supervised":
             raise UsageError(f"--optim {opt.optim} is tested by playing, but there is no environment: give --env")
         agent = Agent(new_bundle(opt, observation_space, action_space), opt)
@@ -75,10 +75,11 @@ class Offline(Task):
         return {"forward_model_generator": partial(_generate, agent, playing)}
 
 
-def _adopt_environment(opt: EnvOptions, spec: Any) -> None:
+def _adopt_environment(opt: EnvOptions, spec: Any, shape: Any) -> None:
     """Only by a registered id: a data set's entry points and wrappers would choose the code that runs."""
     import gymnasium as gym
 
+    from forward_models.envs import atari
     from forward_models.envs.registry import spec_of
     from forward_models.user_code import import_module
 
@@ -92,7 +93,10 @@ def _adopt_environment(opt: EnvOptions, spec: Any) -> None:
         return
     if wrappers := [wrapper.name for wrapper in spec.additional_wrappers]:
         warnings.warn(f"--env lacks the data's wrappers {', '.join(wrappers)}: add them in a factory", stacklevel=1)
-    kwargs = {key: value for key, value in spec.kwargs.items() if key != "render_mode"}
+    if atari.is_atari(spec) and shape == atari.SHAPE and not opt.atari:  # as --record stores them
+        opt.atari = True
+    replaced = "render_mode", *(atari.ARGUMENTS if opt.atari else ())
+    kwargs = {key: value for key, value in spec.kwargs.items() if key not in replaced}
     opt.env, opt.max_episode_steps = opt.env or name, opt.max_episode_steps or spec.max_episode_steps
     if not opt.max_episode_steps and getattr(gym.registry.get(name), "max_episode_steps", None):
         kwargs["max_episode_steps"] = -1  # the data was gathered without the registered limit

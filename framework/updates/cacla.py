@@ -119,11 +119,11 @@ class Cacla(Rule[CaclaOptions]):
             batch: Any = optree.tree_map(itemgetter(slice(number * size, (number + 1) * size)), sample)
             value = self.bundle.output(name, batch["s"])
             target = self._target(name, batch, average)
-            losses.append(off_policy.critic_loss(nn.functional.mse_loss, batch, value, target))
+            losses.append(off_policy.critic_loss(self, nn.functional.mse_loss, batch, value, target))
         self.learner.update(loss := torch.stack(losses).sum(), *names)
         with self.bundle.inference():
             errors = [self._target(name, sample, average) - self.bundle.output(name, sample["s"]) for name in names]
-        metrics = {"value": loss / len(names), **off_policy.td_errors(sample, torch.zeros_like(errors[0]), *errors)}
+        metrics = {"value": loss / len(names), **off_policy.td_errors(self, torch.zeros_like(errors[0]), *errors)}
         return metrics, (torch.stack(errors) > 0).all(0) & sample.get("explored", True)
 
     @captured

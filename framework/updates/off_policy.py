@@ -52,16 +52,18 @@ def bootstrap(sample: Sample, gamma: float, next_value: Tensor) -> Tensor:
     return td_target(sample["r"], sample["terminated"], gamma ** sample.get("steps", 1), next_value)
 
 
-def critic_loss(loss: Callable[..., Tensor], sample: Sample, estimate: Tensor, target: Tensor) -> Tensor:
+def critic_loss(
+    rule: Rule[Any], loss: Callable[..., Tensor], sample: Sample, estimate: Tensor, target: Tensor
+) -> Tensor:
     """`loss` is one of nn.functional. Under --prioritized, each row counts by its importance weight."""
-    if "importance_weight" not in sample:
+    if not (rule.opt.prioritized and "importance_weight" in sample):
         return loss(estimate, target)
     return (sample["importance_weight"] * loss(estimate, target, reduction="none")).mean()
 
 
-def td_errors(sample: Sample, target: Tensor, *estimates: Tensor) -> dict[str, Tensor]:
+def td_errors(rule: Rule[Any], target: Tensor, *estimates: Tensor) -> dict[str, Tensor]:
     """Under --prioritized, what a rule returns for the sampler: each row's error, as the mean over the critics."""
-    if "importance_weight" not in sample:
+    if not rule.opt.prioritized:
         return {}
     return {"td_error": (torch.stack(estimates).detach() - target).abs().mean(0)}
 
@@ -78,8 +80,8 @@ def min_q(rule: Rule[Any], names: tuple[str, str], s: Any, action: Tensor) -> Te
 def fit_critics(rule: Rule[Any], sample: Sample, target: Tensor, *names: str) -> dict[str, Tensor]:
     """One step of each named Q model toward `target`."""
     outputs = rule.bundle(sample["s"], *names, action=rule.actor.codec.encode(sample["a"]))
-    first, *others = (critic_loss(nn.functional.mse_loss, sample, outputs[name], target) for name in names)
+    first, *others = (critic_loss(rule, nn.functional.mse_loss, sample, outputs[name], target) for name in names)
     loss = sum(others, first)
     rule.learner.update(loss, *names)
-    errors = td_errors(sample, target, *(outputs[name] for name in names))
+    errors = td_errors(rule, target, *(outputs[name] for name in names))
     return {"q": loss / len(names), "mean_q": outputs[names[0]].mean(), **errors}

@@ -53,9 +53,9 @@ class QLearning(Rule[OffPolicyOptions]):
             picker = self._choices("q", s_next, mask_next) if double else targets
             target = bootstrap(sample, self.opt.gamma, targets.score(picker.mode()))
         q = self._choices("q", sample["s"]).score(self.actor.codec.encode(sample["a"]))
-        loss = critic_loss(nn.functional.smooth_l1_loss, sample, q, target)
+        loss = critic_loss(self, nn.functional.smooth_l1_loss, sample, q, target)
         self.learner.update(loss, "q")
-        metrics = {"q": loss, "mean_q": q.mean(), **td_errors(sample, target, q)}
+        metrics = {"q": loss, "mean_q": q.mean(), **td_errors(self, target, q)}
         update_targets(self)  # last, since a compiled graph ends there
         return metrics
 

@@ -12,6 +12,8 @@ import framework as rl
 from forward_models.envs import make, registry
 from forward_models.protocol import ForwardModelError
 from framework.cli import main
+from framework.errors import UsageError
+from framework.tasks.parsing import resolve
 from tests.helpers import as_json, lines, python
 from tests.toy_envs import assert_resumes_exactly, run
 
@@ -67,6 +69,10 @@ def test_the_id_alone_trains_and_is_evaluated_and_filmed_alike(capsys):
     assert (list(agent.bundle.models), agent.opt.hidden_sizes) == (["policy,value"], (512,))
     assert as_json(capsys, "evaluate", "pong", "--video", "pong.gif")["length"] == 5
     assert imageio.mimread(Path("pong.gif"))[0].shape[:2] == (210, 160)
+    as_json(capsys, "evaluate", "pong", "--record", "pong-v0")
+    sizes = "--total_steps 4 --batchsize 4 --episodes 1 --hidden_sizes 4 --out clone"
+    as_json(capsys, "train", "--minari", "pong-v0", *sizes.split())
+    assert rl.load_agent("clone").opt.atari
 
 
 def test_raw_frames_are_not_used_without_a_word(capsys):
@@ -99,3 +105,18 @@ def test_an_installed_package_is_imported_for_its_id(monkeypatch, tmp_path):
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setattr(registry, "PACKAGES", ("not_installed", "mazes"))
     assert make.make_env("Maze-v3", {}).spec.id == gym.registry.pop("Maze-v3").id
+
+
+def test_your_own_id_is_not_taken_for_a_game_of_that_name(monkeypatch):
+    monkeypatch.setattr(registry, "spec_of", None)
+    assert not resolve(["--env", "mine:Pong-v0"], (), {}, "moyo train").atari
+
+
+def test_a_critic_with_its_own_rate_gets_its_own_network():
+    opt = resolve(["--env", "ale_py:ALE/Pong-v5", "--critic_alpha", "0.1"], (), {}, "moyo train")
+    assert opt.atari and not opt.shared_model
+
+
+def test_it_is_refused_for_a_scripts_own_environments():
+    with pytest.raises(UsageError, match="--atari needs --env"):
+        rl.parse_options([], optim="ppo", atari=True)

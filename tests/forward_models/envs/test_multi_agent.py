@@ -62,3 +62,15 @@ def test_a_real_environment_trains_from_the_command_line(capsys):
 def test_refusals(make, message):
     with pytest.raises(ForwardModelError, match=message):
         run(make, "ppo")
+
+
+class Forgetful(Relay):
+    def step(self, actions):
+        self.agents = list(actions)
+        result = super().step(actions)
+        self.agents = ["first", "second"]
+        return result
+
+
+def test_an_agent_that_has_ended_is_gone_even_if_it_is_still_listed():
+    assert run(Forgetful, "ppo", max_episode_steps=8).test_errs["length"] == 5

@@ -16,7 +16,7 @@ from framework.acting.action_codec import codec_for
 from framework.acting.distributions import Mixed
 from framework.errors import UsageError
 from tests.helpers import as_json
-from tests.toy_envs import Composite, assert_resumes_exactly, run
+from tests.toy_envs import Composite, assert_resumes_exactly, run, tiny
 
 PARTS = [
     spaces.Discrete(3, start=-1),
@@ -93,3 +93,5 @@ def test_rules_on_a_replay_buffer_refuse(rule):
 def test_a_mask_is_refused_and_not_ignored():
     with pytest.raises(ForwardModelError, match="masks cannot be used with Dict or Tuple"):
         run(partial(Any, spaces.Tuple(PARTS), {"action_mask": [1, 0, 1]}), "ppo")
+    with pytest.raises(UsageError, match="masks cannot be used with Dict or Tuple"):
+        rl.make_agent(Composite(), tiny("ppo")).predict([1, 7], mask=[True] * 8)

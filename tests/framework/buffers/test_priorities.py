@@ -11,6 +11,7 @@ from framework.buffers.replay import ReplayBuffer, n_step
 from framework.buffers.storage import FrameStorage
 from framework.config.experience import ReplayOptions
 from framework.errors import Diverged, UsageError
+from tests.helpers import same_weights
 from tests.toy_envs import REPLAY_RULES, Match, assert_resumes_exactly, run, samples_of, tiny
 
 
@@ -67,7 +68,7 @@ def test_a_row_of_no_weight_teaches_the_critic_nothing(rule):
     sample["importance_weight"][0] = 0
     for reward in (0.0, 100.0):
         sample["r"][0] = reward
-        agent = rl.make_agent(make(), tiny(rule))
+        agent = rl.make_agent(make(), tiny(rule, prioritized=True))
         errors = agent.optimize(sample)["td_error"]
         critics = [model for key, model in agent.bundle.models.items() if key.startswith(("q", "value"))]
         found.append((errors, [weight for critic in critics for weight in critic.parameters()]))
@@ -95,3 +96,9 @@ def test_a_rule_that_returns_no_errors_is_refused():
 def test_an_exponent_alone_is_refused():
     with pytest.raises(UsageError, match="--priority_exponent needs --prioritized"):
         run(env_for("sac"), "sac", priority_exponent=0.3)
+
+
+def test_without_the_flag_weights_and_errors_by_row_do_nothing():
+    zeros = {"forward_model_batch_postprocess": lambda sample: sample | {"importance_weight": 0 * sample["r"]}}
+    assert same_weights(*(run(env_for("sac"), "sac", *tables).agent.bundle for tables in ([], [zeros])))
+    assert run(env_for("sac"), "sac", optim=lambda agent, sample: {"td_error": sample["r"]}).step

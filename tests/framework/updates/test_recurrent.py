@@ -132,3 +132,18 @@ def test_asynchronous_rules_train_the_memory(rule):
 def test_what_cannot_use_a_memory_says_so(rule, options, message):
     with pytest.raises(UsageError, match=message):
         run(Cue, rule, **options)
+
+
+class InPlace(Own):
+    def forward(self, s, carry):
+        carry.hidden.add_(1)
+        return self.head(carry.hidden), carry
+
+
+def writing_models(opt, observation_space, action_space):
+    return own_models(opt, observation_space, action_space) | {"policy": InPlace()}
+
+
+def test_a_model_may_change_its_carry_in_place():
+    sample = samples_of(Cue, "ppo", model_name=f"{__name__}:writing_models")[0]
+    assert sample["carry"]["policy"].hidden[:, 0, 0].tolist() == [0, 1, 2, 3] * 2
