@@ -14,7 +14,7 @@ from bundles.errors import BundleError
 from bundles.fast_paths import EvalMode, child
 from bundles.inputs import arguments_for
 from bundles.modules import copy_module, freeze, frozen_parts, has_lazy, matched, move_toward, weights_of
-from bundles.outputs import TARGET, named_outputs, output_names
+from bundles.outputs import TARGET, is_q, named_outputs, output_names
 from bundles.recurrent import is_recurrent
 from bundles.scaling import Scaling
 
@@ -175,7 +175,10 @@ class Bundle(nn.Module):
             result = self._call(model, s, action)
         else:
             result = model(s) if action is None else model(s, action)
-        return named_outputs(key, result, action is not None)
+        outputs = named_outputs(key, result, action is not None)
+        if (rewards := child(self, "reward_scaling")).fitted:  # a Q model learns in the units of normalized rewards
+            return {name: output / rewards.factor if is_q(name) else output for name, output in outputs.items()}
+        return outputs
 
     def _call(self, model: nn.Module, s: Any, action: Tensor | None) -> Any:
         inputs, named = arguments_for(model, s) if self.spreads_inputs and action is None else ((s,), {})

@@ -56,12 +56,13 @@ class Network(nn.Module):
         with_value: bool = False,
         encoder: OwnEncoder | None = None,
         logits: int = 0,
+        layer_norm: bool = False,
     ) -> None:
         super().__init__()
         self.encoder, self.hidden, self.output = encoder or Encoder(inputs), nn.Sequential(), output
         features = self.encoder.width + action_size
         for size in hidden_sizes:
-            self.hidden.extend([linear(features, size), ACTIVATIONS[activation]()])
+            self.hidden.extend([linear(features, size), *[nn.LayerNorm(size)] * layer_norm, ACTIVATIONS[activation]()])
             features = size
         self.head = nn.Linear(features, width)
         self.value = nn.Linear(features, 1) if with_value else None
@@ -132,7 +133,7 @@ class Networks:
             "inputs": layout(observation_space),
             "hidden_sizes": list(opt.hidden_sizes),
             "activation": opt.activation,
-        }
+        } | ({"layer_norm": True} if getattr(opt, "layer_norm", False) else {})
         self._sizes, self._bytes, self._encoder = opt.hidden_sizes, 0, encoder
         self._logits, means = _output_sizes(action_space)
         self.continuous, self._width = means > 0, self._logits + means

@@ -21,6 +21,11 @@ def _is_value(name: str) -> bool:
     return name.removeprefix(TARGET).rstrip("0123456789") == "value"
 
 
+@cache
+def is_q(name: str) -> bool:
+    return name.removeprefix(TARGET).rstrip("0123456789") == "q"
+
+
 def _by_name(key: str, result: Any) -> dict[str, Tensor]:
     names = output_names(key)
     if isinstance(result, Mapping):

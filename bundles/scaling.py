@@ -47,7 +47,7 @@ class Scaling(nn.Module):
     @property
     def factor(self) -> Tensor | float:
         """What an input of one tensor is multiplied by."""
-        return self.get_buffer("scale0") if self.fitted else 1.0
+        return 1.0 if (scale := buffer(self, "scale0")) is None else scale
 
     def freeze(self) -> None:
         """Keep the statistics, or the identity, whatever is observed. A negative count says so."""

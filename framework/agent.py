@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from bundles import Bundle, growth
 from bundles.blueprints import blueprint
+from bundles.control import Network, Temperature
 from bundles.modules import has_lazy
 from bundles.scaling import Scaling
 from forward_models.envs import normalizers
@@ -20,14 +21,15 @@ from framework.capture.compiler import Compiler
 from framework.comm.devices import device_for
 from framework.comm.ranks import own_rank
 from framework.config.flags import Trait
-from framework.config.options import Options, names_with, view
+from framework.config.options import Options, names_with, set_defaults, view
 from framework.config.run import DeviceOptions, OptimizerOptions
 from framework.errors import UsageError
 from framework.io import checkpoints
 from framework.io.tensors import to_device
 from framework.learning.learner import Learner
-from framework.learning.optimizers import Optimizers
+from framework.learning.optimizers import Optimizers, is_critic
 from framework.updates import rule_of
+from framework.updates.defaults import UNNORMALIZED
 from framework.updates.rule import Rule
 
 EXPORTED = ("options", "models", "crits", "reward_scaling", "actor")  # the parts of `Agent.export`
@@ -56,6 +58,7 @@ class Agent:
         if optim is not None and not callable(optim):
             raise UsageError("optim must be a function of (agent, sample); name a built-in rule in parse_options")
         self.bundle, self.opt, self.optim = bundle, opt, optim
+        self._keep_units(opt)
         (rule := rule_of(opt)).complete_bundle(bundle, opt)
         self.device = device_for(opt, bundle)
         bundle.to(self.device).train().zero_grad()
@@ -68,6 +71,14 @@ class Agent:
     @property
     def training(self) -> bool:
         return self.bundle.training
+
+    def _keep_units(self, opt: Options) -> None:
+        """Normalization is no default for the user's own code, nor for models that have learned without it."""
+        if rule_of(opt).stream != "replay" or opt.optim == "cacla" or opt.sampling == "replay":
+            return
+        before = {name: getattr(self.opt, name) for name in UNNORMALIZED if hasattr(self.opt, name)}
+        built_in = all(isinstance(model, Network | Temperature) for model in self.bundle.models.values())
+        set_defaults(opt, **before if built_in and not self.optim else UNNORMALIZED)
 
     def use_learner(self, learner: Learner) -> None:
         self.learner, self.optimizers = learner, learner.optimizers
@@ -82,6 +93,7 @@ class Agent:
             raise UsageError("--optim and --device cannot differ from the agent's: make a new Agent of its bundle")
         if any(getattr(opt, name) != getattr(self.opt, name, None) for name in names_with(opt, Trait.OPTIMIZER)):
             self.learner.optimizers = Optimizers(self.bundle, opt, *self.optimizers.brought)
+        self._keep_units(opt)
         self.bundle.uses_bfloat16 = bool(view(opt, DeviceOptions).bfloat16)
         self.opt = self.actor.opt = opt
         self.learner.optimizers.opt = view(opt, OptimizerOptions)
@@ -248,7 +260,10 @@ class Agent:
         bundle.restore({key: saved[key] for key in keys})
         for key in set(keys) & set(bundle.trainable):  # new statistics would undo what a model has learned
             cast(Scaling, bundle.scaling[key]).freeze()
-        if "value" in bundle and bundle.key_of("value") in keys:  # a value is in the units of the scaled rewards
+        has_value = "value" in bundle and bundle.key_of("value") in keys
+        if has_value or any(map(is_critic, keys)):  # a critic has learned in the units of the scaled rewards
             bundle.reward_scaling.load_state_dict(parts["reward_scaling"])
+            if not has_value:
+                bundle.reward_scaling.freeze()
         self.actor.env_statistics = parts["actor"].get("env_statistics", self.actor.env_statistics)
         return keys

@@ -58,8 +58,7 @@ class Collector:
         if LEARN_FROM in made:
             made |= made.pop(LEARN_FROM)
             made["truncated"] = made["truncated"] & ~made["terminated"]
-        if self._carry is not None:
-            ended = made["terminated"] | made["truncated"] | ~step.valid
+        if self._carry is not None and (ended := made["terminated"] | made["truncated"] | ~step.valid).any():
             self._restart_carry(torch.as_tensor(ended, device=self._device))
         return made, step.valid
 

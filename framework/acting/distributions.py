@@ -48,6 +48,10 @@ class Categorical:
     def uniform(self) -> Tensor:
         return _draw((self._legal != ILLEGAL).float())
 
+    def favourite(self, preferences: Tensor) -> Tensor:
+        """The legal action with the highest preference, of which there is one for each output."""
+        return self._by_choice(preferences).masked_fill(self._legal == ILLEGAL, ILLEGAL).argmax(-1)
+
     def log_prob(self, action: Tensor) -> Tensor:
         return self._total(self._log_probs().gather(-1, action.unsqueeze(-1)).squeeze(-1))
 

@@ -1,5 +1,6 @@
 """The behaviour policy of the off-policy rules."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -10,10 +11,16 @@ from framework.acting.policy import ActorPolicy, Extras
 from framework.capture.hooks import live, recording
 from framework.config.experience import EpsilonOptions
 from framework.config.options import view
+from framework.config.run import RunOptions
 
 
 class EpsilonGreedy(ActorPolicy):
-    """A share --eps of the actions is uniform. The extra `explored` marks all that differ from the greedy one."""
+    """A share --eps of the actions is uniform. The extra `explored` marks all that differ from the greedy one.
+
+    With --eps_repeat, a uniform action is kept for a log-uniform number of steps, much as in Dabney et al. (2021,
+    "Temporally-extended ε-greedy exploration"). The carry holds the steps that are left, and the random numbers that
+    chose the action: under a mask, they choose among the actions that are then legal.
+    """
 
     _progress = 1.0
 
@@ -35,17 +42,57 @@ class EpsilonGreedy(ActorPolicy):
     def metrics(self) -> dict[str, float]:
         return {"eps": self.eps} if self.eps else {}
 
+    def initial_carry(self, count: int) -> Any:
+        width = self.actor.codec.width
+        if view(self.actor.opt, EpsilonOptions).eps_repeat == 1 or not width or self.actor.bundle.recurrent:
+            return super().initial_carry(count)
+        return torch.zeros(count, 1 + width, device=self.actor.device)
+
+    def act(self, obs: Any, mask: Tensor | None, carry: Any) -> tuple[Tensor, Extras, Any]:
+        if not isinstance(carry, Tensor):
+            return super().act(obs, mask, carry)
+        actor, sampling = self.actor, self.sampling or view(self.actor.opt, RunOptions).sampling
+        with actor.bundle.inference(actor.name):
+            distribution = actor.distribution(actor.bundle.output(actor.name, obs), mask)
+            greedy = distribution.mode()
+            action = self._own_choice(distribution, greedy, "max" if sampling == "uniform" else sampling)
+            carry = self._go_on(carry, sampling == "uniform")
+            if recording() or not carry.is_cpu or max(carry[:, 0].tolist()) > 0:
+                numbers = carry[:, 1:]
+                repeated = distribution.favourite(numbers) if actor.codec.discrete else 2 * numbers - 1
+                action = torch.where((carry[:, 0] > 0).view(-1, *[1] * (action.ndim - 1)), repeated, action)
+        return actor.codec.decode(action), _explored(action, greedy), carry
+
+    def _go_on(self, carry: Tensor, always: bool) -> Tensor:
+        """The carry for this step. Repeats start so rarely that their share of all steps is `eps`."""
+        longest = live(lambda: view(self.actor.opt, EpsilonOptions).eps_repeat)
+        chance = 1.0 if always else live(lambda: 0.0 if self.sampling else self._chance_to_start())
+        left, numbers = carry[:, :1] - 1, torch.rand(len(carry), 1 + carry.shape[1], device=carry.device)
+        starts = (left <= 0) & (numbers[:, :1] < chance)
+        fresh = torch.cat([((longest + 1) ** numbers[:, 1:2]).floor(), numbers[:, 2:]], 1)
+        return torch.where(starts, fresh, torch.cat([left.clamp(min=0), carry[:, 1:]], 1))
+
+    def _chance_to_start(self) -> float:
+        eps, longest = self.eps, view(self.actor.opt, EpsilonOptions).eps_repeat
+        mean_steps = longest - math.lgamma(longest + 1) / math.log(longest + 1)
+        return eps / (eps + mean_steps * (1 - eps))
+
     def choose(self, distribution: Any, sampling: str) -> tuple[Tensor, Extras]:
-        action = greedy = distribution.mode()
-        if sampling == "uniform":
-            action = self.uniform(distribution)
-        elif sampling != "max":
-            action = _mix(distribution.sample, greedy, self.sampled_share)
+        action = self._own_choice(distribution, greedy := distribution.mode(), sampling)
         if not self.sampling and (recording() or self.eps):
             eps = live(lambda: self.eps)
             action = _mix(lambda: self.uniform(distribution), action, eps)
-        differs = action != greedy
-        return action, {"explored": differs if differs.ndim == 1 else differs.any(1)}
+        return action, _explored(action, greedy)
+
+    def _own_choice(self, distribution: Any, greedy: Tensor, sampling: str) -> Tensor:
+        if sampling == "uniform":
+            return self.uniform(distribution)
+        return greedy if sampling == "max" else _mix(distribution.sample, greedy, self.sampled_share)
+
+
+def _explored(action: Tensor, greedy: Tensor) -> Extras:
+    differs = action != greedy
+    return {"explored": differs if differs.ndim == 1 else differs.any(1)}
 
 
 def _mix(sometimes: Callable[[], Tensor], otherwise: Tensor, chance: Tensor | float) -> Tensor:

@@ -97,6 +97,12 @@ class FrameStorage:
         """For each index that has been written, whether a transition starts there."""
         return self._starts_transition[: max(self._written.tolist())].ravel()
 
+    def latest(self, frames: int) -> np.ndarray:
+        """The indices of the transitions that start in each environment's last so many frames."""
+        slots = (self._written - 1 - np.arange(min(frames, self._slots))[:, None]) % self._slots
+        indices = (slots * self.envs + np.arange(self.envs)).ravel()
+        return indices[self._starts_transition.ravel()[indices]]
+
     def following(self, indices: np.ndarray, steps: np.ndarray | int = 1) -> np.ndarray:
         """Where a later frame of the same environment is."""
         return (indices + steps * self.envs) % self.size

@@ -14,18 +14,20 @@ from framework.io import shell
 class IndexOptions:
     """The data set."""
 
-    datasource: str | None = flag(None, "its name; the files are NAME_train.h5 and NAME_test.h5 (required)")
+    datasource: str | None = flag(None, "the data set's name; its files are NAME_train.h5 and NAME_test.h5 (required)")
     dataset_dir: str = flag("./dataset", "the folder to write to")
-    replace: bool = flag(False, "start afresh; by default the games are added to those that it has")
-    test_fraction: float | None = flag(None, "the share held out for testing; the data set's, or 0.1", ge=0, le=1)
-    board_size: int | None = flag(None, "games on other boards are skipped; the data set's, or 19", ge=5, le=19)
+    replace: bool = flag(False, "replace the data set; by default the games are added to it")
+    test_fraction: float | None = flag(
+        None, "the share of games held out for testing; 0.1 for a new data set", ge=0, le=1
+    )
+    board_size: int | None = flag(None, "keep games on this board size; 19 for a new data set", ge=5, le=19)
     min_rank: str | None = flag(None, "keep games in which both players have this rank or more, such as 3k, 5d or 1p")
     max_rank: str | None = flag(None, "keep games in which both players have this rank or less")
     player: str | None = flag(None, "keep this player's games, and learn only from that side's moves in them")
     min_moves: int = flag(1, "keep games of this many moves or more", ge=0)
     max_handicap: int | None = flag(None, "keep games with at most this many handicap stones", ge=0)
-    encoding: str | None = flag(None, "of all the files, such as utf-8 or gbk; detected for each by default")
-    nprocess: int | None = flag(None, "reading processes; one a core by default", ge=0)
+    encoding: str | None = flag(None, "the files' text encoding, such as utf-8 or gbk; detected by default")
+    nprocess: int | None = flag(None, "processes that read the files; by default one for each core", ge=0)
     progress: bool | None = flag(None, "show a progress bar; on by default in a terminal")
 
 

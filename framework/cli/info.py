@@ -16,8 +16,8 @@ SHOWN = 10  # players
 class InfoOptions:
     """A data set."""
 
-    datasource: str | None = flag(None, "its name, in place of a path")
-    dataset_dir: str | None = flag(None, "its folder; ./dataset by default")
+    datasource: str | None = flag(None, "the data set's name, instead of a path")
+    dataset_dir: str | None = flag(None, "the data set's folder; ./dataset by default")
 
 
 def _describe(name: str, folder: str | None) -> dict[str, Any]:

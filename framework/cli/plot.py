@@ -22,7 +22,7 @@ class PlotOptions:
     """The picture."""
 
     out: str = flag("curves.png", "the file to write: .png, .svg or .pdf")
-    metrics: tuple[str, ...] = flag((), "the metrics to draw, a panel each; all of the test pass's by default")
+    metrics: tuple[str, ...] = flag((), "the metrics to draw, each in a panel; all test metrics by default")
     x: Literal["samples", "seconds", "step", "epoch"] = flag("samples", "the horizontal axis")
 
 

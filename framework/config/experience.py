@@ -12,8 +12,8 @@ from framework.config.flags import Trait, flag
 class RecordOptions:
     """Recorded data."""
 
-    batchsize: int = flag(64, "samples in a gradient step", gt=0)
-    epoch_size_test: int = flag(12_800, "samples in a test pass, at most", gt=0)
+    batchsize: int = flag(64, "the batch size", gt=0)
+    epoch_size_test: int = flag(12_800, "the most test samples that an evaluation uses", gt=0)
 
 
 @dataclass
@@ -27,20 +27,20 @@ class OfflineOptions:
 class EnvOptions:
     """Environments."""
 
-    env: str | None = flag(None, "a Gymnasium id, module:Id or module:factory", Trait.CODE)
+    env: str | None = flag(None, "the environment: a Gymnasium id, module:Id or module:factory", Trait.CODE)
     env_kwargs: dict[str, Any] = field(default_factory=dict, metadata={"help": "keyword arguments for --env"})
     nprocess: int = flag(
-        0, "processes for slow Python simulators, in place of --nthread", Trait.FREE | Trait.LOCAL, ge=0, le=1024
+        0, "step the environments in this many processes, instead of threads", Trait.FREE | Trait.LOCAL, ge=0, le=1024
     )
     vector_env: bool = flag(
-        False, "step 8 or more copies in the environment's own vector implementation; `moyo train` does", Trait.YIELDS
+        False, "use the environment's own vector implementation; on by default in `moyo train`", Trait.YIELDS
     )
     atari: bool = flag(
-        False, "apply the standard preprocessing of Atari games; `moyo train` does", Trait.NETWORK | Trait.YIELDS
+        False, "apply the standard Atari preprocessing; on by default in `moyo train`", Trait.NETWORK | Trait.YIELDS
     )
-    episodes: int = flag(10, "greedy episodes in a test pass", gt=0)
+    episodes: int = flag(10, "the number of episodes in an evaluation", gt=0)
     max_episode_steps: int | None = flag(None, "truncate episodes at this length", gt=0)
-    info_keys: tuple[str, ...] = flag((), "keys of `info` whose last values in an episode become metrics")
+    info_keys: tuple[str, ...] = flag((), "log the last value of these keys of `info` in each episode")
     csv: str | None = flag(None, "when evaluating, write every step to this file", Trait.OUTPUT)
     video: str | None = flag(None, "when evaluating, record the episodes in this .gif or .mp4 file", Trait.OUTPUT)
     record: str | None = flag(None, "when evaluating, store the episodes as this Minari data set", Trait.OUTPUT)
@@ -51,20 +51,23 @@ class EnvOptions:
 class ControlOptions:
     """Learning in an environment."""
 
-    gamma: float = flag(0.99, "the discount", ge=0, le=1)
+    gamma: float = flag(0.99, "the discount factor", ge=0, le=1)
     T: float = flag(1.0, "the temperature of --sampling random; it scales the noise of continuous actions", gt=0)
-    normalize_obs: bool = flag(False, "standardize observations, with statistics kept in the Bundle")
+    normalize_obs: bool = flag(False, "normalize observations by their running mean and variance")
 
 
 @dataclass
 class NetworkOptions:
     """The networks."""
 
-    hidden_sizes: tuple[PositiveInt, ...] = flag((64, 64), "the layers of the default networks", Trait.NETWORK)
-    activation: Literal["relu", "tanh"] = flag("relu", "of the default networks", Trait.NETWORK)
-    model_name: str | None = flag(None, "module:function that makes your own models", Trait.NETWORK | Trait.CODE)
+    hidden_sizes: tuple[PositiveInt, ...] = flag(
+        (64, 64), "the widths of the default networks' hidden layers", Trait.NETWORK
+    )
+    activation: Literal["relu", "tanh"] = flag("relu", "the activation function of the default networks", Trait.NETWORK)
+    layer_norm: bool = flag(False, "put a LayerNorm into each of their layers", Trait.NETWORK | Trait.YIELDS)
+    model_name: str | None = flag(None, "a module:function that builds your own models", Trait.NETWORK | Trait.CODE)
     encoder: str | None = flag(
-        None, "module:function that makes their feature extractor", Trait.NETWORK | Trait.CODE | Trait.YIELDS
+        None, "a module:function that builds your own feature extractor", Trait.NETWORK | Trait.CODE | Trait.YIELDS
     )
 
 
@@ -72,8 +75,8 @@ class NetworkOptions:
 class WorkerOptions:
     """Asynchronous learning."""
 
-    asynchronous: bool = flag(False, "workers run ahead; except with impala, they send gradients to a parameter server")
-    num_workers: int | None = flag(None, "worker threads (2), or else the ranks above 0", Trait.FREE, gt=0, le=1024)
+    asynchronous: bool = flag(False, "learn in asynchronous workers, which send gradients to a parameter server")
+    num_workers: int | None = flag(None, "the number of worker threads; 2 by default", Trait.FREE, gt=0, le=1024)
     worker_timeout: float = flag(600.0, "seconds after which a silent worker ends the run", Trait.FREE, gt=0)
 
 
@@ -88,23 +91,26 @@ class RolloutOptions(ControlOptions):
 class EpisodeOptions(ControlOptions):
     """Whole episodes."""
 
-    batchsize: int = flag(1000, "whole episodes are gathered until they hold this many steps", gt=0)
+    batchsize: int = flag(1000, "collect whole episodes until they hold this many steps", gt=0)
 
 
 @dataclass
 class NoiseOptions:
     """Exploration noise."""
 
-    action_noise: float = flag(0.1, "its standard deviation, where the bounds of an action are -1 and 1", ge=0)
+    action_noise: float = flag(0.1, "the standard deviation of the noise, for actions scaled to -1 and 1", ge=0)
 
 
 @dataclass
 class EpsilonOptions:
     """Epsilon-greedy exploration."""
 
-    eps: float = flag(0.0, "the chance of a uniform action, once its schedule has ended", ge=0, le=1)
-    eps_start: float | None = flag(None, "that chance at the start; without it there is no schedule", ge=0, le=1)
-    eps_fraction: float = flag(0.2, "the share of the budget over which it goes from --eps_start to --eps", ge=0, le=1)
+    eps: float = flag(0.0, "the final share of random actions", ge=0, le=1)
+    eps_start: float | None = flag(
+        None, "the initial share of random actions; without it, the share is constant", ge=0, le=1
+    )
+    eps_fraction: float = flag(0.2, "the share of training over which --eps_start decays to --eps", ge=0, le=1)
+    eps_repeat: int = flag(1, "repeat each random action for up to this many steps", Trait.YIELDS, gt=0)
 
 
 # The flags of the replay buffer that do nothing without another.
@@ -115,20 +121,26 @@ REPLAY_NEEDS = {"priority_exponent": "prioritized", "importance_exponent": "prio
 class ReplayOptions(EpsilonOptions, ControlOptions):
     """The replay buffer."""
 
-    batchsize: int = flag(128, "transitions in a gradient step", gt=0)
-    replay_capacity: int = flag(100_000, "frames that the buffer holds", gt=0)
+    batchsize: int = flag(128, "the batch size", gt=0)
+    replay_capacity: int = flag(100_000, "the number of observations that the replay buffer holds", gt=0)
     warmup: int = flag(
-        1000, "environment steps before the first update; without --init_from, their actions are uniform", ge=0
+        1000, "environment steps before learning starts; without --init_from, their actions are random", ge=0
     )
     opt_interval: int = flag(1, "environment steps between updates", gt=0)
-    updates_per_opt: int = flag(1, "updates each time", gt=0)
+    updates_per_opt: int = flag(1, "gradient steps after each --opt_interval", gt=0)
     return_steps: int = flag(1, "n of the n-step return", gt=0)
-    prioritized: bool = flag(False, "draw transitions more often the larger their last TD error", Trait.YIELDS)
-    priority_exponent: float = flag(0.6, "α of --prioritized; 0 would draw uniformly", Trait.YIELDS, ge=0, le=1)
-    importance_exponent: float = flag(
-        0.4, "β of --prioritized at the start; it rises to 1 over the budget", Trait.YIELDS, ge=0, le=1
+    normalize_reward: bool = flag(False, "scale rewards by their running root mean square", Trait.YIELDS)
+    normalize_interval: int = flag(
+        0, "environment steps between updates of the normalization; 0 fixes it after the warm-up", Trait.YIELDS, ge=0
     )
-    her: bool = flag(False, "relabel goals in hindsight, in a goal environment", Trait.YIELDS)
+    prioritized: bool = flag(False, "use prioritized experience replay", Trait.YIELDS)
+    priority_exponent: float = flag(
+        0.6, "alpha of prioritized replay; 0 would sample uniformly", Trait.YIELDS, ge=0, le=1
+    )
+    importance_exponent: float = flag(
+        0.4, "the initial beta of prioritized replay, which rises to 1", Trait.YIELDS, ge=0, le=1
+    )
+    her: bool = flag(False, "use hindsight experience replay, in a goal environment", Trait.YIELDS)
     her_share: float = flag(0.8, "the share of a batch that --her relabels", Trait.YIELDS, ge=0, le=1)
 
     @property

@@ -106,22 +106,30 @@ def flags_with(flags: Mapping[str, Flag], trait: Trait) -> list[str]:
 class Parser(argparse.ArgumentParser):
     """Raises where argparse would exit, and reports only the flags that were given."""
 
-    def __init__(self, flags: Mapping[str, Flag], defaults: Mapping[str, Any] | None = None, **details: Any) -> None:
+    def __init__(
+        self,
+        flags: Mapping[str, Flag],
+        defaults: Mapping[str, Any] | None = None,
+        first: Sequence[str] = (),
+        **details: Any,
+    ) -> None:
+        """The help opens with the flags that `first` names."""
         super().__init__(allow_abbrev=False, formatter_class=argparse.RawDescriptionHelpFormatter, **details)
         self.flags = flags
-        sections: dict[type, Any] = {}
-        for name, spec in flags.items():
-            if spec.group not in sections:
-                sections[spec.group] = self.add_argument_group((spec.group.__doc__ or "").split("\n")[0].rstrip("."))
+        sections: dict[type | None, Any] = {}
+        for name, spec in ({name: flags[name] for name in first if name in flags} | dict(flags)).items():
+            if (group := None if name in first else spec.group) not in sections:
+                title = (group.__doc__ or "").split("\n")[0].rstrip(".") if group else "Start here"
+                sections[group] = self.add_argument_group(title)
             default = (defaults or {}).get(name, spec.default)
             hidden = default in (None, (), {}, dataclasses.MISSING) or default is False or callable(default)
             help = (spec.help if hidden else f"{spec.help} (default: {default})").replace("%", "%%")
             names = [f"--{name}", *(f"--{alias}" for alias, target in ALIASES.items() if target == name)]
-            sections[spec.group].add_argument(*names, default=argparse.SUPPRESS, help=help, **_shape(spec))
+            sections[group].add_argument(*names, default=argparse.SUPPRESS, help=help, **_shape(spec))
 
     def add_json(self) -> None:
         """For the help alone: `main` has taken the flag out."""
-        help = "print the result as one JSON object, and all else on standard error"
+        help = "print the result as JSON, and send other output to standard error"
         self.add_argument("--json", action="store_true", default=argparse.SUPPRESS, help=help)
 
     def add_checkpoint(self) -> None:

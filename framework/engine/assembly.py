@@ -24,6 +24,7 @@ from framework.comm.rendezvous import JOB
 from framework.config.experience import WorkerOptions
 from framework.config.flags import Trait
 from framework.config.options import Options, names_with, overridden, view
+from framework.config.rules import CriticOptions
 from framework.config.run import RunOptions
 from framework.engine import compiling, lockstep
 from framework.engine.signals import Interrupts
@@ -33,7 +34,6 @@ from framework.io.run_folder import LAST, named_folder, open_run, write_options
 from framework.io.tensors import keep_freed_memory
 from framework.io.terminal import shows_progress
 from framework.learning.all_reduce import AllReduceLearner
-from framework.learning.optimizers import CriticOptions
 from framework.learning.pass_metrics import PassMetrics
 from framework.streams.episodes import TestEpisodes
 from framework.streams.loaders import NoTests, TestLoader, TrainLoader, is_torch_data

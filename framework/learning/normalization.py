@@ -10,10 +10,17 @@ from bundles.scaling import Moments, moments
 from framework.learning.learner import Learner
 
 REWARD_CLIP = 10.0
+REPLAY_REWARD_RMS = 0.1  # with the usual discount, values are then at most about 10
+
+
+def observe_rewards(learner: Learner, r: Tensor) -> None:
+    """For a replay buffer, whose rewards are scaled and not centred: a shift would change the best policy."""
+    mean_square = (r.float() / REPLAY_REWARD_RMS).square().mean()
+    learner.observe("returns", [(len(r), {0: (mean_square, torch.zeros_like(mean_square))}, set())] if len(r) else [])
 
 
 def fit_once(learner: Learner, batches: Iterable[Any]) -> None:
-    """For a replay buffer: statistics that moved would change the meaning of all that the models have learned."""
+    """For the models that have no statistics yet."""
     learner.observe("warmup", [moments(s) for s in batches])
 
 

@@ -3,7 +3,6 @@
 import inspect
 import re
 from collections.abc import Hashable, Iterable
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -14,8 +13,8 @@ from bundles.bundle import Bundle
 from bundles.fast_paths import clip_grad_norm_
 from bundles.outputs import output_names
 from framework.capture.hooks import live, recording, refuse
-from framework.config.flags import Trait, flag
 from framework.config.options import Options, chosen, set_defaults, view
+from framework.config.rules import CriticOptions
 from framework.config.run import OptimizerOptions
 from framework.errors import UsageError, suggestion
 from framework.learning.averaging import WeightAverage
@@ -25,16 +24,6 @@ from framework.learning.own_optimizers import SETTINGS, OwnOptimizer, by_model, 
 # The rest of torch.optim needs a closure, sparse gradients or two-dimensional weights.
 _NAMES = ("SGD", "Adam", "AdamW", "RMSprop", "Adagrad", "Adadelta", "Adamax", "NAdam", "RAdam", "Adafactor")
 _KINDS: dict[str, Any] = {name.lower(): getattr(torch.optim, name) for name in _NAMES} | {"muon": Muon}
-
-
-@dataclass
-class CriticOptions:
-    """The critic's optimizer."""
-
-    critic_alpha: float | None = flag(
-        None, "the learning rate of the critics; --alpha by default", Trait.OPTIMIZER | Trait.RATE, ge=0
-    )
-    critic_warmup: int = flag(0, "samples, after any --warmup, in which only the critics learn", ge=0)
 
 
 def is_critic(key: str) -> bool:

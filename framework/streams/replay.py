@@ -5,16 +5,19 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
+import optree
 
+from bundles.scaling import moments
 from forward_models.envs.plain import as_env
 from forward_models.envs.pool import Pool
+from forward_models.spaces import space_tree
 from framework.buffers.replay import ReplayBuffer, Sampler, n_step
 from framework.buffers.storage import FrameStorage
 from framework.config.experience import REPLAY_NEEDS, ReplayOptions
 from framework.errors import UsageError
 from framework.io.tensors import to_device
 from framework.learning.metrics import Latest
-from framework.learning.normalization import fit_once
+from framework.learning.normalization import fit_once, observe_rewards
 from framework.streams.environments import ContinuingStream
 from framework.streams.stream import Batch, Calls
 
@@ -97,6 +100,8 @@ class Replay(ContinuingStream):
         count = self.group.total(int(np.count_nonzero(valid)))
         if not self._warm and before + count >= opt.warmup:
             self._end_warmup()
+        elif self._warm and opt.normalize_interval and (before + count) % opt.normalize_interval < count:
+            self._update_normalization()
         self._unspent_steps += min(max(before + count - opt.warmup, 0), count)
         rounds, self._unspent_steps = divmod(self._unspent_steps, opt.opt_interval)
         self._owed_updates += rounds * opt.updates_per_opt
@@ -108,9 +113,25 @@ class Replay(ContinuingStream):
         chunks = np.split(indices, range(CHUNK, len(indices), CHUNK))
         if self.opt.normalize_obs:
             fit_once(learner, (to_device(storage.read(rows, rows)["s"], self.agent.device) for rows in chunks))
+        if self.opt.normalize_reward:
+            observe_rewards(learner, to_device(storage.column("r", indices), self.agent.device))
         reward = sum(storage.column("r", rows).sum() for rows in chunks)
         rewards, steps = zip(*self.group.gather((reward, len(indices))), strict=True)
         learner.saved["warmup_reward"] = float(sum(rewards) / sum(steps))
+
+    def _update_normalization(self) -> None:
+        opt, storage, learner, device = self.opt, self.storage, self.agent.learner, self.agent.device
+        steps = -(-opt.normalize_interval // (self.envs.rows * self.group.size))
+        rows = storage.latest(2 * steps + 1)  # a step that starts an episode writes two frames
+        if opt.normalize_obs and self._has_numbers:
+            learner.observe("inputs", [moments(to_device(storage.observe(rows), device))] if len(rows) else [])
+        if opt.normalize_reward:
+            observe_rewards(learner, to_device(storage.column("r", rows), device))
+
+    @property
+    def _has_numbers(self) -> bool:
+        """Images of bytes have no statistics, and are slow to read."""
+        return any(part.dtype != np.uint8 for part in optree.tree_leaves(space_tree(self.envs.observation_space)))
 
     @property
     def saved_bytes(self) -> int:

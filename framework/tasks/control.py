@@ -8,9 +8,9 @@ from framework.comm.ranks import own_rank
 from framework.config.experience import ControlOptions, EnvOptions, NetworkOptions, WorkerOptions
 from framework.config.options import Options, view
 from framework.errors import UsageError, require_extra
-from framework.tasks.recipes import ATARI_NETWORK, BY_TASK, ON_ENVIRONMENTS, RECIPES
+from framework.tasks.recipes import ATARI_NETWORK, ON_ENVIRONMENTS, RECIPES
 from framework.tasks.task import Task, Values
-from framework.updates import RULES, find_rule
+from framework.updates import RULES, rule_entry
 
 if TYPE_CHECKING:
     from bundles import Bundle
@@ -29,8 +29,7 @@ class Control(Task):
         return "q_learning" if values.get("actor") == "q" and values.get("sampling") != "replay" else "ppo"
 
     def defaults(self, rule: str, values: Values, recipe: Values) -> list[Values]:
-        tuned = recipe or BY_TASK.get((values.get("env") or "", rule), {})
-        return [ON_ENVIRONMENTS, find_rule(rule).defaults, tuned]
+        return [ON_ENVIRONMENTS, rule_entry(rule).defaults, recipe]
 
     def implied(self, values: Values, decided: Set[str], start: Values, by_command: bool) -> Values:
         """A script or a factory may change its environments after making them, so theirs stay as they are."""
@@ -48,7 +47,7 @@ class Control(Task):
 
     def complete(self, opt: Options) -> None:
         if not (workers := view(opt, WorkerOptions)).asynchronous:
-            if find_rule(opt.optim).defaults.get("asynchronous"):
+            if rule_entry(opt.optim).defaults.get("asynchronous"):
                 raise UsageError(f"--optim {opt.optim} is always asynchronous; its synchronous form is actor_critic")
             if workers.num_workers:
                 raise UsageError("--num_workers needs --asynchronous; --nthread gives threads that step environments")

@@ -8,7 +8,7 @@ from framework.config.games import GameOptions
 from framework.config.options import Options, view
 from framework.errors import UsageError
 from framework.tasks.task import Task, Values
-from framework.updates import find_rule
+from framework.updates import rule_entry
 
 if TYPE_CHECKING:
     from bundles import Bundle
@@ -26,7 +26,7 @@ class Games(Task):
         return values["optim"] in self.rules if values.get("optim") else bool(values.get("game"))
 
     def defaults(self, rule: str, values: Values, recipe: Values) -> list[Values]:
-        return [find_rule(rule).defaults, recipe]
+        return [rule_entry(rule).defaults, recipe]
 
     def introduction(self, opt: Options) -> str:
         start = f", from {opt.init_from}" if opt.init_from else ""

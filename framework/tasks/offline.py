@@ -21,7 +21,7 @@ from framework.io.run_folder import has_begun, named_folder
 from framework.tasks.control import Control
 from framework.tasks.recipes import OFFLINE, ON_ENVIRONMENTS
 from framework.tasks.task import Task, Values
-from framework.updates import find_rule
+from framework.updates import rule_entry
 
 if TYPE_CHECKING:
     from framework.agent import Agent
@@ -41,6 +41,8 @@ class Offline(Task):
         "updates_per_opt",
         "action_noise",
         "T",
+        "normalize_reward",
+        "normalize_interval",
         *REPLAY_NEEDS,
         *REPLAY_NEEDS.values(),
         *flags_of([EpsilonOptions]),
@@ -51,7 +53,7 @@ class Offline(Task):
         return "q_learning" if values.get("actor") == "q" else "supervised"
 
     def defaults(self, rule: str, values: Values, recipe: Values) -> list[Values]:
-        return [ON_ENVIRONMENTS, find_rule(rule, True).defaults, OFFLINE["any"], OFFLINE.get(rule, {}), recipe]
+        return [ON_ENVIRONMENTS, rule_entry(rule, True).defaults, OFFLINE["any"], OFFLINE.get(rule, {}), recipe]
 
     def introduction(self, opt: Options) -> str:
         return f"Training {opt.optim} on {', '.join(opt.minari)}."

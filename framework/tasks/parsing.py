@@ -22,9 +22,17 @@ from framework.updates import RULES, rule_name
 OF_TASKS = {name: spec for task in TASKS for name, spec in flags_of(task.groups).items()}
 DATA_FLAGS = {task.source: OF_TASKS[task.source] for task in TASKS}
 DECIDING = flags_of([RunOptions, DeviceOptions]) | DATA_FLAGS
+FIRST = ("env", "game", "datasource", "optim", "total_steps", "max_seconds", "out", "resume", "seed")
+EXAMPLES = """Train an agent in an environment, on a game, or on Go records:
+
+  moyo train --env CartPole-v1 --optim ppo --total_steps 80000
+  moyo train --game connect_four --max_seconds 600
+  moyo train --datasource NAME"""
 EPILOG = textwrap.fill(
-    "Each job and rule has its own flags and defaults: add --help to `--optim RULE`, `--game go`, `--self_play` or "
-    f"`--minari ID`. The rules are {', '.join(RULES)}. The recipes are {', '.join(RECIPES)}."
+    "Each algorithm and kind of data has its own flags and defaults. To see them, add --help to `--optim NAME`, "
+    f"`--game go`, `--self_play` or `--minari ID`. The algorithms are {', '.join(RULES)}. "
+    f"The recipes are {', '.join(RECIPES)}.",
+    break_on_hyphens=False,
 )
 
 
@@ -89,13 +97,15 @@ def resolve(argv: list[str], extras: tuple[type, ...], keywords: Values, prog: s
     tuned = [
         {name: value for name, value in layer.items() if name in ours}
         for layer in (*task.defaults(rule, hints, recipe), inherited)
+        if not saved  # a flag that is newer than a saved run keeps the default under which it changes nothing
     ]
 
     flags = {name: spec for name, spec in every.items() if name not in task.unused or name not in ours}
     if wants_help and task is task_for({}) and "optim" not in hints:
         flags = flags | DATA_FLAGS
     shown = sources.merge(flags, [*tuned, keywords, {"optim": rule}])
-    parser = Parser(flags, shown, prog=prog, description="Train an agent.", usage="%(prog)s [flags]", epilog=EPILOG)
+    description = EXAMPLES if prog else "Train an agent."
+    parser = Parser(flags, shown, FIRST, prog=prog, description=description, usage="%(prog)s [flags]", epilog=EPILOG)
     if prog:
         parser.add_json()
     given, rest = parser.split(argv)

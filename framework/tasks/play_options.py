@@ -13,7 +13,7 @@ _SIMULATIONS: dict[str, Any] = {"ge": 0, "le": MAX_SIMULATIONS}
 class PlayerOptions:
     """The player."""
 
-    rank: str | None = flag(None, "whose style to play, such as 1d or 9p, if trained with --userank; 9d by default")
+    rank: str | None = flag(None, "the rank to imitate, if the network was trained with --userank; 9d by default")
     device: str = flag("auto", "auto, cpu, cuda, cuda:N or mps")
     model_name: str | None = flag(None, "module:function, for a checkpoint of your own network")
     feature_type: str | None = flag(None, "module:function, for a checkpoint of your own planes")
@@ -39,7 +39,7 @@ class ThinkingOptions:
     """Search on a clock, in Go."""
 
     seconds: float | None = flag(
-        None, "the most time for a move; `moyo gtp` takes 1 if the network has ownership", gt=0
+        None, "the time limit for a move; in `moyo gtp`, 1 by default if the network has ownership", gt=0
     )
 
 
@@ -57,16 +57,14 @@ class MatchOptions:
     """The match."""
 
     opponent: str | None = flag(None, "the last player: a checkpoint, random, or the command of a GTP engine in quotes")
-    opponent_simulations: int | None = flag(None, "the last player's, if not --simulations", **_SIMULATIONS)
+    opponent_simulations: int | None = flag(None, "override --simulations for the last player", **_SIMULATIONS)
     games: int = flag(10, "games for each pair of players; each opening is played from both sides", gt=0)
     opening_moves: int | None = flag(
-        None, "moves that are drawn for both sides; 4 by default, or outside Go 0 against random", ge=0, le=12
+        None, "the length of the random openings; 4 by default, but 0 against random outside Go", ge=0, le=12
     )
     seed: int = flag(0, "seeds the openings", ge=0)
-    out: str | None = flag(None, "the folder, in which a match goes on; a new one under matches/ by default")
-    nthread: int | None = flag(
-        None, "threads that play at once, each with its own engines; one a core, up to 8", gt=0, le=256
-    )
+    out: str | None = flag(None, "the folder of a new or unfinished match; a new one under matches/ by default")
+    nthread: int | None = flag(None, "games to play in parallel; by default one for each core, up to 8", gt=0, le=256)
 
 
 @dataclass
@@ -93,7 +91,7 @@ class ReviewOptions:
 
     out: str = flag("review.html", "the file to write: a page, or with .sgf a record with comments and variations")
     simulations: int | None = flag(
-        None, "for each position; 100 if the network has ownership, or else 0", **_SIMULATIONS
+        None, "simulations for each position; 100 by default, or 0 for a network without ownership", **_SIMULATIONS
     )
     progress: bool | None = flag(None, "show a progress bar; on by default in a terminal")
-    encoding: str | None = flag(None, "of the game's file, such as utf-8 or gbk; detected by default")
+    encoding: str | None = flag(None, "the text encoding of the game, such as utf-8 or gbk; detected by default")

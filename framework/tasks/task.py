@@ -8,7 +8,7 @@ from framework.config.flags import Flag, Trait, flags_of, flags_with
 from framework.config.options import Options
 from framework.config.run import COMMON
 from framework.errors import UsageError
-from framework.updates import find_rule
+from framework.updates import rule_entry
 
 if TYPE_CHECKING:
     from bundles import Bundle
@@ -41,7 +41,7 @@ class Task(ABC):
         return {}
 
     def flags(self, rule: str) -> dict[str, Flag]:
-        return flags_of([*COMMON, *self.groups, find_rule(rule, self.recorded).options])
+        return flags_of([*COMMON, *self.groups, rule_entry(rule, self.recorded).options])
 
     def offered(self, rule: str) -> dict[str, Flag]:
         return {name: spec for name, spec in self.flags(rule).items() if name not in self.unused}

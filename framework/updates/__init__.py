@@ -1,30 +1,49 @@
 """Update rules, one a file. They are named here as text, so that listing them does not import torch."""
 
 import pkgutil
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from framework.config.experience import OfflineOptions
+from framework.config import rules
+from framework.config.experience import OfflineOptions, RecordOptions
+from framework.config.games import AlphaZeroOptions
 from framework.config.options import Options, view
 from framework.errors import UsageError, suggestion
+from framework.updates import defaults
 
 if TYPE_CHECKING:
     from framework.updates.rule import Rule
 
+
+class Entry(NamedTuple):
+    """What is known of a rule without importing it."""
+
+    place: str
+    options: type
+    defaults: Mapping[str, Any]
+    title: str
+
+
+_Q = "q_learning:QLearning", rules.OffPolicyOptions, defaults.Q_LEARNING
+_ACTOR_CRITIC = "actor_critic:ActorCritic", rules.AdvantageOptions
 RULES = {
-    "supervised": "supervised:Supervised",
-    "q_learning": "q_learning:QLearning",
-    "double_q_learning": "q_learning:QLearning",
-    "policy_gradient": "policy_gradient:PolicyGradient",
-    "actor_critic": "actor_critic:ActorCritic",
-    "a3c": "actor_critic:A3C",
-    "impala": "impala:Impala",
-    "ppo": "ppo:PPO",
-    "ddpg": "ddpg:DDPG",
-    "td3": "td3:TD3",
-    "sac": "sac:SAC",
-    "cacla": "cacla:Cacla",
-    "alphazero": "alphazero:AlphaZero",
+    "supervised": Entry("supervised:Supervised", RecordOptions, {}, "supervised learning"),
+    "q_learning": Entry(*_Q, "DQN"),
+    "double_q_learning": Entry(*_Q, "double DQN"),
+    "policy_gradient": Entry(
+        "policy_gradient:PolicyGradient", rules.ReinforceOptions, defaults.POLICY_GRADIENT, "REINFORCE"
+    ),
+    "actor_critic": Entry(*_ACTOR_CRITIC, defaults.ACTOR_CRITIC, "A2C"),
+    "a3c": Entry(*_ACTOR_CRITIC, defaults.ASYNCHRONOUS, "A3C"),
+    "impala": Entry("impala:Impala", rules.ImpalaOptions, defaults.ASYNCHRONOUS, "IMPALA"),
+    "ppo": Entry("ppo:PPO", rules.PPOOptions, defaults.PPO, "PPO"),
+    "ddpg": Entry("ddpg:DDPG", rules.DeterministicOptions, defaults.DETERMINISTIC, "DDPG"),
+    "td3": Entry("td3:TD3", rules.TD3Options, defaults.DETERMINISTIC, "TD3"),
+    "sac": Entry("sac:SAC", rules.SACOptions, defaults.SAC, "SAC"),
+    "cacla": Entry("cacla:Cacla", rules.CaclaOptions, defaults.CACLA, "CACLA"),
+    "alphazero": Entry("alphazero:AlphaZero", AlphaZeroOptions, defaults.ALPHAZERO, "AlphaZero"),
 }
+CLONING = Entry("cloning:Cloning", rules.CloningOptions, {}, "behaviour cloning")
 OTHER_NAMES = {
     "dqn": "q_learning",
     "double_dqn": "double_q_learning",
@@ -41,12 +60,12 @@ def rule_name(name: str) -> str:
     return name
 
 
-def find_rule(name: str, on_episodes: bool = False) -> "type[Rule[Any]]":
+def rule_entry(name: str, on_episodes: bool = False) -> Entry:
     """`on_episodes`: the data are recorded episodes of an environment, whose spaces are known."""
     name = rule_name(name)
-    place = "cloning:Cloning" if on_episodes and name == "supervised" else RULES[name]
-    return pkgutil.resolve_name(f"{__name__}.{place}")
+    return CLONING if on_episodes and name == "supervised" else RULES[name]
 
 
 def rule_of(opt: Options) -> "type[Rule[Any]]":
-    return find_rule(opt.optim, bool(view(opt, OfflineOptions).minari))
+    entry = rule_entry(opt.optim, bool(view(opt, OfflineOptions).minari))
+    return pkgutil.resolve_name(f"{__name__}.{entry.place}")

@@ -4,14 +4,14 @@ from torch import Tensor, nn
 
 from framework.acting.distributions import Gaussian
 from framework.buffers.rollout import flatten_time
+from framework.config.rules import AdvantageOptions
 from framework.updates import on_policy
 from framework.updates.losses import policy_gradient_loss
 from framework.updates.rule import Rule, Sample, captured
 
 
-class ActorCritic(Rule[on_policy.AdvantageOptions]):
-    options, stream, continuous = on_policy.AdvantageOptions, "rollouts", Gaussian
-    defaults = on_policy.ACTOR_CRITIC_DEFAULTS
+class ActorCritic(Rule[AdvantageOptions]):
+    options, stream, continuous = AdvantageOptions, "rollouts", Gaussian
     takes_memory = True
 
     models = staticmethod(on_policy.policy_and_value)
@@ -36,9 +36,3 @@ class ActorCritic(Rule[on_policy.AdvantageOptions]):
             policy_loss + opt.value_weight * value_loss - opt.entropy_weight * entropy, "policy", "value"
         )
         return {"policy": policy_loss, "value": value_loss, "entropy": entropy}
-
-
-class A3C(ActorCritic):
-    """The same rule, with a parameter server."""
-
-    defaults = {**ActorCritic.defaults, "asynchronous": True}

@@ -18,16 +18,6 @@ class AlphaZero(Rule[AlphaZeroOptions]):
     """
 
     options, stream = AlphaZeroOptions, "self_play"
-    defaults = {
-        "sampling": "random",
-        "total_steps": 500_000,
-        "epoch_size": 100_000,
-        "num_forward_models": 256,
-        "optimizer": "muon",
-        "alpha": 4e-3,
-        "weight_decay": 0.02,
-        "schedule": "linear",
-    }
 
     @staticmethod
     def models(networks: Networks, opt: Options) -> dict[str, nn.Module]:

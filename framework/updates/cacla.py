@@ -1,8 +1,7 @@
 """CACLA (van Hasselt and Wiering 2007) with replay and a pool of critics, as in Peng et al.'s DeepTerrainRL."""
 
-from dataclasses import dataclass
 from operator import itemgetter
-from typing import Any, Literal
+from typing import Any
 
 import optree
 import torch
@@ -13,36 +12,12 @@ from bundles.control import Networks
 from bundles.outputs import TARGET
 from framework.acting.distributions import Deterministic
 from framework.acting.exploration import EpsilonGreedy
-from framework.config.flags import flag
 from framework.config.options import Options, view
+from framework.config.rules import CaclaOptions
 from framework.errors import UsageError
 from framework.learning.metrics import Latest
 from framework.updates import off_policy
 from framework.updates.rule import Rule, Sample, captured
-
-
-@dataclass
-class CaclaOptions(off_policy.DeterministicOptions):
-    """CACLA."""
-
-    num_critics: int = flag(2, "state-value networks in the pool", gt=0, le=1024)
-    explore_rate: float = flag(0.9, "the share of actions that get noise", gt=0, le=1)
-    reward_mode: Literal["discounted", "average"] = flag(
-        "discounted", "average uses no discount, and subtracts the average reward"
-    )
-    avg_reward_step: float = flag(0.01, "how far that average moves toward each batch's mean", ge=0, le=1)
-
-    @property
-    def critics(self) -> list[str]:
-        return [f"value{number + 1}" for number in range(self.num_critics)]
-
-    @property
-    def batches_per_update(self) -> int:
-        return self.num_critics
-
-    @property
-    def discount(self) -> float:
-        return 1.0 if self.reward_mode == "average" else self.gamma
 
 
 class CaclaPolicy(EpsilonGreedy):
@@ -56,20 +31,6 @@ class Cacla(Rule[CaclaOptions]):
 
     options, stream, policy = CaclaOptions, "replay", CaclaPolicy
     continuous, discrete = Deterministic, False
-    defaults = {
-        "total_steps": 200_000,
-        "epoch_size": 10_000,
-        "num_forward_models": 8,
-        "gamma": 0.95,
-        "schedule": "linear",
-        "alpha": 1e-3,
-        "critic_alpha": 3e-3,
-        "replay_capacity": 20_000,
-        "warmup": 2000,
-        "opt_interval": 8,
-        "action_noise": 0.5,
-        "normalize_obs": True,
-    }
 
     @staticmethod
     def models(networks: Networks, opt: Options) -> dict[str, nn.Module]:
@@ -95,7 +56,7 @@ class Cacla(Rule[CaclaOptions]):
             r = (1 - self.opt.gamma) * batch["r"]
         with torch.no_grad():
             next_value = self.bundle.output(TARGET + name if TARGET + name in self.bundle else name, batch["s_next"])
-        return off_policy.bootstrap({**batch, "r": r}, self.opt.discount, next_value)
+        return off_policy.bootstrap(self, {**batch, "r": off_policy.scaled(self, r)}, next_value)
 
     def update(self, sample: Any) -> dict[str, Any]:
         mean_reward = self.learner.group.mean((sample["r"].float() / sample.get("steps", 1)).mean())
@@ -152,4 +113,4 @@ class Cacla(Rule[CaclaOptions]):
     def value(self, s: Any, mask: Tensor | None) -> Tensor:
         """The mean of the pool, or of the part of it that was loaded."""
         names = [name for name in self.opt.critics if name in self.bundle] or self.opt.critics
-        return torch.stack([self.bundle.output(name, s) for name in names]).mean(0)
+        return off_policy.unscaled(self, torch.stack([self.bundle.output(name, s) for name in names]).mean(0))

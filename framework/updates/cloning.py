@@ -1,16 +1,15 @@
 """Behaviour cloning (Pomerleau 1988): what `--optim supervised` does with the episodes of an environment."""
 
-from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 from torch import Tensor, nn
 
 from bundles.control import Networks
 from framework.acting.actor import Actor
 from framework.acting.distributions import Deterministic, Gaussian, SquashedGaussian
-from framework.config.experience import RecordOptions
-from framework.config.flags import Trait, flag
+from framework.config.flags import Trait
 from framework.config.options import Options, names_with
+from framework.config.rules import CloningOptions
 from framework.errors import UsageError
 from framework.learning.learner import Learner
 from framework.updates.rule import Rule, Sample, captured
@@ -20,13 +19,6 @@ POLICIES: dict[str, Any] = {
     "sac": (Networks.squashed_policy, SquashedGaussian),
     "ppo": (Networks.stochastic_policy, Gaussian),
 }
-
-
-@dataclass
-class CloningOptions(RecordOptions):
-    """Cloning."""
-
-    clone_for: Literal["td3", "sac", "ppo"] = flag("td3", "with Box actions, the rule whose kind of policy to clone")
 
 
 class Cloning(Rule[CloningOptions]):

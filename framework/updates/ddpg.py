@@ -9,15 +9,15 @@ from bundles.control import Networks
 from framework.acting.distributions import Deterministic
 from framework.acting.exploration import EpsilonGreedy
 from framework.config.options import Options
+from framework.config.rules import DeterministicOptions
 from framework.updates import off_policy
 from framework.updates.rule import Rule, Sample, captured
 
 
-class DDPG(Rule[off_policy.DeterministicOptions]):
-    options, stream, policy = off_policy.DeterministicOptions, "replay", EpsilonGreedy
+class DDPG(Rule[DeterministicOptions]):
+    options, stream, policy = DeterministicOptions, "replay", EpsilonGreedy
     continuous, discrete = Deterministic, False
     target_networks = ("policy", "q")
-    defaults = off_policy.CONTINUOUS_DEFAULTS
 
     @staticmethod
     def models(networks: Networks, opt: Options) -> dict[str, nn.Module]:
@@ -31,9 +31,9 @@ class DDPG(Rule[off_policy.DeterministicOptions]):
         s, s_next = sample["s"], sample["s_next"]
         with torch.no_grad():
             next_q = self.bundle.output("fix_q", s_next, off_policy.greedy_action(self, "fix_policy", s_next))
-        metrics = off_policy.fit_critics(self, sample, off_policy.bootstrap(sample, self.opt.gamma, next_q), "q")
+        metrics = off_policy.fit_critics(self, sample, off_policy.bootstrap(self, sample, next_q), "q")
         policy_loss = -self.value(s, None).mean()
-        self.learner.update(policy_loss, "policy")
+        self.learner.update(off_policy.scaled(self, policy_loss), "policy")
         off_policy.update_targets(self)
         return {**metrics, "policy": policy_loss}
 

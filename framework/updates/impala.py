@@ -1,6 +1,5 @@
 """IMPALA (Espeholt et al. 2018): an actor-critic on the rollouts of older policies, corrected by V-trace."""
 
-from dataclasses import dataclass
 from typing import Any
 
 from torch import Tensor, nn
@@ -8,20 +7,11 @@ from torch import Tensor, nn
 from framework.acting.distributions import Gaussian
 from framework.acting.policy import ActorPolicy, Extras
 from framework.buffers.rollout import flatten_time
-from framework.config.flags import flag
+from framework.config.rules import ImpalaOptions
 from framework.updates import on_policy
 from framework.updates.losses import policy_gradient_loss
 from framework.updates.returns import vtrace
 from framework.updates.rule import Rule, Sample, captured
-
-
-@dataclass
-class ImpalaOptions(on_policy.AdvantageOptions):
-    """IMPALA."""
-
-    batchsize: int = flag(256, "actors' rollouts are joined until they hold this many steps", gt=0)
-    clip_rho: float = flag(1.0, "the bound on the importance weights in the value's target", gt=0)
-    clip_pg_rho: float = flag(1.0, "the bound on those in the policy's gradient", gt=0)
 
 
 class BehaviourPolicy(ActorPolicy):
@@ -34,7 +24,6 @@ class BehaviourPolicy(ActorPolicy):
 
 class Impala(Rule[ImpalaOptions]):
     options, stream, policy, continuous = ImpalaOptions, "actors", BehaviourPolicy, Gaussian
-    defaults = {**on_policy.ACTOR_CRITIC_DEFAULTS, "asynchronous": True}
     takes_memory = True
 
     models = staticmethod(on_policy.policy_and_value)

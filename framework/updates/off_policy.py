@@ -1,39 +1,15 @@
 """What the rules on a replay buffer share."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from framework.capture.hooks import outside, recording
-from framework.config.experience import NoiseOptions, ReplayOptions
-from framework.config.flags import Trait, flag
-from framework.learning.optimizers import CriticOptions
+from framework.config.rules import OffPolicyOptions
 from framework.updates.returns import td_target
 from framework.updates.rule import Rule, Sample
-
-CONTINUOUS_DEFAULTS = {
-    "total_steps": 100_000,
-    "epoch_size": 5000,
-    "num_forward_models": 4,
-    "hidden_sizes": (128, 128),
-    "tau": 0.01,
-}
-
-
-@dataclass
-class OffPolicyOptions(ReplayOptions):
-    """Target networks; giving one of these replaces the default of both."""
-
-    tau: float | None = flag(None, "the coefficient of Polyak averaging", Trait.TARGET, gt=0, le=1)
-    target_interval: int | None = flag(None, "periodic updates: the updates between them", Trait.TARGET, gt=0)
-
-
-@dataclass
-class DeterministicOptions(CriticOptions, NoiseOptions, OffPolicyOptions):
-    """The flags that DDPG, TD3 and CACLA share."""
 
 
 def update_targets(rule: Rule[OffPolicyOptions]) -> None:
@@ -47,9 +23,20 @@ def update_targets(rule: Rule[OffPolicyOptions]) -> None:
         rule.learner.sync_target(rule.opt.tau or 1.0)
 
 
-def bootstrap(sample: Sample, gamma: float, next_value: Tensor) -> Tensor:
+def scaled(rule: Rule[Any], value: Tensor) -> Tensor:
+    """Rewards or Q values in the units of the normalized rewards, in which all losses are taken."""
+    return value * scaling.factor if (scaling := rule.bundle.reward_scaling).fitted else value
+
+
+def unscaled(rule: Rule[Any], value: Tensor) -> Tensor:
+    """The inverse of `scaled`."""
+    return value / scaling.factor if (scaling := rule.bundle.reward_scaling).fitted else value
+
+
+def bootstrap(rule: Rule[OffPolicyOptions], sample: Sample, next_value: Tensor) -> Tensor:
     """The n-step target. A sample without `steps` holds single steps."""
-    return td_target(sample["r"], sample["terminated"], gamma ** sample.get("steps", 1), next_value)
+    discount = rule.opt.discount ** sample.get("steps", 1)
+    return td_target(sample["r"], sample["terminated"], discount, next_value)
 
 
 def critic_loss(
@@ -80,8 +67,8 @@ def min_q(rule: Rule[Any], names: tuple[str, str], s: Any, action: Tensor) -> Te
 def fit_critics(rule: Rule[Any], sample: Sample, target: Tensor, *names: str) -> dict[str, Tensor]:
     """One step of each named Q model toward `target`."""
     outputs = rule.bundle(sample["s"], *names, action=rule.actor.codec.encode(sample["a"]))
-    first, *others = (critic_loss(rule, nn.functional.mse_loss, sample, outputs[name], target) for name in names)
+    target, *estimates = (scaled(rule, value) for value in (target, *(outputs[name] for name in names)))
+    first, *others = (critic_loss(rule, nn.functional.mse_loss, sample, each, target) for each in estimates)
     loss = sum(others, first)
     rule.learner.update(loss, *names)
-    errors = td_errors(rule, target, *(outputs[name] for name in names))
-    return {"q": loss / len(names), "mean_q": outputs[names[0]].mean(), **errors}
+    return {"q": loss / len(names), "mean_q": outputs[names[0]].mean(), **td_errors(rule, target, *estimates)}

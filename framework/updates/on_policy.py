@@ -2,9 +2,8 @@
 
 from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import dataclass
 from functools import partial, wraps
-from typing import Any, Literal
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -15,49 +14,14 @@ from bundles.fast_paths import EvalMode, modules
 from bundles.recurrent import Sequences, unroll
 from framework.buffers.rollout import flatten_time
 from framework.comm.ranks import say
-from framework.config.experience import RolloutOptions
-from framework.config.flags import Trait, flag
 from framework.config.options import Options, view
+from framework.config.rules import AdvantageOptions, CriticOptions
 from framework.errors import UsageError
 from framework.learning.normalization import normalized_rewards
-from framework.learning.optimizers import CriticOptions
 from framework.updates.returns import gae
 from framework.updates.rule import Rule, Sample
 
 Result = dict[str, Tensor]
-ACTOR_CRITIC_DEFAULTS = {
-    "total_steps": 300_000,
-    "epoch_size": 15_000,
-    "num_forward_models": 16,
-    "rollout_length": 16,
-    "gae_lambda": 1.0,
-    "activation": "tanh",
-    "alpha": 2e-3,
-    "schedule": "linear",
-    "max_grad_norm": 0.5,
-    "normalize_obs": True,
-    "normalize_reward": True,
-}
-
-
-@dataclass
-class EntropyOptions:
-    """Entropy."""
-
-    entropy_weight: float = flag(0.0, "of the entropy bonus in the loss")
-
-
-@dataclass
-class AdvantageOptions(CriticOptions, EntropyOptions, RolloutOptions):
-    """The critic."""
-
-    value_weight: float = flag(0.5, "of the value's squared error in the loss", ge=0)
-    gae_lambda: float = flag(0.95, "of generalized advantage estimation; 1 gives n-step returns", ge=0, le=1)
-    shared_model: bool = flag(False, "build one network for both policy and value", Trait.NETWORK)
-    recurrent: Literal["gru", "lstm"] | None = flag(
-        None, "give the default networks a memory", Trait.NETWORK | Trait.YIELDS
-    )
-    normalize_reward: bool = flag(False, "divide rewards by the running spread of the discounted return")
 
 
 def policy_and_value(networks: Networks, opt: Options) -> dict[str, nn.Module]:

@@ -1,37 +1,19 @@
 """REINFORCE (Williams 1992) on whole episodes, with reward-to-go."""
 
-from dataclasses import dataclass
-
 from torch import Tensor, nn
 
 from bundles.control import Networks
 from framework.acting.distributions import Gaussian
-from framework.config.experience import EpisodeOptions
-from framework.config.flags import flag
 from framework.config.options import Options
+from framework.config.rules import ReinforceOptions
 from framework.updates.losses import policy_gradient_loss
-from framework.updates.on_policy import EntropyOptions, check_on_policy, in_eval_mode, rows_of
+from framework.updates.on_policy import check_on_policy, in_eval_mode, rows_of
 from framework.updates.returns import discounted_sums, standardize
 from framework.updates.rule import Rule, Sample
 
 
-@dataclass
-class ReinforceOptions(EntropyOptions, EpisodeOptions):
-    """REINFORCE."""
-
-    normalize_returns: bool = flag(True, "standardize a batch's returns, which serves as a baseline")
-
-
 class PolicyGradient(Rule[ReinforceOptions]):
     options, stream, continuous = ReinforceOptions, "episodes", Gaussian
-    defaults = {
-        "total_steps": 300_000,
-        "epoch_size": 15_000,
-        "num_forward_models": 8,
-        "activation": "tanh",
-        "alpha": 5e-3,
-        "schedule": "linear",
-    }
 
     @staticmethod
     def models(networks: Networks, opt: Options) -> dict[str, nn.Module]:

@@ -1,7 +1,6 @@
 """Proximal policy optimization (Schulman et al. 2017)."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from operator import itemgetter, methodcaller
 from typing import Any
 
@@ -12,7 +11,7 @@ from torch import Tensor, nn
 from framework.acting.distributions import Gaussian
 from framework.buffers.rollout import flatten_time
 from framework.capture.hooks import recording
-from framework.config.flags import Trait, flag
+from framework.config.rules import PPOOptions
 from framework.errors import UsageError
 from framework.updates import on_policy
 from framework.updates.losses import clipped_surrogate_loss
@@ -34,30 +33,8 @@ def _sequences(r: Tensor, length: int) -> Tensor:
     return (times[:, :, None] * envs + torch.arange(envs, device=device)).flatten(1)
 
 
-@dataclass
-class PPOOptions(on_policy.AdvantageOptions):
-    """PPO."""
-
-    batchsize: int = flag(256, "steps in a minibatch", gt=0)
-    ppo_epochs: int = flag(10, "passes over each rollout", gt=0)
-    clip: float = flag(0.2, "how far the probability ratio may move from 1 and still gain", gt=0)
-    normalize_advantages: bool = flag(True, "standardize them in each minibatch")
-    sequence_length: int = flag(32, "steps through which gradients flow back in a recurrent model", Trait.YIELDS, gt=0)
-
-
 class PPO(Rule[PPOOptions]):
     options, stream, continuous = PPOOptions, "rollouts", Gaussian
-    defaults = {
-        "total_steps": 200_000,
-        "epoch_size": 10_000,
-        "num_forward_models": 16,
-        "activation": "tanh",
-        "alpha": 1e-3,
-        "schedule": "linear",
-        "max_grad_norm": 0.5,
-        "normalize_obs": True,
-        "normalize_reward": True,
-    }
     takes_memory = True
 
     models = staticmethod(on_policy.policy_and_value)

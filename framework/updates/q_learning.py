@@ -8,7 +8,8 @@ from torch import Tensor, nn
 from bundles.control import Networks
 from framework.acting.exploration import EpsilonGreedy
 from framework.config.options import Options
-from framework.updates.off_policy import OffPolicyOptions, bootstrap, critic_loss, td_errors, update_targets
+from framework.config.rules import OffPolicyOptions
+from framework.updates.off_policy import bootstrap, critic_loss, scaled, td_errors, update_targets
 from framework.updates.rule import Rule, Sample, captured
 
 
@@ -17,22 +18,6 @@ class QLearning(Rule[OffPolicyOptions]):
 
     options, stream, policy = OffPolicyOptions, "replay", EpsilonGreedy
     target_networks = ("q",)
-    defaults = {
-        "actor": "q",
-        "sampling": "max",
-        "total_steps": 100_000,
-        "epoch_size": 5000,
-        "num_forward_models": 8,
-        "hidden_sizes": (128, 128),
-        "alpha": 1e-3,
-        "schedule": "linear",
-        "max_grad_norm": 10.0,
-        "opt_interval": 4,
-        "return_steps": 3,
-        "target_interval": 100,
-        "eps": 0.05,
-        "eps_start": 1.0,
-    }
 
     @staticmethod
     def models(networks: Networks, opt: Options) -> dict[str, nn.Module]:
@@ -51,11 +36,12 @@ class QLearning(Rule[OffPolicyOptions]):
         with self.bundle.inference("q") if double else torch.no_grad():
             targets = self._choices("fix_q", s_next, mask_next)
             picker = self._choices("q", s_next, mask_next) if double else targets
-            target = bootstrap(sample, self.opt.gamma, targets.score(picker.mode()))
+            target = bootstrap(self, sample, targets.score(picker.mode()))
         q = self._choices("q", sample["s"]).score(self.actor.codec.encode(sample["a"]))
-        loss = critic_loss(self, nn.functional.smooth_l1_loss, sample, q, target)
+        estimate, target = scaled(self, q), scaled(self, target)
+        loss = critic_loss(self, nn.functional.smooth_l1_loss, sample, estimate, target)
         self.learner.update(loss, "q")
-        metrics = {"q": loss, "mean_q": q.mean(), **td_errors(self, target, q)}
+        metrics = {"q": loss, "mean_q": q.mean(), **td_errors(self, target, estimate)}
         update_targets(self)  # last, since a compiled graph ends there
         return metrics
 

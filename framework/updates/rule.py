@@ -41,7 +41,6 @@ class Rule(ABC, Generic[Own]):
     """A rule has no state: what must last from one update to the next goes into `learner.saved`."""
 
     options: ClassVar[type]  # the dataclass of its flags, of which `opt` is the view
-    defaults: ClassVar[Mapping[str, Any]] = {}  # for flags that other parts own
     # Under --sampling replay, it gets records instead.
     stream: ClassVar[Literal["records", "replay", "rollouts", "episodes", "actors", "self_play"]]
     policy: ClassVar[type[ActorPolicy]] = ActorPolicy

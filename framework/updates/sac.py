@@ -1,6 +1,6 @@
 """Soft actor-critic (Haarnoja et al. 2018, "Soft Actor-Critic Algorithms and Applications")."""
 
-from dataclasses import dataclass
+import math
 from typing import Any
 
 import torch
@@ -11,26 +11,16 @@ from bundles.blueprints import build
 from bundles.control import Networks
 from framework.acting.distributions import SquashedGaussian
 from framework.acting.exploration import EpsilonGreedy
-from framework.config.flags import flag
 from framework.config.options import Options, view
-from framework.learning.optimizers import CriticOptions
+from framework.config.rules import SACOptions
 from framework.updates import off_policy
 from framework.updates.rule import Rule, Sample, captured
-
-
-@dataclass
-class SACOptions(CriticOptions, off_policy.OffPolicyOptions):
-    """SAC."""
-
-    temperature: float | None = flag(None, "a fixed weight for the entropy; by default it is tuned, from 1", ge=0)
-    target_entropy: float | None = flag(None, "what tuning aims at; minus the action's dimensions by default")
 
 
 class SAC(Rule[SACOptions]):
     options, stream, policy = SACOptions, "replay", EpsilonGreedy
     continuous, discrete = SquashedGaussian, False
     target_networks = ("q1", "q2")
-    defaults = off_policy.CONTINUOUS_DEFAULTS
 
     @staticmethod
     def models(networks: Networks, opt: Options) -> dict[str, nn.Module]:
@@ -41,7 +31,8 @@ class SAC(Rule[SACOptions]):
         super().complete_bundle(bundle, opt)
         trains = all(name in bundle for name in ("policy", "q1", "q2"))
         if trains and view(opt, SACOptions).temperature is None and "temperature" not in bundle:
-            bundle.add("temperature", build("control.temperature"))
+            bundle.add("temperature", temperature := build("control.temperature"))
+            nn.init.constant_(temperature.get_parameter("log"), math.log(view(opt, SACOptions).initial_temperature))
 
     def check(self) -> None:
         self.require("policy", "q1", "q2")
@@ -55,15 +46,16 @@ class SAC(Rule[SACOptions]):
     def update(self, sample: Sample) -> dict[str, Any]:
         opt, s, s_next = self.opt, sample["s"], sample["s_next"]
         tuned = self.bundle.output("temperature", s) if opt.temperature is None else None
-        temperature: Any = opt.temperature if tuned is None else tuned.detach()
+        # A fixed temperature is in the environment's units, and a tuned one in those of the normalized rewards.
+        temperature: Any = opt.temperature if tuned is None else off_policy.unscaled(self, tuned.detach())
         with torch.no_grad():
             action, log_prob = self._draw(s_next)
             soft_value = off_policy.min_q(self, ("fix_q1", "fix_q2"), s_next, action) - temperature * log_prob
-        metrics = off_policy.fit_critics(self, sample, off_policy.bootstrap(sample, opt.gamma, soft_value), "q1", "q2")
+        metrics = off_policy.fit_critics(self, sample, off_policy.bootstrap(self, sample, soft_value), "q1", "q2")
 
         action, log_prob = self._draw(s)
         policy_loss = (temperature * log_prob - off_policy.min_q(self, ("q1", "q2"), s, action)).mean()
-        self.learner.update(policy_loss, "policy")
+        self.learner.update(off_policy.scaled(self, policy_loss), "policy")
         entropy = -log_prob.detach().mean()
         if tuned is not None:
             goal = -action.shape[1] if opt.target_entropy is None else opt.target_entropy

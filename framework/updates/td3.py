@@ -1,6 +1,5 @@
 """Twin delayed DDPG (Fujimoto et al. 2018), and TD3+BC for recorded data (Fujimoto and Gu 2021)."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -9,27 +8,16 @@ from torch import Tensor, nn
 from bundles.control import Networks
 from framework.acting.distributions import Deterministic
 from framework.acting.exploration import EpsilonGreedy
-from framework.config.flags import flag
 from framework.config.options import Options
+from framework.config.rules import TD3Options
 from framework.updates import off_policy
 from framework.updates.rule import Rule, Sample, captured
-
-
-@dataclass
-class TD3Options(off_policy.DeterministicOptions):
-    """TD3."""
-
-    policy_delay: int = flag(2, "critic updates for each update of the actor and the target networks", gt=0)
-    target_noise: float = flag(0.2, "the standard deviation of the noise that smooths the target's action", ge=0)
-    target_noise_clip: float = flag(0.5, "the bound on that noise", ge=0)
-    bc_weight: float = flag(0.0, "of the actor's distance from the sample's actions; 1/alpha of TD3+BC", ge=0)
 
 
 class TD3(Rule[TD3Options]):
     options, stream, policy = TD3Options, "replay", EpsilonGreedy
     continuous, discrete = Deterministic, False
     target_networks = ("policy", "q1", "q2")
-    defaults = off_policy.CONTINUOUS_DEFAULTS
 
     @staticmethod
     def models(networks: Networks, opt: Options) -> dict[str, nn.Module]:
@@ -51,7 +39,7 @@ class TD3(Rule[TD3Options]):
             action = off_policy.greedy_action(self, "fix_policy", s_next)
             noise = (torch.randn_like(action) * opt.target_noise).clamp(-opt.target_noise_clip, opt.target_noise_clip)
             next_q = off_policy.min_q(self, ("fix_q1", "fix_q2"), s_next, (action + noise).clamp(-1, 1))
-        return off_policy.fit_critics(self, sample, off_policy.bootstrap(sample, opt.gamma, next_q), "q1", "q2")
+        return off_policy.fit_critics(self, sample, off_policy.bootstrap(self, sample, next_q), "q1", "q2")
 
     @captured
     def _actor_step(self, s: Any, a: Tensor) -> dict[str, Tensor]:
@@ -61,7 +49,7 @@ class TD3(Rule[TD3Options]):
         if self.opt.bc_weight:
             metrics["bc"] = nn.functional.mse_loss(action, self.actor.codec.encode(a))
             loss = loss / q.detach().abs().mean().clamp(min=1e-6) + self.opt.bc_weight * metrics["bc"]
-        self.learner.update(loss, "policy")
+        self.learner.update(loss if self.opt.bc_weight else off_policy.scaled(self, loss), "policy")
         off_policy.update_targets(self)
         return metrics
 

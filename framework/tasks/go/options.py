@@ -19,7 +19,7 @@ _NEWER_NETWORK = Trait.NETWORK | Trait.YIELDS
 class GoRecordOptions:
     """Recorded Go."""
 
-    datasource: str = flag(SAMPLE, "the name given to `moyo index`; the default is the shipped sample")
+    datasource: str = flag(SAMPLE, "the Go data set, by the name that `moyo index` was given")
     dataset_dir: str | None = flag(None, "the folder of --datasource; ./dataset by default", Trait.FREE | Trait.LOCAL)
     data_augmentation: bool = flag(False, "apply one of the 8 symmetries to each training position")
     player: str | None = flag(None, "learn only from the moves of the player of this name", Trait.YIELDS)
@@ -38,7 +38,7 @@ class SelfPlayOptions(KomiOptions):
     """Self-play."""
 
     self_play: bool = flag(False, "fine-tune the Go network of --init_from against its earlier selves")
-    pool_size: int = flag(4, "the pool: the starting network and those of the latest epochs", gt=0)
+    pool_size: int = flag(4, "the number of opponents: the starting network and those of the latest epochs", gt=0)
     opening_moves: int = flag(4, "moves that the opponent draws for both sides, so that games differ", ge=0, le=12)
 
 
@@ -47,26 +47,28 @@ class GoOptions:
     """The Go network."""
 
     board_size: int | None = flag(None, "lines on the board; by default the data set's or checkpoint's", ge=5, le=19)
-    feature_type: str = flag("extended", "tactical, extended, complete or module:function", Trait.NETWORK | Trait.CODE)
+    feature_type: str = flag(
+        "extended", "the input planes: tactical, extended, complete or module:function", Trait.NETWORK | Trait.CODE
+    )
     userank: bool = flag(False, "add 9 planes for the mover's rank", Trait.NETWORK)
     all_ranks: bool = flag(
-        False, "add 2 planes for kyu and professional ranks; `moyo train` does with --userank", _NEWER_NETWORK
+        False, "add 2 planes for kyu and professional ranks; on by default in `moyo train --userank`", _NEWER_NETWORK
     )
-    nstep: int = flag(1, "next moves to predict", Trait.NETWORK, gt=0)
+    nstep: int = flag(1, "the number of next moves to predict", Trait.NETWORK, gt=0)
     with_passes: bool = flag(False, "train on passes too", Trait.NETWORK)
     with_value: bool = flag(False, "add a value head, and 2 planes for the mover's colour and komi", Trait.NETWORK)
     with_ownership: bool = flag(
-        False, "add heads for the value, ownership and score; `moyo train` does on your own games", _NEWER_NETWORK
+        False, "add value, ownership and score heads; on by default in `moyo train --datasource`", _NEWER_NETWORK
     )
-    value_by_default: bool = flag(False, "a note for --init_from that nobody asked for the value", _NEWER_NETWORK)
+    value_by_default: bool = flag(False, "set by Moyo, to record that the value head was a default", _NEWER_NETWORK)
     ownership_weight: float = flag(1.0, "the weight of the ownership and the score in the loss", Trait.YIELDS, ge=0)
     model_name: str = flag(
         "resnet",
-        "resnet-BxC, resnet-BxC-sym, model-12-parallel-384-n-output-bn or module:function",
+        "the network: resnet-BxC, resnet-BxC-sym, model-12-parallel-384-n-output-bn or module:function",
         Trait.NETWORK | Trait.CODE,
     )
-    blocks: int | None = flag(None, "residual blocks, in place of the name's", Trait.NETWORK, gt=0)
-    channels: int | None = flag(None, "channels of the residual network, in place of the name's", Trait.NETWORK, gt=0)
+    blocks: int | None = flag(None, "override the number of residual blocks in --model_name", Trait.NETWORK, gt=0)
+    channels: int | None = flag(None, "override the number of channels in --model_name", Trait.NETWORK, gt=0)
     channels_last: bool = flag(True, "keep a built-in network in the channels-last memory layout")
 
 

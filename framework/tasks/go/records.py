@@ -34,7 +34,7 @@ class GoRecords(GoTask):
         return {} if values.get("datasource", SAMPLE) == SAMPLE else recipe_for(values.get("device", "auto"))
 
     def flags(self, rule: str) -> dict[str, Flag]:
-        return flags_of([*COMMON, *self.groups])  # without importing the rule, which adds none
+        return flags_of([*COMMON, *self.groups])  # the rule adds none
 
     def defaults(self, rule: str, values: Values, recipe: Values) -> list[Values]:
         return [recipe or RECIPES["small"]]

@@ -9,7 +9,7 @@ from framework.tasks.go.recipes import SELF_PLAY
 from framework.tasks.go.task import GoTask, new_bundle, require_pass
 from framework.tasks.recipes import ON_ENVIRONMENTS
 from framework.tasks.task import Values
-from framework.updates import find_rule
+from framework.updates import rule_entry
 
 if TYPE_CHECKING:
     from framework.agent import Agent
@@ -34,7 +34,7 @@ class SelfPlay(GoTask):
         return False
 
     def defaults(self, rule: str, values: Values, recipe: Values) -> list[Values]:
-        return [ON_ENVIRONMENTS, find_rule(rule).defaults, SELF_PLAY["any"], SELF_PLAY.get(rule, {}), recipe]
+        return [ON_ENVIRONMENTS, rule_entry(rule).defaults, SELF_PLAY["any"], SELF_PLAY.get(rule, {}), recipe]
 
     def introduction(self, opt: Options) -> str:
         start = opt.init_from or "random weights"
