@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet -c constraints.txt
 
-.PHONY: demo test test-slow lint
+.PHONY: demo test test-slow test-docs docs lint
 
 demo: .venv/.run
 	$(BIN)/python -m framework.run --actor policy --sampling replay
@@ -12,6 +12,12 @@ test: .venv/.dev
 
 test-slow: .venv/.dev
 	$(BIN)/python -m pytest -m slow
+
+test-docs: .venv/.dev
+	$(BIN)/python -m pytest -n auto --maxprocesses 4 -m docs tests/test_docs.py
+
+docs: .venv/.dev
+	$(BIN)/mkdocs build
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -42,13 +42,13 @@ def _td3(env: str, learning_starts: int = 10_000, library: Any = stable_baseline
     return library.TD3("MlpPolicy", env, 1e-3, 200_000, learning_starts, gamma=0.98, action_noise=noise, **more)
 
 
-_REPLAY = "--num_forward_models 1 --activation relu --return_steps 1 --no-normalize_obs --schedule constant"
+_REPLAY = "--recipe plain --num_forward_models 1 --activation relu --schedule constant"
 _CONTINUOUS = f"{_REPLAY} --alpha 1e-3 --batchsize 256 --tau 0.005 --opt_interval 1 --updates_per_opt 1"
 TASKS = {
     "ppo": Task(
         *("CartPole-v1", 475, 100_000, _ppo),
         "--num_forward_models 8 --rollout_length 32 --batchsize 256 --ppo_epochs 20 --gamma 0.98 --gae_lambda 0.8 "
-        "--alpha 1e-3 --optimizer_eps 1e-5 --hidden_sizes 64,64 --no-normalize_obs --no-normalize_reward",
+        "--alpha 1e-3 --optimizer_eps 1e-5 --hidden_sizes 64,64 --recipe plain",
     ),
     # The peer copies its target while it gathers, so in effect once after each 128 updates.
     "dqn": Task(

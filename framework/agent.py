@@ -20,6 +20,7 @@ from framework.acting.policy import Episode, Policy
 from framework.capture.compiler import Compiler
 from framework.comm.devices import device_for
 from framework.comm.ranks import own_rank
+from framework.config.experience import ReplayOptions
 from framework.config.flags import Trait
 from framework.config.options import Options, names_with, set_defaults, view
 from framework.config.run import DeviceOptions, OptimizerOptions
@@ -28,7 +29,7 @@ from framework.io import checkpoints
 from framework.io.tensors import to_device
 from framework.learning.learner import Learner
 from framework.learning.optimizers import Optimizers, is_critic
-from framework.updates import rule_of
+from framework.updates import rule_entry, rule_of
 from framework.updates.defaults import UNNORMALIZED
 from framework.updates.rule import Rule
 
@@ -79,6 +80,9 @@ class Agent:
         before = {name: getattr(self.opt, name) for name in UNNORMALIZED if hasattr(self.opt, name)}
         built_in = all(isinstance(model, Network | Temperature) for model in self.bundle.models.values())
         set_defaults(opt, **before if built_in and not self.optim else UNNORMALIZED)
+        if self.optim:  # on td3 and sac, the user's rule may take every row for a single step
+            usual = rule_entry(opt.optim).defaults.get("return_steps", 1)
+            set_defaults(opt, return_steps=min(usual, view(opt, ReplayOptions).return_steps))
 
     def use_learner(self, learner: Learner) -> None:
         self.learner, self.optimizers = learner, learner.optimizers

@@ -4,13 +4,14 @@ import re
 import runpy
 import shlex
 import sys
+from pathlib import Path
 
 import pytest
 
 from framework.cli import main
 from tests.helpers import ROOT
+from tests.manual import PAGES, TUTORIALS, blocks, follow
 
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
 BRIEF = ["--total_steps", "1200", "--device", "cpu"]
 BRIEF_GO = [*BRIEF, "--datasource", "moyo_sample", "--model_name", "resnet-1x8", "--epoch_size_test", "64"]
 
@@ -19,26 +20,30 @@ SHOWN |= {"own_forward_model": "it takes", "own_update_rule": "test return", "ti
 SHOWN |= {"images": " f1 ", "text": "It labels a new text"}
 
 
-def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(encoding="utf-8"), re.M | re.S)
-
-
 def with_blocks(language):
     return [pytest.param(page, id=page.name) for page in PAGES if blocks(page, language)]
 
 
+@pytest.mark.docs
 @pytest.mark.parametrize("page", with_blocks("python"))
-def test_the_code_of_a_page_runs_from_top_to_bottom(page, monkeypatch, capsys):
-    names = {"__name__": "__main__"}
-    for block in blocks(page, "python"):
-        monkeypatch.setattr(sys, "argv", ["script.py", *(BRIEF_GO if "FMGo" in block else BRIEF)])
-        exec(compile(block, page.name, "exec"), names)
-    assert re.search(r"^epoch 1\b", capsys.readouterr().out, re.M)
+def test_the_code_of_a_page_runs_from_top_to_bottom_and_its_assertions_hold(page, monkeypatch):
+    names, code = {"__name__": "__main__"}, [text for _, text in blocks(page, "python")]
+    assert any(re.search(r"^assert ", text, re.M) for text in code)
+    for text in code:
+        monkeypatch.setattr(sys, "argv", ["script.py", *(BRIEF_GO if "FMGo" in text else [])])
+        exec(compile(text, page.name, "exec"), names)
+
+
+@pytest.mark.docs
+@pytest.mark.parametrize("page", TUTORIALS, ids=lambda page: page.stem)
+def test_a_tutorial_works_as_it_is_written(page, tmp_path):
+    assert re.search(r"^epoch 1\b.*\| test ", follow(page, Path(sys.executable).parent, tmp_path), re.M)
 
 
 @pytest.mark.parametrize("page", with_blocks("sh"))
 def test_the_commands_of_a_page_have_only_flags_that_exist(page, capsys):
-    for line in "".join(blocks(page, "sh")).replace("\\\n", " ").replace("-m framework.run", "moyo train").splitlines():
+    commands = "".join(text for _, text in blocks(page, "sh"))
+    for line in commands.replace("\\\n", " ").replace("-m framework.run", "moyo train").splitlines():
         for command in re.findall(r"\bmoyo (\w[^&]*)", line.split("#")[0]):
             words = shlex.split(command)
             with pytest.raises(SystemExit, match="0"):
@@ -47,7 +52,7 @@ def test_the_commands_of_a_page_have_only_flags_that_exist(page, capsys):
             assert {word for word in words if re.fullmatch(r"--[\w-]+", word)} <= {*offered, "--json"}, line
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES + TUTORIALS, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     prose = re.sub(r"(`+).*?\1", "", page.read_text(encoding="utf-8"), flags=re.S)
     for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
@@ -68,6 +73,7 @@ def tiny_bert():
     return "bert"
 
 
+@pytest.mark.docs
 @pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*/*.py")), ids=lambda path: path.stem)
 def test_an_example_trains(script, monkeypatch, capsys):
     more = ["--pretrained", tiny_bert()] if script.stem == "text" else []

@@ -8,11 +8,13 @@ from pathlib import Path
 import pytest
 
 from tests.helpers import ROOT
+from tests.manual import TUTORIALS, follow
 
 
 @pytest.mark.slow
+@pytest.mark.timeout(1800)
 @pytest.mark.parametrize("source", ["wheel", "git"])
-def test_an_installed_copy_runs_the_main_job_from_an_empty_folder(source, tmp_path):
+def test_an_installed_copy_runs_the_demo_and_the_tutorials_from_an_empty_folder(source, tmp_path):
     """Both are made from the last commit. The dependencies are borrowed, to save installing torch again."""
     target = f"git+{ROOT.as_uri()}"
     if source == "wheel":
@@ -31,3 +33,6 @@ def test_an_installed_copy_runs_the_main_job_from_an_empty_folder(source, tmp_pa
     reply = subprocess.check_output([tmp_path / "env/bin/moyo", "gtp", "builtin"], cwd="empty", input=b"genmove b\n")
     assert reply.startswith(b"= ")
     assert not (packages / "examples").exists()
+    for page in TUTORIALS:
+        (folder := tmp_path / page.stem).mkdir()
+        assert "epoch 1" in follow(page, tmp_path / "env/bin", folder)

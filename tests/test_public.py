@@ -1,4 +1,4 @@
-"""What users' programs rely on. A line of public.txt may be added or extended, but never lose a name."""
+"""What users' programs rely on. public.txt is today's interface, and released/ keeps that of each release."""
 
 import contextlib
 import importlib
@@ -13,13 +13,13 @@ from forward_models import IndexedDataset
 from framework.callbacks.table import HOOKS
 from framework.cli import COMMANDS, main
 from framework.tasks.registry import RECIPES, TASKS
-from framework.updates import OTHER_NAMES
+from framework.updates import OTHER_NAMES, RULES
 from tests.helpers import ROOT, python
 
 PACKAGES = ("framework", "bundles", "bundles.go", "forward_models", "forward_models.go")
 METHODS = {
     rl.Agent: "optimize update predict sample value sync_target get_lr set_lr reduce_lr reset_optimizer save load "
-    "prepare_env",
+    "prepare_env start_episode",
     rl.Bundle: "forward output",
     rl.Options: "to_dict",
     rl.State: "log stop",
@@ -64,12 +64,65 @@ def interface():
     yield from (f"{job}: {' '.join(sorted(own - common))}" for job, own in jobs.items())
 
 
-def test_the_public_names_and_flags_are_those_that_were_released():
-    assert list(interface()) == (ROOT / "tests/public.txt").read_text().splitlines()
+def promises(lines):
+    """Each name, flag and default on its own, and each argument with its place if it can be given by place."""
+    lines, found = list(lines), set()
+    common = next(line for line in lines if line.startswith("train: ")).split()[1:]
+    for line in lines:
+        if ": " in line:
+            subject, names = line.split(": ")
+            found |= {(subject, name) for name in [*names.split(), *(common if subject.startswith("train") else ())]}
+            continue
+        name, _, arguments = line.removesuffix(")").partition("(")
+        found.add((name,))
+        by_place = True
+        for place, argument in enumerate(filter(None, arguments.split(", "))):
+            by_place &= not argument.startswith("*")
+            found |= {(name, argument), *[(name, argument, place)] * by_place} - {(name, "*")}
+    return found
 
 
-def test_help_does_not_load_torch():
-    script = "import contextlib, sys\nfrom framework.cli import COMMANDS, main\nfor name in COMMANDS:\n"
-    script += " with contextlib.suppress(SystemExit): main([name, '--help'])\nsys.exit('torch' in sys.modules)"
-    done = python("-c", script)
-    assert (done.returncode, done.stdout.count("usage: moyo ")) == (0, len(COMMANDS))
+def new_requirements(before, now):
+    """Arguments without a default, which a released call would lack."""
+    known = {each[0] for each in before if len(each) == 1}
+    return {each for each in now - before if each[0] in known and re.fullmatch(r"\w+", each[1])}
+
+
+@pytest.fixture(scope="module")
+def today():
+    return list(interface())
+
+
+def test_a_change_of_the_public_names_and_flags_is_written_down(today):
+    assert today == (ROOT / "tests/public.txt").read_text().splitlines()
+
+
+@pytest.mark.parametrize("release", sorted(ROOT.glob("tests/released/*.txt")), ids=lambda path: path.stem)
+def test_no_released_name_argument_or_flag_has_gone(today, release):
+    before, now = promises(release.read_text().splitlines()), promises(today)
+    assert before - now == set()
+    assert new_requirements(before, now) == set()
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("framework.run_rl(", "framework.run("),
+        ("run_rl(agent, callbacks", "run_rl(callbacks, agent"),
+        ("sync_target(self, tau=1.0", "sync_target(self, tau=0.5"),
+        ("Agent.optimize(self, sample", "Agent.optimize(self, sample, more"),
+        (" ppo_epochs", ""),
+    ],
+)
+def test_a_break_of_a_release_would_be_noticed(old, new):
+    text = (ROOT / "tests/released/0.1.0.txt").read_text()
+    before, now = promises(text.splitlines()), promises(text.replace(old, new).splitlines())
+    assert before - now or new_requirements(before, now)
+
+
+def test_help_loads_no_slow_library():
+    commands = [*COMMANDS, *(f"train --optim {rule}" for rule in RULES), *(f"train {s}" for s in SWITCHES.values())]
+    script = f"import contextlib, sys\nfrom framework.cli import main\nfor words in {commands}:\n"
+    script += " with contextlib.suppress(SystemExit): main([*words.split(), '--help'])\n"
+    done = python("-c", script + "sys.exit(' '.join({'torch', 'numba', 'gymnasium', 'h5py'} & {*sys.modules}) or 0)")
+    assert (done.returncode, done.stderr, done.stdout.count("usage: moyo ")) == (0, "", len(commands))

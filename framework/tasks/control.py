@@ -29,7 +29,7 @@ class Control(Task):
         return "q_learning" if values.get("actor") == "q" and values.get("sampling") != "replay" else "ppo"
 
     def defaults(self, rule: str, values: Values, recipe: Values) -> list[Values]:
-        return [ON_ENVIRONMENTS, rule_entry(rule).defaults, recipe]
+        return [ON_ENVIRONMENTS, rule_entry(rule).defaults, recipe or rule_entry(rule).robust]
 
     def implied(self, values: Values, decided: Set[str], start: Values, by_command: bool) -> Values:
         """A script or a factory may change its environments after making them, so theirs stay as they are."""

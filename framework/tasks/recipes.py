@@ -4,7 +4,21 @@ from typing import Any
 
 ATARI_NETWORK = {"atari": True, "hidden_sizes": (512,), "activation": "relu", "shared_model": True}
 _ATARI = {**ATARI_NETWORK, "total_steps": 10_000_000, "epoch_size": 250_000}
+# Ten episodes often all reach the cap by luck, and no later checkpoint could then count as better.
+_CARTPOLE_Q: dict[str, Any] = {"total_steps": 60_000, "epoch_size": 3000, "episodes": 48}
+_CARTPOLE_Q |= {"gamma": 0.995, "return_steps": 8, "normalize_obs": True}  # the cart drifts off only slowly
+_SHORT = {"total_steps": 12_000, "epoch_size": 1500, "gamma": 0.98}
+_QUICK = {"total_steps": 9000, "alpha": 5e-3, "return_steps": 3, "tau": 0.05, "warmup": 500}
 RECIPES: dict[str, dict[str, Any]] = {
+    "plain": {"normalize_obs": False, "normalize_reward": False, "return_steps": 1},
+    "cartpole-ppo": {"optim": "ppo", "total_steps": 80_000},
+    "cartpole-dqn": {"optim": "q_learning", **_CARTPOLE_Q},
+    "cartpole-double-dqn": {"optim": "double_q_learning", **_CARTPOLE_Q},
+    "pendulum-ppo": {"optim": "ppo", "gamma": 0.95},
+    "pendulum-ddpg": {"optim": "ddpg", **_SHORT},
+    "pendulum-td3": {"optim": "td3", **_SHORT, "tau": 0.02},
+    "pendulum-sac": {"optim": "sac", **_SHORT, **_QUICK},
+    "pendulum-cacla": {"optim": "cacla", "total_steps": 60_000, "epoch_size": 5000},
     # The settings of the PPO paper for MuJoCo, with its 2,048 steps a rollout spread over 8 environments.
     "mujoco": {
         "optim": "ppo",
@@ -73,21 +87,4 @@ OFFLINE: dict[str, dict[str, Any]] = {
     },
     "supervised": {"total_steps": 512_000, "epoch_size": 128_000, "schedule": "linear"},
     "td3": {"bc_weight": 0.4},
-}
-
-# Ten episodes often all reach the cap by luck, and no later checkpoint could then count as better.
-_CARTPOLE_Q: dict[str, Any] = {"total_steps": 60_000, "epoch_size": 3000, "episodes": 48}
-_CARTPOLE_Q |= {"gamma": 0.995, "return_steps": 8, "normalize_obs": True}  # the cart drifts off only slowly
-_SHORT = {"total_steps": 12_000, "epoch_size": 1500}
-_QUICK = {"alpha": 5e-3, "return_steps": 3, "tau": 0.05, "warmup": 500}
-# Changes to a rule's own defaults, for tasks that it was tuned on.
-BY_TASK: dict[tuple[str, str], dict[str, Any]] = {
-    ("CartPole-v1", "ppo"): {"total_steps": 80_000},
-    ("CartPole-v1", "q_learning"): _CARTPOLE_Q,
-    ("CartPole-v1", "double_q_learning"): _CARTPOLE_Q,
-    ("Pendulum-v1", "ppo"): {"gamma": 0.95},
-    ("Pendulum-v1", "ddpg"): {**_SHORT, "gamma": 0.98},
-    ("Pendulum-v1", "td3"): {**_SHORT, "gamma": 0.98, "tau": 0.02},
-    ("Pendulum-v1", "sac"): {**_SHORT, **_QUICK, "gamma": 0.98, "total_steps": 9000},
-    ("Pendulum-v1", "cacla"): {"total_steps": 60_000, "epoch_size": 5000},
 }

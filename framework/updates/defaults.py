@@ -4,10 +4,6 @@ from typing import Any
 
 Values = dict[str, Any]
 
-# They change what a model is given and what it must return, so they are defaults for the built-in models alone.
-UNNORMALIZED: Values = {"normalize_obs": False, "normalize_reward": False, "initial_temperature": 1.0}
-NORMALIZED: Values = {"normalize_obs": True, "normalize_reward": True, "normalize_interval": 256}
-
 Q_LEARNING: Values = {
     "actor": "q",
     "sampling": "max",
@@ -31,7 +27,6 @@ DETERMINISTIC: Values = {
     "hidden_sizes": (128, 128),
     "tau": 0.01,
 }
-SAC: Values = DETERMINISTIC
 CACLA: Values = {
     "total_steps": 200_000,
     "epoch_size": 10_000,
@@ -82,3 +77,12 @@ ALPHAZERO: Values = {
     "weight_decay": 0.02,
     "schedule": "linear",
 }
+
+# In an environment, a run without a recipe adds these, which were tuned over many tasks at once.
+_NORMALIZED: Values = {"normalize_obs": True, "normalize_reward": True, "normalize_interval": 256}
+ROBUST_Q: Values = _NORMALIZED | {"eps_repeat": 32, "return_steps": 4}
+ROBUST_DETERMINISTIC: Values = _NORMALIZED | {"eps_repeat": 64, "return_steps": 3, "tau": 0.02}
+ROBUST_SAC: Values = ROBUST_DETERMINISTIC | {"initial_temperature": 0.03}
+ROBUST_PPO: Values = {"gamma": 0.98, "gae_lambda": 0.9}
+# Normalization changes what a model is given and what it must return, so it is no default for the user's own.
+UNNORMALIZED: Values = {"normalize_obs": False, "normalize_reward": False, "initial_temperature": 1.0}

@@ -5,7 +5,6 @@ from collections.abc import Set
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from forward_models import IndexedDataset
 from framework.config.experience import RecordOptions
 from framework.config.flags import Flag, flags_of
 from framework.config.options import Options
@@ -17,6 +16,7 @@ from framework.tasks.go.task import GoTask, new_bundle
 from framework.tasks.task import Values
 
 if TYPE_CHECKING:
+    from forward_models import IndexedDataset
     from framework.agent import Agent
 
 
@@ -60,6 +60,8 @@ class GoRecords(GoTask):
         elif opt.datasource == SAMPLE and not Path(opt.dataset_dir, f"{SAMPLE}_train.h5").exists():
             raise UsageError("--dataset_dir needs --datasource, the name that was given to `moyo index`")
         if opt.board_size is None:
+            from forward_models import IndexedDataset
+
             # A missing data set is reported when it is opened; a script may never open it.
             name = f"{opt.datasource}_train"
             exists = Path(opt.dataset_dir, f"{name}.h5").expanduser().exists()
@@ -95,7 +97,8 @@ class GoRecords(GoTask):
         }
 
 
-def open_games(opt: Options, partition: str) -> IndexedDataset:
+def open_games(opt: Options, partition: str) -> "IndexedDataset":
+    from forward_models import IndexedDataset
     from forward_models.go.model import board_size
 
     dataset = IndexedDataset([f"{opt.datasource}_{partition}"], opt.dataset_dir)
