@@ -5,6 +5,7 @@ import importlib
 import io
 import json
 import os
+import select
 import signal
 import sys
 from collections.abc import Iterator, Sequence
@@ -52,8 +53,35 @@ def _output_to_stderr() -> Iterator[None]:
         os.close(original)
 
 
+def _discard_unread_output() -> bool:
+    """Whether the reader of our output has gone, as `head` does. If so, the flush at exit must not fail again."""
+    if not hasattr(select, "poll"):  # Windows
+        return False
+    outputs = select.poll()
+    for descriptor in (1, 2):
+        outputs.register(descriptor)
+    unread = [descriptor for descriptor, events in outputs.poll(0) if events & (select.POLLERR | select.POLLHUP)]
+    for descriptor in unread:
+        with open(os.devnull, "wb") as nowhere:
+            os.dup2(nowhere.fileno(), descriptor)
+    return bool(unread)
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status: 2 for a mistake, 1 for a run that could not go on."""
+    try:
+        return _run(argv)
+    except BrokenPipeError:
+        if not _discard_unread_output():  # another pipe, such as a simulator's
+            raise
+        return 128 + signal.SIGPIPE
+    finally:
+        with contextlib.suppress(OSError):
+            print(end="", flush=True)
+        _discard_unread_output()
+
+
+def _run(argv: Sequence[str] | None) -> int:
     name, *words = list(sys.argv[1:] if argv is None else argv) or ["--help"]
     for stream in (sys.stdout, sys.stderr):  # a Windows code page lacks most of Unicode
         if isinstance(stream, io.TextIOWrapper) and stream.errors == "strict":
