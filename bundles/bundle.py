@@ -40,11 +40,17 @@ def _checked_metrics(metrics: Any) -> dict[str, Any]:
 
 
 class Bundle(nn.Module):
-    """`models` maps a name to a module. A key such as "policy,value" names the outputs of one shared model.
+    """An `nn.Module` that holds an agent's networks and loss functions by name.
 
-    A bare module is the `policy`. `crits` maps a name to `criterion(output, target)`; a single criterion is the
-    policy's, or the only model's. `metrics` are functions of (output, target), or torchmetrics objects.
-    `gradient_modifier(key, model)` runs for each model being updated, between backward and the optimizer's step.
+    `models` maps names to modules, and a single module gets the name `policy`. If one model has several outputs, list
+    them in its key, as in "policy,value". `fix_NAME` is the target network of `NAME`.
+
+    `crits` maps names to loss functions, which are called as `criterion(output, target)`. A single loss function
+    belongs to the policy, or to the only model. `metrics` maps names to functions of `(output, target)`, or to
+    torchmetrics objects.
+
+    `gradient_modifier(key, model)` is called for each model that is being updated, after the backward pass and before
+    gradient clipping and the optimizer's step.
     """
 
     def __init__(
@@ -139,7 +145,11 @@ class Bundle(nn.Module):
                 self.models[key].load_state_dict(weights_of(self.models[self.source_of(key)]), strict=False)
 
     def forward(self, s: Any, *names: str, action: Tensor | None = None) -> dict[str, Tensor]:
-        """The named outputs, or all that are not frozen. A shared model runs once."""
+        """Return a dict with the outputs `names` for the batch `s`, and any others that the same models give.
+
+        Without `names`, every model runs except the target networks. A model with several outputs runs only once.
+        Observation normalization and `action` are as in `output`.
+        """
         outputs: dict[str, Tensor] = {}
         for name in names or [output_names(key)[0] for key in self.trainable]:
             if name not in outputs:
@@ -147,13 +157,20 @@ class Bundle(nn.Module):
         return outputs
 
     def output(self, name: str, s: Any, action: Tensor | None = None) -> Tensor:
+        """Return the output `name` for the batch `s`, to which the model's observation normalization is applied.
+
+        Pass `action` for a Q network that takes continuous actions as its second input.
+        """
         return self._run(self.key_of(name), s, action)[name]
 
     def initial_carry(self, key: str, count: int) -> Any:
         carry = cast(Any, self.models[key]).initial_carry(count)
         leaves = optree.tree_leaves(carry)
         if not (leaves and all(isinstance(leaf, Tensor) and leaf.shape[:1] == (count,) for leaf in leaves)):
-            raise BundleError(f"initial_carry({count}) of {key!r} must return tensors whose first axis is the batch")
+            raise BundleError(
+                f"initial_carry({count}) of {key!r} must return tensors whose first axis is the batch: "
+                "they are the initial hidden state"
+            )
         return optree.tree_map(lambda leaf: leaf.detach().to(self.reward_scaling.count.device), carry)
 
     def step(self, key: str, s: Any, carry: Any) -> tuple[dict[str, Tensor], Any]:
@@ -162,7 +179,10 @@ class Bundle(nn.Module):
             carry = optree.tree_map(Tensor.clone, carry)
         result = self._call(self.models[key], self.scaling[self.source_of(key)](s), carry)
         if not (isinstance(result, tuple) and len(result) == 2):
-            raise BundleError(f"model {key!r} has initial_carry, so forward(s, carry) must return (output, carry)")
+            raise BundleError(
+                f"model {key!r} has initial_carry, so forward(s, carry) must return (output, carry), "
+                "where carry is the hidden state"
+            )
         return named_outputs(key, result[0], False), result[1]
 
     def _run(self, key: str, s: Any, action: Tensor | None) -> dict[str, Tensor]:

@@ -1,2 +1,2 @@
 class BundleError(ValueError):
-    """A model or criterion is missing, misnamed, or gives the wrong shape."""
+    """Raised when a model or a loss function is missing, has the wrong name, or returns the wrong shape."""

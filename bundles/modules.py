@@ -27,7 +27,9 @@ def copy_module(module: Module) -> Module:
     try:
         copied = deepcopy(module, memo)
     except (TypeError, RuntimeError) as error:
-        raise BundleError(f"cannot copy the model {type(module).__name__}, as this run must: {error}") from error
+        raise BundleError(
+            f"cannot copy the model {type(module).__name__}, and this run needs a copy: {error}"
+        ) from error
     for parameter in copied.parameters():
         if not parameter.is_leaf:  # TorchScript's copies stay tied to their originals
             parameter.detach_().requires_grad_()

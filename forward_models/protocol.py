@@ -5,7 +5,7 @@ from typing import Any, Protocol, runtime_checkable
 
 
 class ForwardModelError(ValueError):
-    """A data set or an environment gave something that cannot be used."""
+    """Raised when a data set, an environment or a game is missing, or gives something that cannot be used."""
 
 
 class ForwardModelDied(ForwardModelError):
@@ -14,31 +14,38 @@ class ForwardModelDied(ForwardModelError):
 
 @runtime_checkable
 class ForwardModel(Protocol):
-    """One game or simulation, a step at a time.
+    """The interface of a simulator, or of recorded data, that is read one step at a time.
 
-    A simulator also has Gymnasium's `observation_space` and `action_space`, and may have `get_actions()`, which
-    lists the actions that are legal now.
+    It is a source of experience, and not a learned dynamics model. A simulator also has Gymnasium's
+    `observation_space` and `action_space`. It may have `get_actions()`, which lists the actions that are legal now.
     """
 
     def reset(self, seed: int) -> Any:
-        """Start an episode."""
+        """Start an episode with this random seed. The return value is ignored."""
 
     def get_curr_state_rep(self) -> Any:
-        """The observation for the next step."""
+        """Return the current observation, from which the next action is chosen."""
 
     def forward(self, action: Any) -> Mapping[str, Any]:
-        """Take a step. A record is given None and returns its action as `a`; a simulator returns its reward as `r`.
+        """Take one step and return a dict. A true `terminated` or `truncated` in it ends the episode.
 
-        `terminated` or `truncated` ends the episode.
+        A simulator applies `action` and returns the reward as `r`. For recorded data, `action` is None, and the dict
+        gives the recorded action or target as `a`.
         """
 
 
 @runtime_checkable
 class BatchedForwardModel(Protocol):
-    """Recorded data as an endless sequence of rows. With `__len__`, that many rows make one pass."""
+    """The interface of recorded data that is read a batch at a time, from an endless shuffled sequence of examples.
+
+    It may have `__len__`, which gives the number of examples in one pass over the data.
+    """
 
     def plan(self, seed: int, start: int, count: int) -> Any:
-        """Choose rows `start` to `start + count`, as a function of the arguments. One thread calls this."""
+        """Choose `count` examples of the sequence, from position `start` on, and return what `read` needs to load them.
+
+        The result must depend only on the arguments. Only one thread calls this method.
+        """
 
     def read(self, plan: Any) -> Mapping[str, Any]:
-        """Build the planned rows as arrays, batch first. Many threads call this at once."""
+        """Load the examples of `plan` as a dict of arrays, batch first. Several threads may call this at once."""

@@ -49,10 +49,14 @@ def default_crits(opt: Settings) -> dict[str, Criterion]:
 
 
 def build_policy_model(opt: Settings) -> tuple[nn.Module, dict[str, Criterion]]:
-    """The network that `--model_name` names, and its criteria."""
+    """Build the Go network that `--model_name` names, and return it with a dict of its loss functions.
+
+    The dict's keys name the network's outputs in order: `policy`, then `value` with `--with_value`, then `ownership`
+    and `score` with `--with_ownership`.
+    """
     residual = re.fullmatch(r"resnet(?:-(\d+)x([1-9]\d*))?(-sym)?", opt.model_name)
     if not residual and (opt.blocks or opt.channels):
-        raise BundleError(f"--blocks and --channels size a resnet, not {opt.model_name}")
+        raise BundleError(f"--blocks and --channels apply only to a resnet, not to {opt.model_name}")
     require_memory(opt.nstep * opt.board_size**2 * TRAINED_WEIGHT, f"--nstep {opt.nstep}")
     if opt.model_function is not None:
         made = opt.model_function(opt)

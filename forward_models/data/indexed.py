@@ -75,9 +75,10 @@ class _File:
 
 
 class IndexedDataset:
-    """The records of `path`/FIELD.h5 for each of `fields`, one file after another.
+    """A data set of records in HDF5 files, which supports `len`, indexing and iteration.
 
-    A record is a dict of numbers, text, and arrays whose first dimension may vary.
+    `fields` lists the names of the files in the folder `path`, without `.h5`. Their records are concatenated in that
+    order. A record is a dict of numbers, text, and arrays whose first dimension may vary.
     """
 
     def __init__(self, fields: Sequence[str], path: str | Path = "./dataset") -> None:
@@ -89,7 +90,10 @@ class IndexedDataset:
 
     @staticmethod
     def write(name: str, records: Iterable[Mapping[str, Any]], path: str | Path = "./dataset") -> Path:
-        """Store `records`, which share their keys, as `path`/`name`.h5."""
+        """Write `records` to the file `name`.h5 in the folder `path`, and return the file's path.
+
+        All records must have the same keys, and the first one sets the dtypes. An existing file is replaced.
+        """
         with DatasetWriter(name, Path(path).expanduser(), {}) as writer:
             for record in records:
                 writer.append(record)
@@ -112,9 +116,10 @@ class IndexedDataset:
         return hashlib.blake2b(json.dumps(sums).encode(), digest_size=8).hexdigest()
 
     def column(self, key: str, start: int, stop: int, default: Any = None) -> list[Any]:
-        """One key of the records from `start` to `stop`, in one read a file: h5py holds a global lock.
+        """Return a list with the values of `key` in the records from `start` up to, but not including, `stop`.
 
-        `default` stands in where a file lacks the key.
+        This is faster than indexing each record, because it reads each file once. If a file lacks the key, its records
+        get `default`, or an error is raised if that is None.
         """
         values = []
         for file, first, end in zip(self._files, self._starts, self._starts[1:], strict=False):

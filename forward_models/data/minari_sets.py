@@ -40,7 +40,8 @@ def read(names: Sequence[str], with_episodes: bool = True) -> Recorded:
         if not all(map(same_space, first[1:3], other[1:3])):
             raise ForwardModelError(f"--minari: {names[0]} and {name} differ in their spaces")
         if not with_episodes and _identity(first.env_spec) != _identity(other.env_spec):
-            warnings.warn(f"--minari: {name} is of another environment than {names[0]}, whose is used", stacklevel=1)
+            message = f"--minari: {name} comes from another environment than {names[0]}; evaluation uses the latter's"
+            warnings.warn(message, stacklevel=1)
         first.episodes.extend(other.episodes)
     if len({episode.mask is None for episode in first.episodes}) > 1:
         raise ForwardModelError("--minari: some episodes have an action_mask in their infos, and some have none")
@@ -68,7 +69,9 @@ def _read_one(name: str, with_episodes: bool) -> Recorded:
     try:
         metadata = json.loads(minari.storage.get_dataset_path(name).joinpath("data/metadata.json").read_bytes())
         if not {"observation_space", "action_space"} <= metadata.keys():
-            raise ValueError("its metadata lacks the spaces, to find which Minari would run code that the data names")
+            raise ValueError(
+                "its metadata lacks the spaces, and to find them Minari would run code that the data names"
+            )
         dataset = minari.load_dataset(name)
         spaces = dataset.observation_space, dataset.action_space
         spec = _spec(metadata["eval_env_spec"]) if metadata.get("eval_env_spec") else dataset.env_spec

@@ -23,7 +23,7 @@ def is_atari(spec: Any) -> bool:
 
 def arguments(spec: Any, given: Mapping[str, Any]) -> dict[str, Any]:
     if not is_atari(spec):
-        raise ForwardModelError("--atari needs the id of a game of ALE, such as --env ALE/Pong-v5")
+        raise ForwardModelError("--atari needs the id of an Atari game, such as --env ALE/Pong-v5")
     if not find_spec("cv2"):
         raise ForwardModelError(f"{NEEDS_EXTRA}. Or add --no-atari, to learn from raw frames")
     for name in ARGUMENTS.keys() & given.keys():

@@ -72,7 +72,9 @@ class InProcesses:
         try:
             self._recipe = cloudpickle.dumps(make_slot)
         except Exception as error:
-            raise ForwardModelError(f"--nprocess needs a generator and context that can be pickled: {error}") from error
+            raise ForwardModelError(
+                f"with --nprocess, forward_model_generator and its context must be picklable: {error}"
+            ) from error
         self._numbers = [range(worker, count, processes) for worker in range(processes)]
         self._workers = [process_pool(1) for _ in range(processes)]
         self._started = False

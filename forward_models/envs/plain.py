@@ -22,7 +22,8 @@ class PlainEnv(gym.Env):
         ):
             raise ForwardModelError(
                 f"{type(model).__name__} is not a simulator: give a Gymnasium Env or VectorEnv, or an object with "
-                "reset, get_curr_state_rep, forward, observation_space and action_space. Shimmy converts the old Gym's"
+                "reset, get_curr_state_rep, forward, observation_space and action_space. "
+                "Shimmy converts environments of the old Gym"
             )
         self.observation_space, self.action_space = self.model.observation_space, self.model.action_space
         self.extras: dict[str, np.ndarray] = {}

@@ -103,7 +103,7 @@ class BatchedGame(ABC):
     def require_end(self, moves: int) -> None:
         if moves > self.max_moves:
             raise ForwardModelError(
-                f"a game of {self.name} has no end after {self.max_moves:,} moves: "
+                f"a game of {self.name} has not ended after {self.max_moves:,} moves: "
                 "count the moves in the state, and let result() give a draw at some limit"
             )
 

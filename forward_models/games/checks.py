@@ -18,7 +18,7 @@ def check_game(game: PlainGame) -> None:
         states, moves = game.initial(1), 0
         if not _same(seen := game.look(states), start):
             raise ForwardModelError(
-                f"{game.name}.initial_state gives different states, but a game must have no chance, "
+                f"{game.name}.initial_state gives different states, but a game must be deterministic, "
                 "and must keep all that changes in its states"
             )
         while seen.ongoing[0]:
@@ -38,7 +38,7 @@ def _checked_step(
     game: PlainGame, states: np.ndarray, before: Positions, actions: np.ndarray
 ) -> tuple[np.ndarray, Positions]:
     if not _same(game.look(states), before):
-        raise ForwardModelError(f"{game.name} describes one state in different ways, but a game must have no chance")
+        raise ForwardModelError(f"{game.name} describes one state in different ways, but a game must be deterministic")
     following = game.step(states, actions)
     if following[0] is None or not _same(game.look(states), before):
         raise ForwardModelError(
@@ -48,7 +48,7 @@ def _checked_step(
     after = game.look(following)
     if not _same(game.look(game.step(states, actions)), after):
         raise ForwardModelError(
-            f"{game.name}.next_state gives different states for one move, but a game must have no chance, "
+            f"{game.name}.next_state gives different states for one move, but a game must be deterministic, "
             "and next_state must not change its argument"
         )
     return following, after

@@ -27,7 +27,7 @@ def _load(name: str) -> Any:
     kind, kinds = game.get_type(), pyspiel.GameType
     faults = {
         f"{game.num_players()} player{'s' * (game.num_players() > 1)}": game.num_players() != 2,
-        "chance": kind.chance_mode != kinds.ChanceMode.DETERMINISTIC,
+        "chance moves": kind.chance_mode != kinds.ChanceMode.DETERMINISTIC,
         "hidden information": kind.information != kinds.Information.PERFECT_INFORMATION,
         "simultaneous moves": kind.dynamics == kinds.Dynamics.SIMULTANEOUS,
         "results that are not zero-sum": kind.utility not in (kinds.Utility.ZERO_SUM, kinds.Utility.CONSTANT_SUM),
@@ -36,7 +36,7 @@ def _load(name: str) -> Any:
     if found := [fault for fault, has in faults.items() if has]:
         raise ForwardModelError(
             f"openspiel:{name} has {' and '.join(found)}. "
-            "Search needs two opposed players who take turns, full information and no chance"
+            "Search needs a deterministic zero-sum game with perfect information, in which two players take turns"
         )
     return game
 

@@ -78,7 +78,7 @@ class PlainGame(BatchedGame):
                 continue
             if (mover := game.to_move(state)) not in (0, 1):
                 raise ForwardModelError(
-                    f"{self.name}.to_move returned {mover!r}: it must be 0 or 1, for two players and no chance"
+                    f"{self.name}.to_move returned {mover!r}: it must be 0 or 1, the number of the player to move"
                 )
             if (seen := self._observe(state)).shape != self.observation_shape:
                 shapes = f"{list(seen.shape)} after {list(self.observation_shape)}"

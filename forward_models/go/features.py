@@ -14,15 +14,25 @@ from forward_models.user_code import import_named
 
 @dataclass(frozen=True)
 class Position:
-    """What a `--feature_type module:function` is given. The arrays are [size, size], after any symmetry."""
+    """A Go position, as it is passed to your function with `--feature_type module:function`.
 
-    stones: np.ndarray  # 1 for the mover's, -1 for the opponent's, 0 where empty
-    age: np.ndarray  # 1 on the last move, 0 where empty
-    liberties: np.ndarray  # of each stone's chain, 0 where empty
-    ko: np.ndarray  # true where simple ko forbids the mover
+    The arrays have shape [size, size]. Any symmetry of data augmentation has already been applied to them.
+    """
+
+    stones: np.ndarray
+    """This is 1 for a stone of the player to move, -1 for one of the opponent, and 0 for an empty point."""
+    age: np.ndarray
+    """This is how many moves ago each stone was played: 1 for the last move, and 0 for an empty point."""
+    liberties: np.ndarray
+    """This is the number of liberties of each stone's chain, and 0 for an empty point."""
+    ko: np.ndarray
+    """This is true on the point that simple ko forbids to the player to move."""
     black_to_move: bool
-    rank: int  # the mover's, 1 to 9
+    """This is true if it is Black's turn."""
+    rank: int
+    """This is the rank of the player to move, from 1 to 9 dan. Kyu ranks count as 1, and professionals as 9."""
     ply: int
+    """This is the number of moves played so far, including passes."""
 
 
 KOMI_UNIT = 7.5  # points

@@ -118,7 +118,9 @@ def index_games(
 
 def _kept(old: IndexedDataset, name: str, stored: float | None, given: float | None) -> Any:
     if None not in (stored, given) and stored != given:
-        raise ForwardModelError(f"{old} have --{name} {stored}, not {given}: add with that, or pass --replace")
+        raise ForwardModelError(
+            f"{old} were made with --{name} {stored}, not {given}: use the same value, or pass --replace"
+        )
     return given if stored is None else stored
 
 

@@ -60,7 +60,12 @@ def _no_such_player(dataset: IndexedDataset, player: str) -> str:
 
 
 class FMGo:
-    """Positions and their next moves: `s`, `a`, `xy`, `ply`, `sgf_idx` and further targets. A pass shows each once."""
+    """Batches of Go positions and their next moves, from a data set that `moyo index` has made.
+
+    A batch has the input planes `s`, the next `--nstep` moves as `a` and as `xy`, the move number `ply` and the game
+    number `sgf_idx`. `--with_value` adds the target `value`, and `--with_ownership` adds `ownership` and `score`.
+    Each position is used once before any is used again. Data augmentation applies only if `partition` is "train".
+    """
 
     def __init__(self, dataset: IndexedDataset, partition: str, opt: Settings) -> None:
         self.dataset, self._size = dataset, board_size(dataset)

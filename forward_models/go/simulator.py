@@ -27,10 +27,14 @@ class Settings(Protocol):
 
 
 class GoSimulator(Environments):
-    """Area scoring with every stone alive, and positional superko. The reward is 1 for a win and -1 for a loss.
+    """A vectorized environment of `count` games of Go against `opponent`, by default `--num_forward_models` games.
 
-    The masks also bar filling one's own eyes. `opponent` draws the first `opening_moves` moves of both sides, and its
-    own after that at temperature `T`, or in a test pass greedily.
+    The reward is 1 for a win and -1 for a loss. Games use positional superko, and area scoring in which every stone
+    counts as alive. The action masks also forbid filling one's own eyes.
+
+    `opponent(s, numbers)` gets NumPy input planes and a fixed random number for each game, and returns logits of
+    shape [games, size² + 1]. The first `--opening_moves` moves of both sides are sampled from those logits. After
+    that, the opponent's moves are sampled at the temperature `--T`, or are greedy if `partition` is "test".
     """
 
     has_time_limit, render_fps, renders_itself = True, 0, False

@@ -26,13 +26,13 @@ COMMANDS = {
     "train": "train an agent",
     "index": "turn game records into a data set",
     "info": "show what a data set, checkpoint or run holds",
-    "evaluate": "test a checkpoint",
+    "evaluate": "evaluate a checkpoint",
     "plot": "draw the learning curves of runs",
     "export": "write a checkpoint's policy as ONNX",
     "gtp": "play Go with a checkpoint, as a GTP engine",
     "match": "play checkpoints, random moves and Go engines against each other, and rate them",
     "play": "play a game against a checkpoint, in the terminal",
-    "review": "review a game of Go, as a page or as SGF",
+    "review": "review a game of Go, as a web page or as SGF",
 }
 USAGE = "usage: moyo COMMAND [flags]\n\n{}\n\nWith --json, a command prints one JSON object and nothing else.".format(
     "\n".join(f"  {name:10}{summary}" for name, summary in COMMANDS.items())

@@ -20,7 +20,8 @@ def run(argv: list[str]) -> dict[str, Any]:
     known = flags_of([RunOptions, DeviceOptions, RecordOptions, GoRecordOptions, GoOptions, EnvOptions])
     known = flags_of([NetworkOptions, GameOptions]) | known
     flags = {name: dataclasses.replace(known[name], default=None) for name in OFFERED}
-    parser = Parser(flags, prog="moyo evaluate", description="Test a checkpoint. Flags default to its run's.")
+    description = "Evaluate a checkpoint. Flags default to the values that it was trained with."
+    parser = Parser(flags, prog="moyo evaluate", description=description)
     parser.add_checkpoint()
     parser.add_json()
     changes = parser.parse(argv)

@@ -14,11 +14,11 @@ class ExportOptions:
     onnx: str | None = flag(None, "the file to write (required)")
     model_name: str | None = flag(None, "module:function, for a checkpoint of your own network")
     encoder: str | None = flag(None, "module:function, for a checkpoint with your own feature extractor")
-    feature_type: str | None = flag(None, "module:function, for such a network on your own Go planes")
+    feature_type: str | None = flag(None, "module:function, for a checkpoint with your own Go input planes")
 
 
 def run(argv: list[str]) -> dict[str, Any]:
-    parser = Parser(flags_of([ExportOptions]), prog="moyo export", description="Write a policy for use elsewhere.")
+    parser = Parser(flags_of([ExportOptions]), prog="moyo export", description="Export a policy to ONNX.")
     parser.add_checkpoint()
     parser.add_json()
     changes = parser.parse(argv)

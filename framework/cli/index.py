@@ -18,7 +18,7 @@ class IndexOptions:
     dataset_dir: str = flag("./dataset", "the folder to write to")
     replace: bool = flag(False, "replace the data set; by default the games are added to it")
     test_fraction: float | None = flag(
-        None, "the share of games held out for testing; 0.1 for a new data set", ge=0, le=1
+        None, "the share of games held out for evaluation; 0.1 for a new data set", ge=0, le=1
     )
     board_size: int | None = flag(None, "keep games on this board size; 19 for a new data set", ge=5, le=19)
     min_rank: str | None = flag(None, "keep games in which both players have this rank or more, such as 3k, 5d or 1p")
@@ -48,7 +48,7 @@ def run(argv: list[str]) -> dict[str, Any]:
     from forward_models.go.index import SKIPPED_SUFFIX, index_games  # numba is slow to import
 
     folder = Path(opt.dataset_dir).expanduser()
-    with writing(f"the data set in {folder}", "any earlier one is as it was"):
+    with writing(f"the data set in {folder}", "any earlier one is unchanged"):
         report = index_games(
             sources,
             opt.datasource,
@@ -64,20 +64,20 @@ def run(argv: list[str]) -> dict[str, Any]:
     stem = folder / opt.datasource
     print(f"Added {report.added:,} games, and left out {report.duplicates:,} duplicates.")
     if report.games > report.added:
-        print(f"  {report.games - report.added:,} were there before, and stay; --replace starts afresh")
+        print(f"  {report.games - report.added:,} were there before and are kept; --replace would discard them")
     for reason in report.reasons():
         print(f"  {reason}".encode(errors="backslashreplace").decode())  # a file's name need not be valid text
     if report.skipped:
-        print(f"  {stem}{SKIPPED_SUFFIX} lists each")
+        print(f"  {stem}{SKIPPED_SUFFIX} lists the skipped games")
     if report.garbled:
         first = report.examples["garbled"]
-        print(f"  {report.garbled} have an unreadable rank, counted as 1d (first: {first!r}); --encoding may mend that")
+        print(f"  {report.garbled} have an unreadable rank, counted as 1d (first: {first!r}); --encoding may fix that")
     print(f"{stem}_train.h5 has {report.train:,} games and {stem}_test.h5 {report.test:,}: {report.moves:,} moves.")
     if report.train and report.test:
         place = ["--dataset_dir", str(folder)] if "dataset_dir" in given else []
         print(f"Next, try: {shell.join(['moyo', 'train', '--datasource', opt.datasource, *place])}")
     else:
-        print("Training needs games in both files: index more, or --replace them with another --test_fraction.")
+        print("Training needs games in both files: index more, or use --replace with another --test_fraction.")
     return {name: value for name, value in vars(report).items() if name not in ("garbled", "examples")}
 
 

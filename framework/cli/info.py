@@ -37,7 +37,7 @@ def _describe(name: str, folder: str | None) -> dict[str, Any]:
             each.name.removesuffix("_train.h5") for each in (path if path.is_dir() else place).glob("*_train.h5")
         )
         raise UsageError(
-            f"{name} is no run, checkpoint or data set; the data sets there are: {', '.join(known) or 'none'}"
+            f"there is no run, checkpoint or data set named {name} (data sets found: {', '.join(known) or 'none'})"
         )
     from framework.tasks.info import describe_checkpoint, describe_run  # it brings in torch
 

@@ -6,12 +6,15 @@ from framework.config.flags import Parser, flags_of, settings_of, unknown_argume
 from framework.errors import UsageError
 from framework.tasks.play_options import GoMatchOptions, MatchOptions, PlayerOptions, SearchOptions, ThinkingOptions
 
-PLAYERS = "a checkpoint or run folder, and then others, random, or GTP commands in quotes; NAME@N has N simulations"
+PLAYERS = (
+    "the first is a checkpoint or run folder; each other one is that too, or `random`, or a GTP command in quotes. "
+    "NAME@N searches with N simulations for each move"
+)
 
 
 def run(argv: list[str]) -> dict[str, Any]:
     flags = flags_of([GoMatchOptions, SearchOptions, ThinkingOptions, PlayerOptions])
-    parser = Parser(flags, prog="moyo match", description="Play games between every two players, and rate them.")
+    parser = Parser(flags, prog="moyo match", description="Play games between all pairs of players, and rate them.")
     parser.add_argument("players", nargs="+", metavar="PLAYER", help=PLAYERS)
     parser.add_json()
     given, rest = parser.split(argv)  # the rest are the players that follow a flag

@@ -12,7 +12,7 @@ SIMULATIONS = 400
 def run(argv: list[str]) -> dict[str, Any]:
     flags = flags_of([PersonOptions, SearchOptions, PlayerOptions])
     del flags["rank"]
-    help = f"simulations of the search for each move; {SIMULATIONS} by default, if the network has a value"
+    help = f"simulations of the search for each move; {SIMULATIONS} by default, if the network has a value head"
     flags["simulations"] = dataclasses.replace(flags["simulations"], help=help)
     parser = Parser(flags, prog="moyo play", description="Play a game against a checkpoint, in the terminal.")
     parser.add_checkpoint()

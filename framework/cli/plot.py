@@ -22,13 +22,15 @@ class PlotOptions:
     """The picture."""
 
     out: str = flag("curves.png", "the file to write: .png, .svg or .pdf")
-    metrics: tuple[str, ...] = flag((), "the metrics to draw, each in a panel; all test metrics by default")
+    metrics: tuple[str, ...] = flag((), "the metrics to draw, each in a panel; all evaluation metrics by default")
     x: Literal["samples", "seconds", "step", "epoch"] = flag("samples", "the horizontal axis")
 
 
 def run(argv: list[str]) -> dict[str, Any]:
     parser = Parser(flags_of([PlotOptions]), prog="moyo plot", description="Draw the curves of runs side by side.")
-    parser.add_argument("runs", nargs="+", metavar="RUN", help="run folders, or folders of --seeds")
+    parser.add_argument(
+        "runs", nargs="+", metavar="RUN", help="run folders, or folders that --seeds has filled with runs"
+    )
     parser.add_json()
     given = parser.parse(argv)
     folders = {str(run): run for name in given.pop("runs") for run in _runs_in(Path(name))}

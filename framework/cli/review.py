@@ -11,9 +11,9 @@ SIMULATIONS = 100
 def run(argv: list[str]) -> dict[str, Any]:
     flags = flags_of([ReviewOptions, PlayerOptions])
     del flags["encoder"]
-    parser = Parser(flags, prog="moyo review", description="Review a game of Go, as a page or as SGF.")
+    parser = Parser(flags, prog="moyo review", description="Review a game of Go, as a web page or as SGF.")
     parser.add_checkpoint()
-    parser.add_argument("game", help="an SGF, GIB or NGF file; of a collection, the first game")
+    parser.add_argument("game", help="an SGF, GIB or NGF file; if it has several games, the first is reviewed")
     parser.add_json()
     given = parser.parse(argv)
     from framework.tasks.go.player import Player  # these bring in torch, which --help must not wait for

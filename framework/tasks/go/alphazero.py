@@ -38,7 +38,7 @@ class GoAlphaZero(GoTask, Games):
 
     def complete(self, opt: Options) -> None:
         if not opt.with_value:
-            raise UsageError("--game go cannot do without --with_value, since search needs a value")
+            raise UsageError("--game go requires --with_value, because the search needs a value head")
         super().complete(opt)
 
     def introduction(self, opt: Options) -> str:

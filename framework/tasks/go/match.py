@@ -69,7 +69,7 @@ class _Game:
         black, white = (ours, theirs) if self.our_colour == BLACK else (theirs, ours)
         rules = {"RU": self.board.scoring.name()} if self.board.setup else {}
         text = notation.to_sgf(self.board, {"PB": black, "PW": white, "RE": self.result} | rules)
-        with writing(path, "the earlier games are whole"):
+        with writing(path, "the earlier games are intact"):
             path.write_text(text, encoding="utf-8", errors="replace")
 
 
@@ -95,7 +95,7 @@ class GoContest(Contest[Side]):
         player, self._opt, self._seconds = Player(first.name, first.settings, 0), opt, seconds
         player.require_size(size := opt.board_size or player.board_size)
         if not (points := handicap_points(size, opt.handicap)) and opt.handicap > 1:
-            raise UsageError(f"a board of {size} lines has no places for --handicap {opt.handicap}")
+            raise UsageError(f"a board of size {size} has no standard placement for --handicap {opt.handicap}")
         komi = (0.5 if opt.handicap else 7.5) if opt.komi is None else opt.komi
         self._start = Board(size, komi, [(point, BLACK) for point in points])
         self._start.scoring = scoring.CHINESE

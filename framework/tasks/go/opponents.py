@@ -80,7 +80,7 @@ class Program(Side):
                 shell.for_popen(command), stdin=pipe, stdout=pipe, encoding="utf-8", errors="replace"
             )
         except (OSError, ValueError) as error:
-            raise UsageError(f"{command!r} is no checkpoint, and does not start: {error}") from error
+            raise UsageError(f"{command!r} is not a checkpoint, and cannot be run as a command: {error}") from error
         self._lines: queue.SimpleQueue[str | None] = queue.SimpleQueue()
         threading.Thread(target=self._listen, daemon=True).start()  # a pipe cannot be read with a time limit
 

@@ -30,33 +30,35 @@ class GoRecordOptions:
 class KomiOptions:
     """The rules of Go."""
 
-    komi: float = flag(7.5, "points added to White's area")
+    komi: float = flag(7.5, "the points that are added to White's score")
 
 
 @dataclass
 class SelfPlayOptions(KomiOptions):
     """Self-play."""
 
-    self_play: bool = flag(False, "fine-tune the Go network of --init_from against its earlier selves")
+    self_play: bool = flag(False, "fine-tune the Go network of --init_from against earlier copies of it")
     pool_size: int = flag(4, "the number of opponents: the starting network and those of the latest epochs", gt=0)
-    opening_moves: int = flag(4, "moves that the opponent draws for both sides, so that games differ", ge=0, le=12)
+    opening_moves: int = flag(4, "random first moves, sampled from the opponent's policy for both sides", ge=0, le=12)
 
 
 @dataclass
 class GoOptions:
     """The Go network."""
 
-    board_size: int | None = flag(None, "lines on the board; by default the data set's or checkpoint's", ge=5, le=19)
+    board_size: int | None = flag(None, "the board size; by default the data set's or checkpoint's", ge=5, le=19)
     feature_type: str = flag(
         "extended", "the input planes: tactical, extended, complete or module:function", Trait.NETWORK | Trait.CODE
     )
-    userank: bool = flag(False, "add 9 planes for the mover's rank", Trait.NETWORK)
+    userank: bool = flag(False, "add 9 input planes for the rank of the player to move", Trait.NETWORK)
     all_ranks: bool = flag(
         False, "add 2 planes for kyu and professional ranks; on by default in `moyo train --userank`", _NEWER_NETWORK
     )
     nstep: int = flag(1, "the number of next moves to predict", Trait.NETWORK, gt=0)
-    with_passes: bool = flag(False, "train on passes too", Trait.NETWORK)
-    with_value: bool = flag(False, "add a value head, and 2 planes for the mover's colour and komi", Trait.NETWORK)
+    with_passes: bool = flag(False, "train on pass moves too", Trait.NETWORK)
+    with_value: bool = flag(
+        False, "add a value head, and 2 input planes for the colour to move and the komi", Trait.NETWORK
+    )
     with_ownership: bool = flag(
         False, "add value, ownership and score heads; on by default in `moyo train --datasource`", _NEWER_NETWORK
     )

@@ -68,7 +68,7 @@ class Player:
 
     def require_size(self, size: int) -> None:
         if size not in self.sizes:
-            raise UsageError(f"{self.name} plays on {self.board_size} lines only, not {size}")
+            raise UsageError(f"{self.name} plays only on boards of size {self.board_size}, not {size}")
 
     def _features(self, size: int) -> Features:
         opt = self._agent.opt

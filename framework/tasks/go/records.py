@@ -103,5 +103,5 @@ def open_games(opt: Options, partition: str) -> "IndexedDataset":
 
     dataset = IndexedDataset([f"{opt.datasource}_{partition}"], opt.dataset_dir)
     if board_size(dataset) != opt.board_size:
-        raise UsageError(f"{dataset} has boards of {board_size(dataset)} lines, but the run is for {opt.board_size}")
+        raise UsageError(f"{dataset} has board size {board_size(dataset)}, but the run uses {opt.board_size}")
     return dataset

@@ -43,7 +43,7 @@ class GoTask(Task):
     def complete(self, opt: Options) -> None:
         for flag, needed in (("with_ownership", "with_value"), ("all_ranks", "userank")):
             if getattr(opt.go_network, flag) and not getattr(opt, needed):
-                raise UsageError(f"--{flag} cannot do without --{needed}")
+                raise UsageError(f"--{flag} requires --{needed}")
 
     def named_bundle(self, opt: Options, checkpoint: Values) -> "Bundle":
         return self.new_agent(opt).bundle

@@ -84,7 +84,7 @@ def test_raw_frames_are_not_used_without_a_word(capsys):
 @pytest.mark.parametrize(
     ("name", "kwargs", "message"),
     [
-        ("CartPole-v1", {}, "id of a game of ALE"),
+        ("CartPole-v1", {}, "id of an Atari game"),
         ("ALE/Pong-v5", {"frameskip": 2}, "sets frameskip"),
         ("ALE/Ping-v5", {}, "Pong"),
     ],

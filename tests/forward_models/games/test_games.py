@@ -119,9 +119,9 @@ def in_place(self, state, action):
     [
         (broken(initial_state=lambda self: [11, 0], next_state=in_place), "next_state changes its argument"),
         (broken(next_state=lambda self, state, action: None), "returns nothing"),
-        (broken(next_state=lambda s, state, a: Pile.next_state(s, state, random.randint(0, a))), "no chance"),
-        (broken(initial_state=lambda self: (random.randint(1, 11), 0)), "no chance"),
-        (broken(next_state=lambda self, state, action: state), "has no end after 5,000 moves"),
+        (broken(next_state=lambda s, state, a: Pile.next_state(s, state, random.randint(0, a))), "deterministic"),
+        (broken(initial_state=lambda self: (random.randint(1, 11), 0)), "deterministic"),
+        (broken(next_state=lambda self, state, action: state), "has not ended after 5,000 moves"),
         (broken(result=lambda self, state: None), r"no legal move, and no result either, in the state \(0, "),
         (broken(result=lambda self, state: 0), "return None until the game ends"),
         (broken(result=lambda self, state: None if state[0] else 5), "result returned 5"),

@@ -71,7 +71,7 @@ def test_a_users_network_and_planes(go_flags, capsys, monkeypatch):
         ("train --datasource absent", "moyo index"),
         ("train --model_name absent:net", "no module 'absent'"),
         ("train --feature_type fancy", "extended"),
-        ("train --board_size 9", "19 lines"),
+        ("train --board_size 9", "board size 19"),
         ("train --optimizer adamm", "did you mean adam"),
         ("train --momentum 0.9", "ignores --momentum"),
         ("index .", "--datasource"),

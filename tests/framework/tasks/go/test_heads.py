@@ -86,7 +86,7 @@ def test_ownership_resumes_to_the_same_bits(own_games, capsys):
 
 def test_mistakes_are_named(own_games, capsys):
     for words, cause in [
-        (["train", *own_games, "--with_ownership", "--no-with_value"], "cannot do without --with_value"),
+        (["train", *own_games, "--with_ownership", "--no-with_value"], "requires --with_value"),
         (
             ["train", *own_games, "--with_ownership", "--model_name", "model-12-parallel-384-n-output-bn"],
             "use a resnet",

@@ -202,7 +202,7 @@ def test_mistakes_are_named(go_run, go_flags, capsys):
         (["gtp", "plain", "--rank", "3d"], "--userank"),
         (["gtp", go_run, "--rank", "strong"], "not a rank"),
         (["match", go_run], "--opponent is required"),
-        (["match", go_run, "--opponent", "runs/typo"], "is no checkpoint, and does not start"),
+        (["match", go_run, "--opponent", "runs/typo"], "is not a checkpoint, and cannot be run"),
         (["review", go_run, "none.sgf"], "cannot read none.sgf"),
         (["review", go_run, "g.sgf", "--out", "g.txt"], "must end in .html"),
     ]:

@@ -90,4 +90,4 @@ def test_the_opponent_takes_the_handicap(go_run, capsys):
         assert (len(game.get_root().get("AB")), game.get_main_sequence()[1].get_move()[0]) == (3, "w")
         assert record["score"] == (1 if game.get_winner() == "w" else -1)
     assert main(["match", go_run, "random", "--handicap", "9"]) == 2
-    assert "no places for --handicap 9" in capsys.readouterr().err
+    assert "no standard placement for --handicap 9" in capsys.readouterr().err
