@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,14 @@ def column(dataset: IndexedDataset, key: str, convert: Callable[[Any], Any], dty
     for start in range(0, len(dataset), BLOCK):
         out[start : start + BLOCK] = [*map(convert, dataset.column(key, start, start + BLOCK, NEWER_KEYS.get(key)))]
     return out
+
+
+def tables(dataset: IndexedDataset) -> Iterator[dict[str, Any]]:
+    """The `stones` and `setup` of each game."""
+    for start in range(0, len(dataset), BLOCK):
+        columns = (dataset.column(key, start, start + BLOCK) for key in ("stones", "setup"))
+        for stones, setup in zip(*columns, strict=True):
+            yield {"stones": stones, "setup": setup}
 
 
 def strengths(dataset: IndexedDataset, side: str) -> np.ndarray:

@@ -16,7 +16,7 @@ from forward_models.data.indexed import IndexedDataset
 from forward_models.data.sources import Entry, list_files, read_file
 from forward_models.data.writer import DatasetWriter
 from forward_models.go import torchnet
-from forward_models.go.details import BLOCK, NEWER_KEYS
+from forward_models.go.details import NEWER_KEYS, tables
 from forward_models.go.games import fingerprint
 from forward_models.go.model import board_size
 from forward_models.go.ranks import garbled
@@ -127,10 +127,9 @@ def _kept(old: IndexedDataset, name: str, stored: float | None, given: float | N
 def _recall(old: IndexedDataset, seen: set[bytes]) -> int:
     """Note the games of a data set, and count their moves."""
     size, moves = board_size(old), 0
-    for start in range(0, len(old), BLOCK):
-        for stones, setup in zip(*(old.column(key, start, start + BLOCK) for key in ("stones", "setup")), strict=True):
-            seen.add(fingerprint({"stones": stones, "setup": setup}, size))
-            moves += len(stones) - int(setup)
+    for game in tables(old):
+        seen.add(fingerprint(game, size))
+        moves += len(game["stones"]) - int(game["setup"])
     return moves
 
 

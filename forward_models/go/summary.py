@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from forward_models.data.indexed import IndexedDataset
-from forward_models.go import details, ranks, results, rules
+from forward_models.go import details, ranks, results
 from forward_models.go.model import board_size
 from forward_models.go.notation import LETTERS
 from forward_models.go.selection import handicap
@@ -22,11 +22,9 @@ def _kind_of_result(text: str) -> str:
 def summarize(dataset: IndexedDataset) -> dict[str, Any]:
     """Players and ranks are counted once for each side of a game."""
     size, moves, handicaps = board_size(dataset), 0, Counter[int]()
-    for start in range(0, len(dataset), details.BLOCK):
-        columns = (dataset.column(key, start, start + details.BLOCK) for key in ("stones", "setup"))
-        for stones, setup in zip(*columns, strict=True):
-            moves += len(stones) - int(setup)
-            handicaps[handicap({"stones": stones, "setup": setup}, size)] += 1
+    for game in details.tables(dataset):
+        moves += len(game["stones"]) - int(game["setup"])
+        handicaps[handicap(game, size)] += 1
     strengths = Counter[int | None]()
     for side in ("black", "white"):
         strengths.update(details.column(dataset, f"{side}_rank", ranks.strength, object))
@@ -39,5 +37,5 @@ def summarize(dataset: IndexedDataset) -> dict[str, Any]:
         "handicaps": {str(stones): handicaps[stones] for stones in sorted(handicaps)},
         "results": dict(Counter(details.column(dataset, "result", _kind_of_result, object)).most_common()),
         "with_territory": int(np.count_nonzero(details.column(dataset, "territory", len, int))),
-        "one_side_only": int(np.count_nonzero(details.column(dataset, "learn_from", int, int) != rules.EMPTY)),
+        "one_side_only": int(np.count_nonzero(details.column(dataset, "learn_from", int, int) != details.BOTH)),
     }

@@ -7,7 +7,8 @@ import numpy as np
 
 from forward_models.go import referee
 from forward_models.go.board import Board
-from forward_models.go.rules import BLACK, COLOUR, POINT, WHITE
+from forward_models.go.rules import COLOUR, POINT
+from forward_models.go.selection import SIDES
 from framework.tasks.go.player import Player
 
 FAINTEST = 0.003  # of the chances that are drawn
@@ -100,5 +101,4 @@ def measure(player: Player) -> str:
 def worst_moves(opinions: list[Opinion], by: str) -> dict[str, list[int]]:
     """For each side, the numbers of moves before its costliest ones."""
     order = sorted((ply for ply, each in enumerate(opinions) if "better" in each), key=lambda ply: -opinions[ply][by])
-    sides = {"black": BLACK, "white": WHITE}
-    return {side: [ply for ply in order if opinions[ply]["mover"] == sides[side]][:WORST] for side in sides}
+    return {side: [ply for ply in order if opinions[ply]["mover"] == SIDES[side]][:WORST] for side in SIDES}
