@@ -42,10 +42,14 @@ class EpsilonGreedy(ActorPolicy):
     def metrics(self) -> dict[str, float]:
         return {"eps": self.eps} if self.eps else {}
 
+    def initial_memory(self, count: int) -> Any:
+        """A lone step cannot repeat an action, so it must explore with the whole chance `eps`."""
+        return super().initial_carry(count)
+
     def initial_carry(self, count: int) -> Any:
         width = self.actor.codec.width
         if view(self.actor.opt, EpsilonOptions).eps_repeat == 1 or not width or self.actor.bundle.recurrent:
-            return super().initial_carry(count)
+            return self.initial_memory(count)
         return torch.zeros(count, 1 + width, device=self.actor.device)
 
     def act(self, obs: Any, mask: Tensor | None, carry: Any) -> tuple[Tensor, Extras, Any]:

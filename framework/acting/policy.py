@@ -24,6 +24,10 @@ class Policy(ABC):
         """What it remembers at the start of so many episodes: tensors, batch first, or None."""
         return None
 
+    def initial_memory(self, count: int) -> Any:
+        """The carry for acting outside a Collector: without what only steers exploration from step to step."""
+        return self.initial_carry(count)
+
     def with_sampling(self, sampling: str) -> "Policy":
         """The same policy and carry, with another --sampling: `max` for tests, `uniform` for a warm-up."""
         return self
@@ -43,7 +47,7 @@ class Episode:
 
     def __call__(self, s: Any, mask: Tensor | None) -> Any:
         count = len(optree.tree_leaves(s)[0])
-        carry = self._policy.initial_carry(count) if self._carry is None else self._carry
+        carry = self._policy.initial_memory(count) if self._carry is None else self._carry
         if any(len(leaf) != count for leaf in optree.tree_leaves(carry)):
             raise UsageError("the steps of an episode must come in batches of one size: call start_episode for each")
         action, _, self._carry = self._policy.act(s, mask, carry)

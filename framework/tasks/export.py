@@ -68,7 +68,7 @@ def export_onnx(agent: Agent, name: str) -> dict[str, Any]:
     if actor.observation_space is None and actor.observation_shape is None:
         raise UsageError("the checkpoint has seen neither a space nor a batch, so its input's shape is unknown")
     space = spaces.Box(0, 1, actor.observation_shape) if actor.observation_space is None else actor.observation_space
-    carry = optree.tree_map(_carry_space, agent.policy.initial_carry(1))
+    carry = optree.tree_map(_carry_space, agent.policy.initial_memory(1))
     paths, parts, structure = optree.tree_flatten_with_path((space_tree(space), carry))
     inputs = [".".join([("s", "carry")[kind], *map(str, path)]).replace(",", "_") for kind, *path in paths]
     model = _Acting(agent, structure, [name for name in inputs if name.startswith("carry")]).eval()

@@ -19,7 +19,8 @@ from tests.toy_envs import Match, tiny
     ("options", "expected"),
     [
         ({"sampling": "max", "eps": 0}, [0, 1, 0]),
-        ({"sampling": "max", "eps": 0.4}, [0.2, 0.8, 0]),
+        ({"sampling": "max", "eps": 0.4, "eps_repeat": 1}, [0.2, 0.8, 0]),
+        ({"sampling": "max", "eps": 0.4, "eps_repeat": 32}, [0.2, 0.8, 0]),
         ({"sampling": "uniform"}, [0.5, 0.5, 0]),
         ({"sampling": "random", "eps": 0}, [0.1, 0.9, 0]),
         ({"sampling": "random", "eps": 0, "T": 2}, [0.25, 0.75, 0]),
