@@ -36,6 +36,8 @@ RUNS = {
     "ppo": f"{CARTPOLE} {ROLLOUTS} --optim ppo --batchsize 32 --ppo_epochs 2",
     "ppo_box": f"{PENDULUM} {ROLLOUTS} --optim ppo --critic_alpha 0.01 --critic_warmup 300 --nthread 2",
     "ppo_masks": f"--env Taxi-v4 --max_episode_steps 30 {CONTROL} {ROLLOUTS} --optimizer rmsprop --schedule cosine",
+    "ppo_recurrent": f"{CARTPOLE} {ROLLOUTS} --optim ppo --recurrent gru --sequence_length 5 --ppo_epochs 2",
+    "prioritized": f"{CARTPOLE} {REPLAY} --optim double_q_learning --prioritized",
     "ddpg": f"{PENDULUM} {REPLAY} --optim ddpg --eps 0.1",
     "td3": f"{PENDULUM} {REPLAY} --optim td3 --normalize_obs --return_steps 3",
     "sac": f"{PENDULUM} {REPLAY} --optim sac",

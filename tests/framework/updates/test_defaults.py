@@ -1,0 +1,87 @@
+import gymnasium as gym
+import numpy as np
+import pytest
+import torch
+from gymnasium.wrappers import TransformObservation, TransformReward
+from torch import nn
+
+import framework as rl
+from framework.updates import RULES, rule_of
+from tests.toy_envs import Match, run, samples_of
+
+
+def options(*words):
+    return rl.parse_options(list(words)).to_dict()
+
+
+@pytest.mark.parametrize("rule", ["q_learning", "ppo", "sac"])
+def test_the_defaults_do_not_depend_on_the_id_of_the_environment(rule):
+    one, other = (options("--env", env, "--optim", rule) | {"env": ""} for env in ("CartPole-v1", "Pendulum-v1"))
+    assert one == other
+
+
+def test_a_recipe_replaces_the_tuning_for_unknown_tasks():
+    plain, usual = options("--optim", "sac", "--recipe", "plain"), options("--optim", "sac")
+    expected = {"normalize_obs": False, "normalize_reward": False, "return_steps": 1, "eps_repeat": 1}
+    assert all(plain[name] == value != usual[name] for name, value in expected.items())
+    assert options("--recipe", "cartpole-dqn").items() >= {"optim": "q_learning", "return_steps": 8}.items()
+
+
+@pytest.mark.parametrize("name", RULES)
+def test_help_shows_the_flags_that_a_rule_reads(name):
+    more = ["--game", "connect_four"] if name == "alphazero" else []
+    assert rule_of(rl.parse_options(["--optim", name, *more])).options is RULES[name].options
+
+
+@pytest.mark.parametrize(
+    ("rule", "kind"), [("double_q_learning", "discrete"), ("ppo", "box"), ("sac", "box"), ("td3", "box")]
+)
+def test_other_units_of_rewards_and_observations_give_the_same_policy(rule, kind):
+    def in_other_units():
+        env = TransformReward(Match(kind), lambda r: 1000 * r)
+        return TransformObservation(env, lambda s: 64 * s + 512, gym.spaces.Box(-2000, 2000, (2,)))
+
+    one, other = (run(make, rule, total_steps=200).agent for make in (lambda: Match(kind), in_other_units))
+    s = np.float32([[-1, 7], [1, 7]])
+    np.testing.assert_allclose(other.predict(64 * s + 512), one.predict(s), atol=1e-3)
+    np.testing.assert_allclose(other.value(64 * s + 512) / 1000, one.value(s), atol=1e-3)
+
+
+def test_a_users_own_models_and_rule_get_raw_single_steps():
+    own_model = rl.Agent(rl.Bundle({"q": nn.Linear(2, 3)}), rl.parse_options([], optim="q_learning")).opt
+    own_rule = rl.make_agent(Match("box"), rl.parse_options([], optim="sac"), optim=lambda agent, sample: {}).opt
+    assert not any(opt.normalize_obs or opt.normalize_reward for opt in (own_model, own_rule))
+    assert own_rule.return_steps == 1
+
+
+class Endless(gym.Env):
+    observation_space, action_space = gym.spaces.Box(0, 1, (1,)), gym.spaces.Discrete(1000)
+
+    def reset(self, *, seed=None, options=None):
+        return np.zeros(1, np.float32), {}
+
+    def step(self, action):
+        return np.zeros(1, np.float32), 0.0, False, False, {}
+
+
+def test_repeated_random_actions_keep_their_share_of_the_steps():
+    opt = rl.parse_options([], optim="q_learning", eps=0.25, eps_start=None, eps_repeat=16, hidden_sizes=[4])
+    policy, steps = rl.make_agent(Endless(), opt).policy, []
+    carry = policy.initial_carry(200)
+    for _ in range(200):
+        action, extras, carry = policy.act(torch.zeros(200, 1), None, carry)
+        steps.append(torch.where(extras["explored"], action, -1))
+    actions = torch.stack(steps)[20:]
+    random = actions >= 0
+    starts = random[1:] & (actions[1:] != actions[:-1])
+    assert random.float().mean() == pytest.approx(0.25, abs=0.02)
+    assert random[1:].sum() / starts.sum() == pytest.approx(5.17, abs=0.4)  # the mean of floor(17 ** uniform)
+
+
+def test_without_repeats_random_actions_are_independent():
+    flags = {"eps": 1.0, "return_steps": 1, "max_episode_steps": 50, "total_steps": 100, "num_forward_models": 1}
+    seen = [
+        {a for batch in samples_of(Endless, "q_learning", eps_repeat=n, **flags) for a in batch["a"].tolist()}
+        for n in (1, 64)
+    ]
+    assert len(seen[0]) > 2 * len(seen[1])
