@@ -1,4 +1,4 @@
-"""Moyo: trains an Agent on batches from forward models, under an engine that a callback table steers."""
+"""Moyo trains PyTorch models in environments, in games and on data sets, with one loop that callbacks can steer."""
 
 import importlib
 from typing import TYPE_CHECKING, Any

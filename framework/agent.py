@@ -44,9 +44,11 @@ def _difference(model: nn.Module, saved: Mapping[str, Any]) -> str:
 
 
 class Agent:
-    """`optim(agent, sample)`, if given, replaces the update of `--optim`, and is fed that rule's batches.
+    """Trains the models of `bundle` with the algorithm and the options in `opt`, and chooses actions with them.
 
-    `optimizer(parameters)` and `scheduler(optimizer)` replace those of the flags, for all models or, in dicts, by name.
+    `optim(agent, sample)` is an update rule of your own. It replaces the algorithm's update, and gets the same batches.
+    `optimizer(parameters)` and `scheduler(optimizer)` make a torch optimizer and a learning rate scheduler, which
+    replace those of the flags. Each may also be the object itself, or a dict that has one for each model's name.
     """
 
     def __init__(
@@ -57,7 +59,7 @@ class Agent:
         if hasattr(optim, "zero_grad") and hasattr(optim, "step"):
             raise UsageError("optim= is an update rule: give a torch optimizer as optimizer=")
         if optim is not None and not callable(optim):
-            raise UsageError("optim must be a function of (agent, sample); name a built-in rule in parse_options")
+            raise UsageError("optim must be a function of (agent, sample); name an algorithm in parse_options")
         self.bundle, self.opt, self.optim = bundle, opt, optim
         self._keep_units(opt)
         (rule := rule_of(opt)).complete_bundle(bundle, opt)
@@ -114,10 +116,10 @@ class Agent:
                 f"recurrent model {self.bundle.recurrent[0]!r}: ppo, actor_critic, a3c and impala can"
             )
         if self.bundle.metrics and (self.optim or not self.rule.gives_predictions):
-            raise UsageError("metrics= needs the outputs of --optim supervised: in another rule, use state.log")
+            raise UsageError("metrics= needs the outputs of --optim supervised: with other algorithms, use state.log")
 
     def optimize(self, sample: Mapping[str, Any]) -> dict[str, Any]:
-        """Do one update and return its metrics, as tensors on the device. In eval mode, only measure."""
+        """Run the algorithm on the batch `sample`, and return its metrics. In eval mode, no weights change."""
         if torch.is_grad_enabled() != self.bundle.training:
             with torch.set_grad_enabled(self.bundle.training):
                 return Agent.optimize(self, sample)
@@ -147,38 +149,43 @@ class Agent:
             self.bundle.initialize_lazy(batch["s"], None if actor.codec.discrete else actor.codec.encode(batch["a"]))
 
     def update(self, loss: Tensor, *model_names: str) -> None:
-        """Step the named models, or all, down the gradient of `loss`. It does nothing in a test pass."""
+        """Backpropagate `loss`, and step the optimizers of the named models, or all. In eval mode it does nothing."""
         self.learner.update(loss, *model_names)
 
     def predict(self, obs: Any, mask: Any = None) -> Any:
-        """The greedy action, for one observation or a batch, as NumPy or torch like `obs`."""
+        """Return the greedy action, or the output of a regression model.
+
+        `obs` is one observation or a batch, as NumPy or torch, and the result has the same form. `mask` is true for the
+        legal actions.
+        """
         return self._answer(obs, mask, Episode(self.actor, self.policy.with_sampling("max")))
 
     def sample(self, obs: Any, mask: Any = None) -> Any:
-        """An action chosen as in training: by `--sampling`, `--eps` and `--T`."""
+        """Return an action that explores as `--sampling`, `--eps` and `--T` say. The arguments are `predict`'s."""
         return self._answer(obs, mask, Episode(self.actor, self.policy))
 
     def value(self, obs: Any, mask: Any = None) -> Any:
-        """The rule's estimate of the state's value."""
+        """Return V(s), or the Q value of the greedy action, for unscaled rewards. The arguments are `predict`'s."""
         return self._answer(obs, mask, self.rule.value)
 
     def _answer(self, obs: Any, mask: Any, function: Callable[[Any, Tensor | None], Any]) -> Any:
         if self.bundle.recurrent:
-            warnings.warn("a recurrent agent answers as at an episode's first step: see start_episode", stacklevel=3)
+            warnings.warn("a recurrent agent resets its hidden state at each call: use start_episode", stacklevel=3)
         return self.actor.answer(obs, mask, function)
 
     def start_episode(self) -> Callable[..., Any]:
-        """`act(obs, mask=None)`, which is greedy like `predict`, and keeps this episode's memory from call to call."""
+        """Return a function `act(obs, mask=None)` like `predict`, which keeps the hidden state for one episode."""
         episode = Episode(self.actor, self.policy.with_sampling("max"))
         return lambda obs, mask=None: self.actor.answer(obs, mask, episode)
 
     def prepare_env(self, env: Any) -> Any:
-        """Give an environment's NormalizeObservation wrapper the statistics of training, fixed, and return it."""
+        """Give the `NormalizeObservation` wrapper of `env` the training statistics, freeze them, and return `env`."""
         if self.actor.env_statistics is not None:
             normalizers.load(env, self.actor.env_statistics, frozen=True)
         return env
 
     def sync_target(self, tau: float = 1.0) -> None:
+        """Update the target networks by Polyak averaging with the coefficient `tau`. At 1, they become copies."""
         self.learner.sync_target(tau)
 
     @overload
@@ -186,23 +193,24 @@ class Agent:
     @overload
     def get_lr(self, name: str) -> float: ...
     def get_lr(self, name: str | None = None) -> dict[str, float] | float:
-        """One model's learning rate, or a dict of all."""
+        """Return the learning rate of the model `name` or, without a name, a dict of all learning rates."""
         return dict(self.optimizers.rates) if name is None else self.optimizers.rates[self._keys(name)[0]]
 
     def set_lr(self, lr: float, name: str | None = None) -> None:
+        """Set the learning rate of the model `name`, or of all models, to `lr`."""
         if not 0 <= lr < float("inf"):
             raise UsageError(f"a learning rate must be finite and not negative, not {lr}")
         self.optimizers.rates.update(dict.fromkeys(self._keys(name), float(lr)))
 
     def reduce_lr(self, ratio: float, name: str | None = None) -> None:
-        """Divide the learning rate by `ratio`."""
+        """Divide the learning rate of the model `name`, or of all models, by `ratio`."""
         if ratio < 1:
-            raise UsageError(f"reduce_lr divides the rate, so its ratio must be 1 or more, not {ratio}")
+            raise UsageError(f"reduce_lr divides the learning rate, so its ratio must be 1 or more, not {ratio}")
         rates = self.optimizers.rates  # read once, since models may share an optimizer
         rates.update({key: rates[key] / ratio for key in self._keys(name)})
 
     def reset_optimizer(self, name: str | None = None) -> None:
-        """Forget momentum and the like. The learning rate stays."""
+        """Clear the optimizer state, such as momentum, of the model `name` or of all. The learning rate stays."""
         self.optimizers.reset(self._keys(name))
 
     def _keys(self, name: str | None) -> list[str]:
@@ -239,12 +247,15 @@ class Agent:
         self.actor.load_state_dict(saved["actor"])
 
     def save(self, path: str | Path, *model_names: str) -> None:
-        """Write the named models, or all, with their scaling, as a checkpoint that `load_agent` opens."""
+        """Write the named models, or all, and their normalization statistics to `path`, for `load_agent` or `load`."""
         self.learner.check_finite(weights=True)
         checkpoints.save(Path(path), self.export(*model_names), own_rank())
 
     def load(self, path: str | Path, *model_names: str) -> list[str]:
-        """Copy the named models from a checkpoint, or all that match, with their scaling. Return their keys."""
+        """Copy the named models, or all that match in name and shape, from the checkpoint or run folder `path`.
+
+        Their normalization statistics are copied too, and then stay fixed. It returns the names of the copied models.
+        """
         parts, bundle = checkpoints.load(path, "models", "reward_scaling", "actor", "options"), self.bundle
         saved = parts["models"]
         for old in [key for key in saved if key.startswith("policy") and "policy" in bundle and not model_names]:

@@ -8,7 +8,7 @@ from importlib.util import find_spec
 
 
 class UsageError(ValueError):
-    """A mistake in the flags, the callbacks or the files given."""
+    """Raised for a mistake in the options, the callbacks or the files that you gave."""
 
 
 class Diverged(FloatingPointError):

@@ -53,7 +53,9 @@ class Actor:
         codec = codec_for(action_space, self.device)
         rule = f"--optim {self.opt.optim}"
         if isinstance(codec, CompositeCodec) and not (self.continuous is Gaussian and self.opt.sampling != "replay"):
-            raise UsageError(f"{rule} cannot act in {action_space}: Dict and Tuple actions need a rule such as ppo")
+            raise UsageError(
+                f"{rule} cannot act in {action_space}: Dict and Tuple actions need an algorithm such as ppo"
+            )
         if not (self._discrete if codec.discrete else self.continuous):
             needed = "Box" if codec.discrete else "Discrete, MultiDiscrete or MultiBinary"
             raise UsageError(f"{rule} needs {needed} actions, but the environment has {action_space}")
@@ -144,7 +146,7 @@ class Actor:
             try:
                 obs, shape = spaces.map_parts(_as_array, tree, obs), optree.tree_leaves(tree)[0].shape
             except (LookupError, TypeError, ValueError) as error:
-                raise UsageError(f"this is no observation of {self.observation_space}: {error!r}") from error
+                raise UsageError(f"this is not an observation of {self.observation_space}: {error!r}") from error
         elif isinstance(obs, list | np.generic | int | float):
             obs = np.asarray(obs)
         s = to_device(obs, self.device)
@@ -152,7 +154,7 @@ class Actor:
         # With nothing to go by, a vector or an image is one observation.
         single = len(found) in (0, 1, 3) if shape is None else len(found) == len(shape)
         if self.observation_space is not None and found[not single :] != shape:
-            raise UsageError(f"an observation has shape {shape}, so {found} is neither one nor a batch")
+            raise UsageError(f"an observation has shape {shape}, so {found} is neither one observation nor a batch")
         return (map_tensors(lambda leaf: leaf[None], s) if single else s), single
 
     def state_dict(self) -> dict[str, Any]:

@@ -49,7 +49,7 @@ class Episode:
         count = len(optree.tree_leaves(s)[0])
         carry = self._policy.initial_memory(count) if self._carry is None else self._carry
         if any(len(leaf) != count for leaf in optree.tree_leaves(carry)):
-            raise UsageError("the steps of an episode must come in batches of one size: call start_episode for each")
+            raise UsageError("the batch size cannot change within an episode: call start_episode for a new batch")
         action, _, self._carry = self._policy.act(s, mask, carry)
         return optree.tree_map(torch.from_numpy, self._actor.codec.whole(action.numpy(force=True)))
 

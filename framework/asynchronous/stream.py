@@ -101,7 +101,7 @@ class AsyncStream(Stream):
 
     def _answer(self, name: str, *arguments: Any) -> Any:
         if name not in self.questions:
-            raise RankFailed(f"a worker asked for {name!r}: do all ranks run the same version and rule?")
+            raise RankFailed(f"a worker asked for {name!r}: do all ranks run the same version and algorithm?")
         return getattr(self, name)(*arguments)
 
     def report(

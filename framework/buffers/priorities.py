@@ -83,7 +83,9 @@ class PrioritizedSampler(Sampler):
     def learn(self, sample: Mapping[str, Any], td_error: Any) -> None:
         indices = sample.get("buffer_index")
         if not (isinstance(td_error, torch.Tensor) and isinstance(indices, torch.Tensor)):
-            raise UsageError('--prioritized needs the sample\'s "buffer_index", and a rule that returns "td_error"')
+            raise UsageError(
+                '--prioritized needs the sample\'s "buffer_index", and an update rule that returns "td_error"'
+            )
         if td_error.shape != indices.shape:
             raise UsageError(f'"td_error" must have shape {list(indices.shape)}, not {list(td_error.shape)}')
         errors = np.abs(td_error.float().numpy(force=True), dtype=float)

@@ -67,7 +67,9 @@ class BestCheckpointer:
         metrics = self.judged(state)
         self.name = self.name or next(iter(metrics), None)
         if self.name is None:
-            raise UsageError("the test pass gave no metric to pick the best checkpoint by: return one from the rule")
+            raise UsageError(
+                "the evaluation gave no metric to select a checkpoint by: return one from your update rule"
+            )
         self._check(metrics)
         err = metrics[self.name]
         worse = math.isnan(err) or (state.best is not None and self.sign * err < self.sign * state.best)

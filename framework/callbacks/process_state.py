@@ -60,4 +60,6 @@ class ChangedOptions:
         free = {*names_with(self._opt, Trait.FREE), *names_with(self._opt, Trait.RATE), "loss", "maximize"}
         for name in self._first.keys() & theirs.keys() - free:
             if theirs[name] != self._first[name]:
-                raise UsageError(f"{path} is of another run: its --{name} is {theirs[name]}, not {self._first[name]}")
+                raise UsageError(
+                    f"{path} belongs to another run: its --{name} is {theirs[name]}, not {self._first[name]}"
+                )

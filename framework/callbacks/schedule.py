@@ -47,7 +47,9 @@ class Schedule:
                 f"{key} from {rate:.2g} to {agent.get_lr(key) * rise:.2g}" for key, rate in before.items()
             )
             advice = " To choose another, give --alpha with the budget." if new == old else ""
-            say(f"Under the new budget and its {opt.schedule} schedule, the learning rate goes for {changes}.{advice}")
+            say(
+                f"With the new budget and its {opt.schedule} schedule, the learning rate changes for {changes}.{advice}"
+            )
 
     def onUpdate(self, state: State) -> None:
         if state.opt.schedule in DECAYS:

@@ -20,17 +20,41 @@ _SAVED += ("epoch_first_step", "epoch_first_sample")
 
 @dataclass(repr=False, eq=False)
 class State:
+    """The state of a run, which callbacks receive and `run_rl` returns.
+
+    Attributes:
+        agent: The agent that is trained.
+        opt: The options.
+        sample: The current batch.
+        signature: "train" in training, and "test" in an evaluation.
+        epoch: The number of the epoch, from 1.
+        maxepoch: The last epoch, or None if the run is limited by steps or seconds.
+        t: The number of batches that this epoch or evaluation has finished.
+        step: The number of updates in the run.
+        samples: The number of examples or environment steps in the run.
+        progress: The share of the run's epochs, steps or seconds that is spent, from 0 to 1.
+        seconds: The time since training began.
+        errs: The means of this epoch's training metrics so far. Reading them waits for the device.
+        test_errs: The means of the latest evaluation's metrics.
+        best: The best value of the `--loss` metric so far.
+        model_saved: Whether this epoch gave a new best.
+        saved_filename: The path of the best checkpoint.
+        times: The seconds that this epoch spent on `data`, `update` and `test`, and its `samples_per_second`.
+        out: The run folder.
+        rank: The number of this process in a distributed run, from 0.
+    """
+
     agent: Agent
     opt: Options
     sample: dict[str, Any] = field(default_factory=dict)
     signature: Literal["train", "test"] = "train"
-    epoch: int = 0  # counts from 1
-    t: int = 0  # batches finished in this pass
-    step: int = 0  # updates
-    samples: int = 0  # positions or environment steps trained on
-    best: float | None = None  # of the --loss metric
-    model_saved: bool = False  # whether this epoch gave a new best
-    saved_filename: str | None = None  # of the latest best
+    epoch: int = 0
+    t: int = 0
+    step: int = 0
+    samples: int = 0
+    best: float | None = None
+    model_saved: bool = False
+    saved_filename: str | None = None
     out: Path | None = None
     rank: int = 0
     times: Times = field(default_factory=Times)
@@ -62,12 +86,10 @@ class State:
 
     @property
     def errs(self) -> dict[str, float]:
-        """The means of this epoch's training metrics so far. Reading them waits for the device."""
         return self.meters["train"].read()
 
     @property
     def test_errs(self) -> dict[str, float]:
-        """The means of the latest test pass."""
         return self.meters["test"].read()
 
     @property
@@ -84,7 +106,6 @@ class State:
 
     @property
     def progress(self) -> float:
-        """The share of the budget that is spent, from 0 to 1."""
         opt = view(self.opt, EpochOptions)
         epochs = self.epoch - 1 + min(self.epoch_samples / (self.epoch_size or inf), 1) if self.in_epoch else self.epoch
         seconds = self.seconds / opt.max_seconds if opt.max_seconds else 0
@@ -95,11 +116,11 @@ class State:
         return [getattr(self.opt, name) for name in names_with(self.opt, Trait.BUDGET)]
 
     def log(self, name: str, value: Any) -> None:
-        """Average `value` into the metrics of the current pass, or of the one that has just ended."""
+        """Average `value`, a number or a tensor, into the metric `name` of the current training epoch or evaluation."""
         self.meters[self.signature].add({name: value})
 
     def stop(self) -> None:
-        """End the run after this batch, with a test pass."""
+        """End the run after this batch, with a last evaluation."""
         self.stopped = True
 
     def begin_epoch(self) -> None:

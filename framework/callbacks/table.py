@@ -54,11 +54,11 @@ class Callbacks:
             return
         entries = _entries(table)
         if ("state_dict" in entries) != ("load_state_dict" in entries):
-            raise UsageError("a table needs both state_dict and load_state_dict, or neither")
+            raise UsageError("a callback table needs both state_dict and load_state_dict, or neither")
         for name, function in entries.items():
             _check(name, function)
             if name in _SINGLE and name in self:
-                raise UsageError(f"two tables give {name}")
+                raise UsageError(f"two callback tables define {name}, but only one may")
             self.hooks[name].append(function)
 
     def __contains__(self, name: str) -> bool:
@@ -89,7 +89,9 @@ class Callbacks:
     def load_state_dict(self, saved: list[Any]) -> None:
         loaders = self.hooks["load_state_dict"]
         if len(loaders) != len(saved):
-            raise UsageError(f"the run was saved with {len(saved)} tables that have a state_dict, not {len(loaders)}")
+            raise UsageError(
+                f"the run was saved with {len(saved)} callback tables that have a state_dict, not {len(loaders)}"
+            )
         if any(map(_is_marked, optree.tree_leaves(saved, is_leaf=_is_marked))):
             saved = optree.tree_map(self._unmarked, saved, is_leaf=_is_marked)
         for load, part in zip(loaders, saved, strict=True):

@@ -177,7 +177,7 @@ class Recorder(TorchDispatchMode):
         if value not in self._names:
             self.found.state[self._add(value)] = value
             if value.untyped_storage() in self._storages:
-                self.refuse("it makes a tensor out of torch's sight")
+                self.refuse("it makes a tensor without a torch operator")
         return self._names[value]
 
     def _named(self, tree: Any) -> Any:

@@ -114,7 +114,7 @@ class Watch:
             return
         self._seen[id(value)] = value
         if len(self._seen) + len(self._entries) + len(self._queue) > MAX_ENTRIES:
-            raise Uncapturable("it can reach too much Python state to keep watch over")
+            raise Uncapturable("it can reach too much Python state to track")
         if isinstance(value, Tensor):
             self._queue.extend((hook, name) for hook in (value._backward_hooks or {}).values())
         elif isinstance(value, tuple | frozenset):

@@ -66,6 +66,6 @@ def missing_for_compile(device: torch.device) -> str | None:
     if device.type == "cuda":
         compiler = os.environ.get("CC") or shutil.which("gcc") or shutil.which("clang") or shutil.which("cl")
         works = find_spec("triton") and compiler and torch.cuda.get_device_capability(device) >= (7, 0)
-        return None if works else "Triton, a C compiler and a card from Volta on"
+        return None if works else "Triton, a C compiler and a Volta or newer GPU"
     usual = {"win32": "cl", "darwin": "clang++"}.get(sys.platform, "g++")
     return None if shutil.which(os.environ.get("CXX", usual)) else f"a C++ compiler ({usual}, or the one in CXX)"

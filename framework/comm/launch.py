@@ -37,7 +37,7 @@ def refuse_missing_devices(opt: Options, device: torch.device) -> None:
         raise UsageError(f"--nGPU {opt.nGPU} takes the first devices, not {device}: choose with CUDA_VISIBLE_DEVICES")
     cpu_will_do = opt.device == "cpu" or (opt.device == "auto" and view(opt, WorkerOptions).asynchronous)
     if found < opt.nGPU and not cpu_will_do:
-        raise UsageError(f"--nGPU {opt.nGPU}, but the GPUs here number {found}; for CPU processes, add --device cpu")
+        raise UsageError(f"--nGPU {opt.nGPU}, but this machine has {found} GPUs; for CPU processes, add --device cpu")
 
 
 def command_for(opt: Options, earlier_runs: int) -> Command:

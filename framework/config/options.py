@@ -14,7 +14,7 @@ from framework.errors import suggestion
 
 
 class Options(SimpleNamespace):
-    """Every setting in use, as an attribute. A callback may change one while the run goes on."""
+    """The options of a run, as `parse_options` returns them. Each flag is an attribute, which a callback may change."""
 
     # A script's flag may have any name and would hide a method, so new helpers are functions of this module.
     __slots__ = ("_traits", "_unchosen", "_views", "command_line")
@@ -34,7 +34,7 @@ class Options(SimpleNamespace):
         raise AttributeError(f"this run has no option {name!r}{suggestion(name, vars(self))}")
 
     def to_dict(self) -> dict[str, Any]:
-        """The settings as plain JSON values."""
+        """Return the options as a dict of plain JSON values."""
         return json.loads(
             json.dumps(vars(self), default=lambda value: value.value if isinstance(value, Enum) else str(value))
         )

@@ -72,7 +72,7 @@ class Run:
             self._cleanup.enter_context(overridden(self.opt, **dict.fromkeys(names_with(self.opt, Trait.OUTPUT))))
         self.test = self._open_test()
         if isinstance(self.test, NoTests):
-            raise UsageError("there is nothing to test: forward_model_generator gave no test set")
+            raise UsageError("there is nothing to evaluate: forward_model_generator gave no test set")
         self._add_console()
 
     def open_for_training(self) -> None:

@@ -62,7 +62,7 @@ class Engine:
             last.save()
         last.catch_up()
         if self._out_of_patience() and state.progress < 1:
-            say(f"Stopped after {state.passes_without_best} test passes with no new best.")
+            say(f"Stopped after {state.passes_without_best} evaluations without improvement.")
         with self._averaged():
             selection.settle(state, best, test, self._agree)
 
@@ -184,7 +184,12 @@ class Engine:
 
 
 def run_rl(agent: Agent, callbacks: Any, opt: Options | None = None) -> State:
-    """Train `agent` under a callback table, or a list of them, and return the final state."""
+    """Train `agent`, and return the final state. This is the training loop, for supervised learning too.
+
+    `callbacks` is a dict or an object whose entries are your callbacks, or a list of those. One of them must be
+    `forward_model_generator(context, partition)`, which returns the environment, the game or the data set for the
+    partition "train" or "test". `opt` holds the options, and is the agent's by default.
+    """
     opt = agent.opt if opt is None else opt
     if view(opt, RunOptions).seeds:
         return seeds.run(agent, opt)
@@ -200,7 +205,8 @@ def run_rl(agent: Agent, callbacks: Any, opt: Options | None = None) -> State:
             else:
                 Engine(run).train()
         except Diverged as error:
-            raise Diverged(f"{error} by update {run.state.step}; no checkpoint holds it. Lower --alpha?") from None
+            advice = "no checkpoint holds the diverged weights. Try a lower learning rate (--alpha)"
+            raise Diverged(f"{error} by update {run.state.step}; {advice}") from None
         except (MemoryError, RuntimeError) as error:
             if is_out_of_memory(error):
                 error.add_note(OUT_OF_MEMORY)

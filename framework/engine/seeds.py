@@ -23,7 +23,7 @@ CONFIDENCE = 0.95
 def run(agent: Agent, opt: Options, built_in: bool = False) -> State:
     """The state and the agent are those of the first seed. A `built_in` job needs only its options to be run."""
     if opt.skip_training:
-        raise UsageError(f"--skip_training tests one run: give --out {seed_folder(Path(opt.out), opt.seed)}")
+        raise UsageError(f"--skip_training evaluates one run: give --out {seed_folder(Path(opt.out), opt.seed)}")
     if world_size() > 1:
         raise UsageError("--seeds starts processes of its own, so it cannot run under torchrun: use --nGPU")
     if not (opt.command_line or built_in):

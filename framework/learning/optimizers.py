@@ -224,7 +224,7 @@ class Optimizers:
     def load_state_dict(self, saved: dict[str, Any]) -> None:
         for key in self.rates:
             theirs, ours = saved.get("own", {}).get(key, {}), self._own.get(key)
-            then, now = (kinds or "that of --optimizer" for kinds in (theirs.get("kinds"), ours and ours.kinds))
+            then, now = (kinds or "a built-in optimizer" for kinds in (theirs.get("kinds"), ours and ours.kinds))
             if then != now:
                 raise UsageError(f"the run was saved with {then} for {key!r}, but now it has {now}")
             if ours:

@@ -70,7 +70,7 @@ class PassMetrics:
 
     def _of_functions(self) -> dict[str, Any]:
         if self._training and self._group.total(self._bytes > TRAINING_BYTES):
-            say(f"The training outputs are too many to keep, so only tests will give {', '.join(self._functions)}.")
+            say(f"The training outputs are too large to keep, so only evaluations give {', '.join(self._functions)}.")
             self._functions = {}
         if not self._functions:
             return {}

@@ -48,7 +48,7 @@ class EnvStream(Stream):
             first.close()
             first = vector
             if opt.nprocess or opt.nthread:
-                say("--nthread and --nprocess need --no-vector_env: this environment has its own vector form.")
+                say("--nthread and --nprocess need --no-vector_env: this environment vectorizes itself.")
         if isinstance(first, Environments):
             self.envs = first
             sizes.require(

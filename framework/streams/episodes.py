@@ -57,7 +57,7 @@ class TestEpisodes(EnvStream):
         if self._minari:
             self._minari.write(self.envs.observation_space, self.envs.action_space)
         for key in () if self.state.rank else filter(self.state.meters["test"].never_given, opt.info_keys):
-            warnings.warn(f"--info_keys: no test episode gave {key!r}, so it reads 0", stacklevel=1)
+            warnings.warn(f"--info_keys: no evaluation episode gave {key!r}, so it reads 0", stacklevel=1)
 
     def _prepare(self) -> None:
         self.collector.has_cut_endless, self.note = False, ""

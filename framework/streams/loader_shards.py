@@ -80,7 +80,7 @@ def _slice_of_batch(group: Group, batch: Any) -> tuple[Any, ...]:
 def _require_same(group: Group, checksum: int) -> None:
     if len(set(group.gather(checksum))) > 1:
         raise UsageError(
-            "the data set gives other items on each rank, but Moyo divides them among the ranks itself: "
+            "the data set gives different items on each rank, but Moyo divides them among the ranks itself: "
             "do not shard it, and seed its generators"
         )
 

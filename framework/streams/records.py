@@ -44,7 +44,10 @@ class _Records(Stream):
         elif isinstance(first, BatchedForwardModel):
             self.model = first
         elif hasattr(first, "action_space"):
-            raise UsageError("the forward model is a simulator, but this run is set up for records: choose --optim")
+            raise UsageError(
+                "the forward model is an environment, but this run is set up for recorded data: "
+                "choose an RL algorithm with --optim"
+            )
         elif isinstance(first, ForwardModel):
             more = sizes.watched(make, count := width or OPEN_MODELS)
             self.model = PlainPool([self.claim(first), *(self.claim(more()) for _ in range(count - 1))])

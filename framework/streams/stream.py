@@ -85,7 +85,10 @@ class Stream(ABC):
         """After training: tests and checkpoints get the statistics of all environments."""
         if parts := [part for parts in self.group.gather(self.statistics()) for part in parts]:
             if self.agent.actor.env_statistics is None:
-                say("Tests use the training statistics of NormalizeObservation. To act later, see agent.prepare_env.")
+                say(
+                    "Evaluations use the training statistics of NormalizeObservation. "
+                    "To give them to another environment, call agent.prepare_env(env)."
+                )
             self.agent.actor.env_statistics = normalizers.pooled(parts)
 
     def end_test(self) -> None:  # noqa: B027

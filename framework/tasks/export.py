@@ -66,7 +66,7 @@ def export_onnx(agent: Agent, name: str) -> dict[str, Any]:
     require_extra("onnx", "moyo export", "onnx", "onnxscript", "onnxruntime")
     actor = agent.actor
     if actor.observation_space is None and actor.observation_shape is None:
-        raise UsageError("the checkpoint has seen neither a space nor a batch, so its input's shape is unknown")
+        raise UsageError("the checkpoint records no observation space or batch, so its input's shape is unknown")
     space = spaces.Box(0, 1, actor.observation_shape) if actor.observation_space is None else actor.observation_space
     carry = optree.tree_map(_carry_space, agent.policy.initial_memory(1))
     paths, parts, structure = optree.tree_flatten_with_path((space_tree(space), carry))

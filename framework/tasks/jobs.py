@@ -15,7 +15,11 @@ from framework.tasks.registry import task_for
 
 
 def train(opt: Options, *tables: Any) -> State:
-    """What `moyo train` does with these options, under more callback tables."""
+    """Do what `moyo train` does with the options `opt`, and return the final state.
+
+    It builds the agent and its environment, game or data set from the options. Each of `tables` is a dict or an object
+    whose entries are callbacks of your own.
+    """
     task = task_for(vars(opt))
     if not opt.skip_training:
         say(task.introduction(opt))

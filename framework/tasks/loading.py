@@ -21,10 +21,10 @@ MAKE_MODELS = ("model_name", "encoder")
 
 
 def load_agent(path: str | Path, bundle: Bundle | None = None, **options: Any) -> Agent:
-    """The agent in a checkpoint or, given a run folder, in its best one.
+    """Return the agent in the checkpoint `path`. A run folder stands for its best checkpoint.
 
-    Built-in networks rebuild themselves; your own need `bundle`, whose weights are replaced. Keywords change
-    options, as in `device="cpu"`.
+    Moyo rebuilds its own networks. For yours, pass them as `bundle`, whose weights are then replaced. Other keywords
+    override the saved options, as in `device="cpu"`.
     """
     saved = checkpoints.load(path, *EXPORTED, optional=["script_flags"])
     # The first release did not list them, but then any flag that is newer can only be the script's.

@@ -37,9 +37,10 @@ EPILOG = textwrap.fill(
 
 
 def parse_options(argv: Sequence[str] | None = None, *, extra: type | None = None, **defaults: Any) -> Options:
-    """Read the flags in `argv` (by default the command line's, or none in a notebook) and seed torch.
+    """Return the options of a run, and seed torch with `--seed`.
 
-    Keywords set defaults, and `extra` is a dataclass of the script's own flags.
+    `argv` is a list of flags. By default it is the command line, or empty in a notebook. `extra` is a dataclass whose
+    fields become flags of your script. Other keywords set the defaults of flags, as in `optim="ppo"`.
     """
     if isinstance(argv, str):
         raise UsageError("parse_options takes a list of flags, not one string: use shlex.split")
@@ -170,7 +171,7 @@ def _options(task: Task, flags: Mapping[str, Flag], values: Values) -> Options:
     if (values["sampling"] == "replay") != task.recorded:
         raise UsageError(
             f"--optim {values['optim']} cannot use --sampling {values['sampling']} here: "
-            "replay is for records and --minari, and the others are for environments"
+            "replay is for recorded data, and the others are for environments"
         )
     opt = declared(task.options_class, values, _traits(flags, values))
     task.complete(opt)

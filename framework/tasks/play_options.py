@@ -16,7 +16,7 @@ class PlayerOptions:
     rank: str | None = flag(None, "the rank to imitate, if the network was trained with --userank; 9d by default")
     device: str = flag("auto", "auto, cpu, cuda, cuda:N or mps")
     model_name: str | None = flag(None, "module:function, for a checkpoint of your own network")
-    feature_type: str | None = flag(None, "module:function, for a checkpoint of your own planes")
+    feature_type: str | None = flag(None, "module:function, for a checkpoint of your own feature planes")
     encoder: str | None = flag(None, "module:function, for a checkpoint of a game with your own feature extractor")
 
     def changes(self) -> dict[str, Any]:
@@ -39,7 +39,7 @@ class ThinkingOptions:
     """Search on a clock, in Go."""
 
     seconds: float | None = flag(
-        None, "the time limit for a move; in `moyo gtp`, 1 by default if the network has ownership", gt=0
+        None, "the time limit for a move; in `moyo gtp`, 1 by default if the network predicts ownership", gt=0
     )
 
 
@@ -48,7 +48,12 @@ class EngineOptions:
     """The engine."""
 
     resign: float = flag(0.05, "with search, resign below this chance of winning; 0 never resigns", ge=0, le=0.5)
-    T: float | None = flag(None, "the temperature of the opening; 0.7 with --seed or ownership, else 0", ge=0, le=100)
+    T: float | None = flag(
+        None,
+        "the temperature of the opening moves; by default 0.7 with --seed or a network that predicts ownership, else 0",
+        ge=0,
+        le=100,
+    )
     seed: int | None = flag(None, "seeds the openings; by default they differ with each start", ge=0)
 
 
@@ -71,7 +76,7 @@ class MatchOptions:
 class GoMatchOptions(MatchOptions):
     """Only for Go."""
 
-    board_size: int | None = flag(None, "lines on the board; the checkpoint's by default", ge=5, le=19)
+    board_size: int | None = flag(None, "the board size; the checkpoint's by default", ge=5, le=19)
     komi: float | None = flag(None, "points added to White's score; 7.5 by default, or 0.5 with a handicap")
     handicap: int = flag(0, "stones for the later player of each pair, who then is Black in every game", ge=0, le=9)
     timeout: float = flag(300.0, "seconds to wait for an answer of the engine", gt=0, le=1e6)
@@ -82,7 +87,7 @@ class PersonOptions:
     """Your side."""
 
     second: bool = flag(False, "be the second player")
-    board_size: int | None = flag(None, "in Go, lines on the board; the checkpoint's by default", ge=5, le=19)
+    board_size: int | None = flag(None, "in Go, the board size; the checkpoint's by default", ge=5, le=19)
 
 
 @dataclass
@@ -91,7 +96,9 @@ class ReviewOptions:
 
     out: str = flag("review.html", "the file to write: a page, or with .sgf a record with comments and variations")
     simulations: int | None = flag(
-        None, "simulations for each position; 100 by default, or 0 for a network without ownership", **_SIMULATIONS
+        None,
+        "simulations for each position; 100 by default, or 0 if the network does not predict ownership",
+        **_SIMULATIONS,
     )
     progress: bool | None = flag(None, "show a progress bar; on by default in a terminal")
     encoding: str | None = flag(None, "the text encoding of the game, such as utf-8 or gbk; detected by default")

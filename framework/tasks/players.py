@@ -22,7 +22,7 @@ from framework.tasks.registry import task_for
 
 
 class Analysis(NamedTuple):
-    """Its fields can also be read by name, like those of a sample: `analysis["action"]`."""
+    """The result of a search. Its fields can also be read as keys, as in `analysis["action"]`."""
 
     action: int
     policy: np.ndarray  # a probability for each action
@@ -39,7 +39,7 @@ class GamePlayer:
         self.agent, self.game, self.search = agent, game, best_search(game, network, simulations)
 
     def analyze(self, actions: Iterable[int] = ()) -> Analysis:
-        """What it makes of the position after these moves."""
+        """Search the position that the moves in `actions` lead to, and return the chosen move with its statistics."""
         try:
             states = self.game.after(actions)
         except ForwardModelError as error:
@@ -56,7 +56,7 @@ def simulations_for(agent: Agent, asked: int | None, name: object) -> int:
         return view(agent.opt, GameOptions).simulations if agent.rule.stream == "self_play" else 0
     if (simulations := flags_of([GameOptions])["simulations"].convert(asked)) and "value" not in agent.bundle:
         raise UsageError(
-            f"search needs a value, and {name} has none: use --simulations 0, "
+            f"search needs a value network, and {name} has none: use --simulations 0, "
             "or train it with one (for Go, --with_value)"
         )
     return simulations
@@ -70,9 +70,14 @@ def load_player(
     bundle: Bundle | None = None,
     **options: Any,
 ) -> GamePlayer:
-    """The player in a checkpoint or, given a run folder, in its best one. With 0 simulations, the network plays alone.
+    """Return a player of a game from `checkpoint`. A run folder stands for its best checkpoint.
 
-    Your own game must be given again, as a `Game` or as --game names it. The keywords are those of `load_agent`.
+    `simulations` is the size of the tree search for each move. With 0 the network plays without search, and None takes
+    the number from training. `game` is the checkpoint's by default, but your own must be given again, as a `Game`, its
+    class or a value of `--game`. `bundle` and the other keywords are those of `load_agent`.
+
+    The player's method `analyze(actions)` takes the moves so far. It returns a named tuple of the chosen `action`, the
+    search's `policy`, the `value` for the player to move, and the `visits` of each action.
     """
     agent = load_trusted(checkpoint, options, bundle, replaced=["game"] * (game is not None))
     if game is None or (isinstance(game, str) and game == view(agent.opt, GameOptions).game):

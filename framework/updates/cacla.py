@@ -45,7 +45,7 @@ class Cacla(Rule[CaclaOptions]):
     def check(self) -> None:
         self.require("policy", *self.opt.critics)
         if self.opt.reward_mode == "discounted" and self.opt.gamma == 1:
-            raise UsageError("at --gamma 1, cacla's (1 − γ)r is always 0: use --reward_mode average")
+            raise UsageError("cacla scales rewards by 1 - gamma, which is 0 at --gamma 1: use --reward_mode average")
         if self.run.sampling == "max" and not self.opt.eps:
             raise UsageError("cacla's actor learns from exploratory actions: use --sampling random, or --eps")
 

@@ -35,7 +35,7 @@ def check_on_policy(rule: Rule[Any], *names: str) -> None:
     rule.require(*names)
     opt, bundle = rule.run, rule.bundle
     if opt.sampling != "random":
-        raise UsageError(f"--optim {opt.optim} learns from its policy's own draws, so it needs --sampling random")
+        raise UsageError(f"--optim {opt.optim} is on-policy, so it needs --sampling random")
     if view(rule.actor.opt, CriticOptions).critic_alpha is not None and bundle.key_of("policy") == bundle.key_of(
         "value"
     ):

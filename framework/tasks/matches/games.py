@@ -35,7 +35,7 @@ class GameContest(Contest[GamePlayer | None]):
             self._game = player.game  # a new one for each thread, since it may keep scratch space
             return player
         if not (entrant.is_checkpoint or entrant.name == RANDOM):
-            raise UsageError(f"{entrant.name!r} is no checkpoint, nor the word random; only Go has engines")
+            raise UsageError(f"{entrant.name!r} is neither a checkpoint nor the word random; only Go has engines")
         return self._load(entrant, self._game) if entrant.is_checkpoint else None
 
     def games_at_once(self, side: GamePlayer | None) -> int:

@@ -201,7 +201,7 @@ class Lucky(Threshold):
 
 @everywhere
 def test_a_missing_flag_counts_as_0_and_a_missing_quantity_not_at_all(place):
-    with pytest.warns(UserWarning, match="no test episode gave 'typo'"):
+    with pytest.warns(UserWarning, match="no evaluation episode gave 'typo'"):
         errs = run(place(Lucky), "ppo", episodes=40, info_keys=["is_success", "seconds", "typo"]).test_errs
     assert 0 < errs["return"] < 100
     assert errs == pytest.approx({**errs, "is_success": errs["return"] / 100, "seconds": 7, "typo": 0})

@@ -57,7 +57,7 @@ def test_a_masked_multi_discrete_choice():
 def test_predict_maps_onto_uneven_bounds():
     agent = rl.make_agent(Match("box"), tiny("td3"), bundle=rl.Bundle({"policy": nn.Identity()}))
     assert agent.predict([[-1, 1], [0, 0], [5, -5]]).tolist() == [[2, 0], [6, -0.5], [10, -1]]
-    with pytest.raises(rl.UsageError, match="neither one nor a batch"):
+    with pytest.raises(rl.UsageError, match="neither one observation nor a batch"):
         agent.predict([1, 2, 3])
 
 
@@ -80,5 +80,5 @@ def test_a_flag_of_the_script_does_not_steer_the_core():
 def test_an_observation_of_another_structure_is_refused_by_name(obs):
     env = Match("box")
     env.observation_space = spaces.Dict(x=spaces.Box(-1, 1, (1,)), door=spaces.Discrete(2))
-    with pytest.raises(rl.UsageError, match=r"no observation of Dict\(.*door"):
+    with pytest.raises(rl.UsageError, match=r"not an observation of Dict\(.*door"):
         rl.make_agent(env, rl.parse_options([], optim="ppo")).predict(obs)

@@ -86,7 +86,7 @@ def test_it_resumes_to_the_same_bits(make, graphs, capsys):
 
 @pytest.mark.parametrize("rule", ["q_learning", "sac"])
 def test_rules_on_a_replay_buffer_refuse(rule):
-    with pytest.raises(UsageError, match="Dict and Tuple actions need a rule such as ppo"):
+    with pytest.raises(UsageError, match="Dict and Tuple actions need an algorithm such as ppo"):
         run(Composite, rule)
 
 

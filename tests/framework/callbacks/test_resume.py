@@ -263,7 +263,7 @@ def test_a_new_budget_replaces_one_that_a_callback_set():
 def test_the_checkpoint_of_another_run_is_refused():
     run_signs(out="ours")
     (run_signs(seed=5).out / "last.safetensors").replace("ours/last.safetensors")
-    with pytest.raises(rl.UsageError, match="of another run: its --seed is 5, not 0"):
+    with pytest.raises(rl.UsageError, match="belongs to another run: its --seed is 5, not 0"):
         run_signs(out="ours", resume=True)
 
 

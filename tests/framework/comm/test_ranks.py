@@ -174,7 +174,7 @@ def test_a_rank_that_is_killed_ends_the_command(go_flags):
 
 def test_what_cannot_be_launched_is_refused(go_flags, capsys, monkeypatch):
     assert main(["train", *go_flags, "--device", "auto", "--nGPU", "99"]) == 2
-    assert "--nGPU 99, but the GPUs here number" in capsys.readouterr().err
+    assert "--nGPU 99, but this machine has" in capsys.readouterr().err
     assert main(["train", *go_flags, "--nGPU", "17"]) == 2
     assert "--batchsize 16 is the total" in capsys.readouterr().err
     assert not os.path.exists("runs")

@@ -63,7 +63,7 @@ def test_each_episode_that_is_started_has_its_own_memory(trained):
         actions = [act(each) for act, each in zip(acts, obs, strict=True)]
     assert actions == [0, 1]
     assert acts[0]([0, 1], mask=[False, True]) == 1
-    with pytest.raises(UsageError, match="batches of one size"):
+    with pytest.raises(UsageError, match="batch size cannot change"):
         acts[0](np.zeros((3, 2)))
     with pytest.warns(UserWarning, match="start_episode"):
         agent.predict([0, 1])
