@@ -20,7 +20,7 @@ from framework.acting.policy import Episode, Policy
 from framework.capture.compiler import Compiler
 from framework.comm.devices import device_for
 from framework.comm.ranks import own_rank
-from framework.config.experience import ReplayOptions
+from framework.config.experience import NetworkOptions, ReplayOptions
 from framework.config.flags import Trait
 from framework.config.options import Options, names_with, set_defaults, view
 from framework.config.run import DeviceOptions, OptimizerOptions
@@ -81,7 +81,8 @@ class Agent:
             return
         before = {name: getattr(self.opt, name) for name in UNNORMALIZED if hasattr(self.opt, name)}
         built_in = all(isinstance(model, Network | Temperature) for model in self.bundle.models.values())
-        set_defaults(opt, **before if built_in and not self.optim else UNNORMALIZED)
+        own_code = self.optim or not built_in or view(opt, NetworkOptions).encoder
+        set_defaults(opt, **UNNORMALIZED if own_code else before)
         if self.optim:  # on td3 and sac, the user's rule may take every row for a single step
             usual = rule_entry(opt.optim).defaults.get("return_steps", 1)
             set_defaults(opt, return_steps=min(usual, view(opt, ReplayOptions).return_steps))

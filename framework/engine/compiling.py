@@ -28,7 +28,7 @@ def settled(agent: Agent, stream: Stream) -> Iterator[None]:
     everywhere = group.total(repays) == group.size
     with ExitStack() as cleanup:
         if wanted and missing:
-            say(f"The run was compiled, but this machine lacks {missing}. It goes on eagerly, and is not bit-exact.")
+            say(f"The run was compiled, but this machine lacks {missing}. It continues eagerly, and is not bit-exact.")
             cleanup.enter_context(overridden(agent.opt, compile=False, cuda_graphs=False))
         elif opt.compile is None:
             cleanup.enter_context(overridden(agent.opt, compile=everywhere))

@@ -38,9 +38,13 @@ def make_agent(
     optimizer: Any = None,
     scheduler: Any = None,
 ) -> Agent:
-    """An agent for an environment, a game or the name of one. Its Bundle is the default of `--optim` unless given."""
+    """Make an agent for `env`, which is an environment, a game or the name of one.
+
+    Without `bundle`, it gets the default networks of the algorithm in `opt`, built to fit the spaces. `optim`,
+    `optimizer` and `scheduler` are those of `Agent`.
+    """
     if opt.optim == "supervised":
-        raise UsageError('make_agent needs a rule for environments, as in parse_options(optim="ppo")')
+        raise UsageError('make_agent needs an algorithm for environments, as in parse_options(optim="ppo")')
     plays = rule_of(opt).stream == "self_play"
     if isinstance(env, str) and not plays:
         with closing(_as_simulator(make_env(env, opt.env_kwargs, None, view(opt, EnvOptions).atari))) as made:
@@ -50,7 +54,7 @@ def make_agent(
     spaces = getattr(env, f"{prefix}observation_space"), getattr(env, f"{prefix}action_space")
     spaces = env.agent_spaces if isinstance(env, JointEnv) else spaces
     if bundle is not None and view(opt, NetworkOptions).encoder:
-        raise UsageError("--encoder goes under the default models, so it cannot be used with bundle=")
+        raise UsageError("--encoder is a part of the default networks, so it cannot be used with bundle=")
     bundle = (new_game_bundle if plays else new_bundle)(opt, *spaces) if bundle is None else bundle
     agent = Agent(bundle, opt, optim, optimizer=optimizer, scheduler=scheduler)
     agent.actor.bind(*spaces)
@@ -78,7 +82,7 @@ def new_bundle(opt: Options, observation_space: Space, action_space: Space) -> B
         make = partial(_own_encoder, encoder, opt, observation_space) if encoder else None
         return Bundle(rule_of(opt).models(Networks(observation_space, action_space, opt, make), opt))
     if encoder:
-        raise UsageError("--encoder goes under the default models, so it cannot be used with --model_name")
+        raise UsageError("--encoder is a part of the default networks, so it cannot be used with --model_name")
     function = import_named(opt.model_name, "--model_name", "opt", "observation_space", "action_space")
     made = function(opt, observation_space, action_space)
     return made if isinstance(made, Bundle) else Bundle(made)

@@ -67,7 +67,7 @@ class Offline(Task):
         if spec is not None and not (opt.out and has_begun(named_folder(opt.out))):  # a saved run has its own
             _adopt_environment(view(opt, EnvOptions), spec, observation_space.shape)
         if not opt.env and opt.optim != "supervised":
-            raise UsageError(f"--optim {opt.optim} is tested by playing, but there is no environment: give --env")
+            raise UsageError(f"--optim {opt.optim} is evaluated in an environment, but there is none: give --env")
         agent = Agent(new_bundle(opt, observation_space, action_space), opt)
         agent.actor.bind(observation_space, action_space)
         return agent
@@ -91,7 +91,7 @@ def _adopt_environment(opt: EnvOptions, spec: Any, shape: Any) -> None:
     if name != spec.id.rpartition(":")[2] or (module and hasattr(import_module(module, "--env"), name)):
         return  # another environment, or a factory
     if not opt.env and not spec_of(name):
-        say(f"The episodes are of {name}, which is not registered. To test in it, give --env MODULE:{name}.")
+        say(f"The episodes are of {name}, which is not registered. To evaluate in it, give --env MODULE:{name}.")
         return
     if wrappers := [wrapper.name for wrapper in spec.additional_wrappers]:
         warnings.warn(f"--env lacks the data's wrappers {', '.join(wrappers)}: add them in a factory", stacklevel=1)

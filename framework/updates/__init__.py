@@ -21,30 +21,27 @@ class Entry(NamedTuple):
     place: str
     options: type
     defaults: Mapping[str, Any]
-    title: str
     robust: Mapping[str, Any] = {}  # the defaults that a recipe replaces
 
 
-_Q = "q_learning:QLearning", rules.OffPolicyOptions, defaults.Q_LEARNING
+_Q = "q_learning:QLearning", rules.OffPolicyOptions, defaults.Q_LEARNING, defaults.ROBUST_Q
 _ACTOR_CRITIC = "actor_critic:ActorCritic", rules.AdvantageOptions
 RULES = {
-    "supervised": Entry("supervised:Supervised", RecordOptions, {}, "supervised learning"),
-    "q_learning": Entry(*_Q, "DQN", defaults.ROBUST_Q),
-    "double_q_learning": Entry(*_Q, "double DQN", defaults.ROBUST_Q),
-    "policy_gradient": Entry(
-        "policy_gradient:PolicyGradient", rules.ReinforceOptions, defaults.POLICY_GRADIENT, "REINFORCE"
-    ),
-    "actor_critic": Entry(*_ACTOR_CRITIC, defaults.ACTOR_CRITIC, "A2C"),
-    "a3c": Entry(*_ACTOR_CRITIC, defaults.ASYNCHRONOUS, "A3C"),
-    "impala": Entry("impala:Impala", rules.ImpalaOptions, defaults.ASYNCHRONOUS, "IMPALA"),
-    "ppo": Entry("ppo:PPO", rules.PPOOptions, defaults.PPO, "PPO", defaults.ROBUST_PPO),
-    "ddpg": Entry("ddpg:DDPG", rules.DeterministicOptions, defaults.DETERMINISTIC, "DDPG", defaults.ROBUST_DETERMINISTIC),
-    "td3": Entry("td3:TD3", rules.TD3Options, defaults.DETERMINISTIC, "TD3", defaults.ROBUST_DETERMINISTIC),
-    "sac": Entry("sac:SAC", rules.SACOptions, defaults.DETERMINISTIC, "SAC", defaults.ROBUST_SAC),
-    "cacla": Entry("cacla:Cacla", rules.CaclaOptions, defaults.CACLA, "CACLA"),
-    "alphazero": Entry("alphazero:AlphaZero", AlphaZeroOptions, defaults.ALPHAZERO, "AlphaZero"),
+    "supervised": Entry("supervised:Supervised", RecordOptions, {}),
+    "q_learning": Entry(*_Q),
+    "double_q_learning": Entry(*_Q),
+    "policy_gradient": Entry("policy_gradient:PolicyGradient", rules.ReinforceOptions, defaults.POLICY_GRADIENT),
+    "actor_critic": Entry(*_ACTOR_CRITIC, defaults.ACTOR_CRITIC),
+    "a3c": Entry(*_ACTOR_CRITIC, defaults.ASYNCHRONOUS),
+    "impala": Entry("impala:Impala", rules.ImpalaOptions, defaults.ASYNCHRONOUS),
+    "ppo": Entry("ppo:PPO", rules.PPOOptions, defaults.PPO, defaults.ROBUST_PPO),
+    "ddpg": Entry("ddpg:DDPG", rules.DeterministicOptions, defaults.DETERMINISTIC, defaults.ROBUST_DETERMINISTIC),
+    "td3": Entry("td3:TD3", rules.TD3Options, defaults.DETERMINISTIC, defaults.ROBUST_DETERMINISTIC),
+    "sac": Entry("sac:SAC", rules.SACOptions, defaults.DETERMINISTIC, defaults.ROBUST_SAC),
+    "cacla": Entry("cacla:Cacla", rules.CaclaOptions, defaults.CACLA),
+    "alphazero": Entry("alphazero:AlphaZero", AlphaZeroOptions, defaults.ALPHAZERO),
 }
-CLONING = Entry("cloning:Cloning", rules.CloningOptions, {}, "behaviour cloning")
+CLONING = Entry("cloning:Cloning", rules.CloningOptions, {})
 OTHER_NAMES = {
     "dqn": "q_learning",
     "double_dqn": "double_q_learning",
