@@ -1,4 +1,4 @@
-"""Trains each rule with its default recipe, then tests its best checkpoint on episodes that it has never seen.
+"""Trains each rule with its recipe for a task, or its defaults if it has none, then tests its best checkpoint on episodes that it has never seen.
 
 python benchmarks/control.py [--only WORD...] [--seeds 5] [--jobs 2] [-- flags of moyo train]
 """
@@ -29,13 +29,21 @@ CASES = [  # the task, the rule, the return to reach
     ("Pendulum-v1", "cacla", -300),
     ("Breakout", "ppo", 5),  # needs the extra `bench`
 ]
+RECIPES = {
+    ("CartPole-v1", "q_learning"): "cartpole-dqn",
+    ("CartPole-v1", "double_q_learning"): "cartpole-double-dqn",
+    ("CartPole-v1", "ppo"): "cartpole-ppo",
+    **{("Pendulum-v1", rule): f"pendulum-{rule}" for rule in ("ppo", "ddpg", "td3", "sac", "cacla")},
+    ("Breakout", "ppo"): "minatar",
+}
 
 
 def trial(task: str, rule: str, seed: int, more: list[str]) -> tuple[float, int, float]:
     torch.set_num_threads(1)
-    where = [*BREAKOUT, "--recipe", "minatar"] if task == "Breakout" else ["--env", task]
+    where = BREAKOUT if task == "Breakout" else ["--env", task]
+    recipe = ["--recipe", RECIPES[task, rule]] if (task, rule) in RECIPES else []
     with tempfile.TemporaryDirectory() as out, contextlib.redirect_stdout(io.StringIO()):
-        flags = [*where, "--optim", rule, "--seed", str(seed), "--out", out, "--no-progress", *more]
+        flags = [*where, *recipe, "--optim", rule, "--seed", str(seed), "--out", out, "--no-progress", *more]
         opt = rl.parse_options(flags)
         opt.command_line = [sys.executable, "-m", "framework.run", *flags]  # what --nGPU runs for the other ranks
         state = jobs.train(opt)

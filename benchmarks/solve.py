@@ -1,4 +1,4 @@
-"""Seconds to solve a task: our recipes beside Stable-Baselines3 with RL Zoo's settings. Needs the extra `bench`.
+"""Seconds to solve a task: our defaults beside Stable-Baselines3 with RL Zoo's settings. Needs the extra `bench`.
 
 A task is solved at the first test whose 20 greedy episodes reach the goal on average. Both libraries are tested at
 the same steps, and neither the tests nor the imports are timed. A run that ends unsolved counts as endless.

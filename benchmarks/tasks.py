@@ -2,7 +2,7 @@
 
 Finished runs are kept in --out, so a benchmark that was cut off goes on. Needs the extra `bench`.
 
-python benchmarks/tasks.py [--only WORD...] [--seeds 0 1 2] [--out runs/tasks] [flags of moyo train]
+python benchmarks/tasks.py [--only WORD...] [--seeds 0 1 2] [--out runs/tasks] [--picture F.png] [flags of moyo train]
 """
 
 import argparse
@@ -46,8 +46,7 @@ def moyo(*words: Any) -> dict[str, Any]:
     return json.loads(done.stdout)
 
 
-def score(rule: str, env: str, steps: int, seed: int, out: Path, more: list[str]) -> float:
-    folder = out / "_".join([*rule.split(), env.replace(":", "."), *more, str(seed)])
+def score(rule: str, env: str, steps: int, seed: int, folder: Path, more: list[str]) -> float:
     if not (kept := folder / "fresh.json").exists():
         task = "--env", env, "--optim", *rule.split(), "--total_steps", steps
         moyo("train", *task, "--seed", seed, "--out", folder, "--resume", *more)
@@ -62,18 +61,40 @@ def score(rule: str, env: str, steps: int, seed: int, out: Path, more: list[str]
     return json.loads(kept.read_text())["is_success" if env in BY_SUCCESS else "return"]
 
 
+def draw(curves: dict[str, list[Path]], file: Path) -> None:
+    """A panel for each task, with the return of each seed's evaluations."""
+    from matplotlib.figure import Figure
+
+    rows = -(-len(curves) // 4)
+    figure = Figure((12, 2.3 * rows), layout="constrained")
+    for place, (title, folders) in enumerate(curves.items()):
+        panel = figure.add_subplot(rows, 4, place + 1, xlabel="thousands of steps")
+        panel.set_title(title, fontsize=9)
+        for folder in folders:
+            lines = [json.loads(line) for line in (folder / "metrics.jsonl").read_text().splitlines()]
+            panel.plot([line["samples"] / 1000 for line in lines], [line["test"]["return"] for line in lines], lw=1)
+    figure.supylabel("return")
+    figure.savefig(file, dpi=80)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--only", nargs="+", default=[""], help="the rows that contain one of these")
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
     parser.add_argument("--out", type=Path, default=Path("runs/tasks"))
+    parser.add_argument("--picture", type=Path, help="draw the learning curves into this file")
     args, more = parser.parse_known_args()
+    curves = {}
     print("| rule | task | steps | median | each seed |\n|---|---|---|---|---|")
     for rule, env, steps in TASKS:
         if any(word in f"{rule} {env}" for word in args.only):
-            scores = [score(rule, env, steps, seed, args.out, more) for seed in args.seeds]
+            name = "_".join([*rule.split(), env.replace(":", "."), *more])
+            folders = curves[f"{rule}\n{env}"] = [args.out / f"{name}_{seed}" for seed in args.seeds]
+            scores = [score(rule, env, steps, *run, more) for run in zip(args.seeds, folders, strict=True)]
             each = ", ".join(f"{one:.4g}" for one in scores)
             print(f"| `{rule}` | {env} | {steps:,} | {median(scores):.4g} | {each} |", flush=True)
+    if args.picture:
+        draw(curves, args.picture)
 
 
 if __name__ == "__main__":

@@ -13,23 +13,25 @@ import time
 from statistics import median
 
 import torch
-from zoo import TASKS, fresh_process
+from zoo import PONG, TASKS, fresh_process
 
 import framework as rl
 from framework.tasks import jobs
 
-STEPS = {"ppo": 8192, "dqn": 5120, "sac": 400, "td3": 400}
+STEPS = {"ppo": 8192, "dqn": 5120, "sac": 400, "td3": 400, "pong": 2048}
+CASES = TASKS | {"pong": PONG}
 
 
 def moyo(rule: str, threads: int, more: list[str]) -> float:
     torch.set_num_threads(threads)
-    task, times = TASKS[rule], []
+    task, times = CASES[rule], []
 
     def clock(state: rl.State) -> None:
         times.append(time.perf_counter())
 
     with tempfile.TemporaryDirectory() as out, contextlib.redirect_stdout(io.StringIO()):
-        flags = ["--env", task.env, "--optim", rule, *task.flags.split(), "--device", "cpu", "--out", out, *more]
+        optim = "ppo" if rule == "pong" else rule
+        flags = ["--env", task.env, "--optim", optim, *task.flags.split(), "--device", "cpu", "--out", out, *more]
         opt = rl.parse_options(flags, maxepoch=1, epoch_size=STEPS[rule], episodes=1, progress=False)
         state = jobs.train(opt, {"onStartEpoch": clock, "onForward": clock})
     return state.samples / (times[1] - times[0])
@@ -37,7 +39,7 @@ def moyo(rule: str, threads: int, more: list[str]) -> float:
 
 def stable_baselines3(rule: str, threads: int, more: list[str]) -> float:
     torch.set_num_threads(threads)
-    task = TASKS[rule]
+    task = CASES[rule]
     # TD3's long warm-up trains nothing, so both libraries skip it.
     model = task.peer(task.env, device="cpu", seed=0, **({"learning_starts": 100} if rule == "td3" else {}))
     began = time.perf_counter()
@@ -47,7 +49,7 @@ def stable_baselines3(rule: str, threads: int, more: list[str]) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--only", nargs="+", default=list(TASKS), choices=TASKS)
+    parser.add_argument("--only", nargs="+", default=list(CASES), choices=CASES)
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--threads", nargs="+", type=int, default=[1, 2])
     parser.add_argument("flags", nargs="*")

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import stable_baselines3
 from stable_baselines3.common.base_class import BaseAlgorithm
-from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.env_util import make_atari_env, make_vec_env
 from stable_baselines3.common.noise import NormalActionNoise
+from stable_baselines3.common.vec_env import VecFrameStack
 
 
 class Task(NamedTuple):
@@ -42,6 +43,14 @@ def _td3(env: str, learning_starts: int = 10_000, library: Any = stable_baseline
     return library.TD3("MlpPolicy", env, 1e-3, 200_000, learning_starts, gamma=0.98, action_noise=noise, **more)
 
 
+def _atari_ppo(env: str, **more: Any) -> BaseAlgorithm:
+    import ale_py  # noqa: F401  # it registers the games
+
+    envs = VecFrameStack(make_atari_env(env, 8, env_kwargs={"frameskip": 1}), 4)
+    sizes = {"n_steps": 128, "batch_size": 256, "n_epochs": 4}
+    return stable_baselines3.PPO("CnnPolicy", envs, 2.5e-4, clip_range=0.1, ent_coef=0.01, **sizes, **more)
+
+
 _REPLAY = "--recipe plain --num_forward_models 1 --activation relu --schedule constant"
 _CONTINUOUS = f"{_REPLAY} --alpha 1e-3 --batchsize 256 --tau 0.005 --opt_interval 1 --updates_per_opt 1"
 TASKS = {
@@ -59,6 +68,7 @@ TASKS = {
     "sac": Task("Pendulum-v1", -200, 20_000, _sac, f"{_CONTINUOUS} --warmup 100 --gamma 0.99 --hidden_sizes 256,256"),
     "td3": Task("Pendulum-v1", -200, 20_000, _td3, f"{_CONTINUOUS} --warmup 100 --gamma 0.98 --hidden_sizes 400,300"),
 }
+PONG = Task("ALE/Pong-v5", 20, 10_000_000, _atari_ppo, "--recipe atari")
 
 
 def fresh_process() -> ProcessPoolExecutor:
