@@ -1,4 +1,4 @@
-"""Trains each rule with its recipe for a task, or its defaults if it has none, then tests its best checkpoint on episodes that it has never seen.
+"""Trains each rule with its recipe for a task, or else its defaults, and plays new episodes with its best checkpoint.
 
 python benchmarks/control.py [--only WORD...] [--seeds 5] [--jobs 2] [-- flags of moyo train]
 """
