@@ -22,7 +22,8 @@ from bundles.recurrent import Memory, Sequences, unroll
 
 ACTIVATIONS: dict[str, Any] = {"relu": partial(nn.ReLU, inplace=True), "tanh": nn.Tanh}
 # plain: as they are. scalar: [B]. bounded: through tanh. gaussian: followed by learned, state-free log deviations.
-Output = Literal["plain", "scalar", "bounded", "gaussian"]
+# dueling: centred, and added to the value.
+Output = Literal["plain", "scalar", "bounded", "gaussian", "dueling"]
 
 
 class OwnEncoder(nn.Module):
@@ -82,7 +83,10 @@ class Network(nn.Module):
             y = y.tanh()
         elif self.output == "gaussian":
             y = torch.cat([y, self.log_std.expand(y.shape[0], -1)], dim=1)
-        return y if self.value is None else (y, self.value(x).squeeze(1))
+        if self.value is None:
+            return y
+        value = self.value(x)
+        return y - y.mean(1, keepdim=True) + value if self.output == "dueling" else (y, value.squeeze(1))
 
 
 class RecurrentNetwork(Network):
@@ -133,7 +137,7 @@ class Networks:
             "inputs": layout(observation_space),
             "hidden_sizes": list(opt.hidden_sizes),
             "activation": opt.activation,
-        } | ({"layer_norm": True} if getattr(opt, "layer_norm", False) else {})
+        }
         self._sizes, self._bytes, self._encoder = opt.hidden_sizes, 0, encoder
         self._logits, means = _output_sizes(action_space)
         self.continuous, self._width = means > 0, self._logits + means
@@ -149,11 +153,14 @@ class Networks:
             return (RecurrentNetwork if recurrent else Network)(**more, encoder=self._encoder())
         return build("control.recurrent" if recurrent else "control.network", **more)
 
-    def stochastic_policy(self, with_value: bool = False, recurrent: str | None = None) -> nn.Module:
+    def stochastic_policy(self, with_value: bool = False, recurrent: str | None = None, std: float = 1.0) -> nn.Module:
         """Logits or a Gaussian, at first almost the same in every state."""
         output: Output = "gaussian" if self.continuous else "plain"
         mixed = {"logits": self._logits} if self.continuous and self._logits else {}
-        return _orthogonal(self._build(self._width, output, recurrent, with_value=with_value, **mixed), head_gain=0.01)
+        model = self._build(self._width, output, recurrent, with_value=with_value, **mixed)
+        if self.continuous:
+            nn.init.constant_(model.get_parameter("log_std"), math.log(std))
+        return _orthogonal(model, head_gain=0.01)
 
     def squashed_policy(self) -> nn.Module:
         return self._build(2 * self._width, "plain")
@@ -164,10 +171,17 @@ class Networks:
     def value(self, recurrent: str | None = None) -> nn.Module:
         return _orthogonal(self._build(1, "scalar", recurrent), head_gain=1)
 
-    def q(self) -> nn.Module:
-        return (
-            self._build(1, "scalar", action_size=self._width) if self.continuous else self._build(self._width, "plain")
-        )
+    def q(self, dueling: bool = False, layer_norm: bool = False) -> nn.Module:
+        more: dict[str, Any] = {"layer_norm": True} if layer_norm else {}  # stored blueprints must stay equal
+        if self.continuous:
+            return self._build(1, "scalar", action_size=self._width, **more)
+        if not dueling:
+            return self._build(self._width, "plain", **more)
+        model = self._build(self._width, "dueling", with_value=True, **more)
+        with torch.no_grad():  # all actions start out about as good
+            model.get_parameter("head.weight").mul_(0.1)
+            model.get_parameter("head.bias").zero_()
+        return model
 
 
 def _output_sizes(space: Space) -> tuple[int, int]:

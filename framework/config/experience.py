@@ -64,7 +64,6 @@ class NetworkOptions:
         (64, 64), "the widths of the default networks' hidden layers", Trait.NETWORK
     )
     activation: Literal["relu", "tanh"] = flag("relu", "the activation function of the default networks", Trait.NETWORK)
-    layer_norm: bool = flag(False, "put a LayerNorm into each of their layers", Trait.NETWORK | Trait.YIELDS)
     model_name: str | None = flag(None, "a module:function that builds your own models", Trait.NETWORK | Trait.CODE)
     encoder: str | None = flag(
         None, "a module:function that builds your own feature extractor", Trait.NETWORK | Trait.CODE | Trait.YIELDS

@@ -28,6 +28,14 @@ class OffPolicyOptions(ReplayOptions):
 
 
 @dataclass
+class QOptions(OffPolicyOptions):
+    """The default Q network (`moyo train` turns both on for a new network without a recipe, except on Atari)."""
+
+    dueling: bool = flag(False, "use the dueling architecture", Trait.NETWORK | Trait.YIELDS)
+    layer_norm: bool = flag(False, "add layer normalization to each hidden layer", Trait.NETWORK | Trait.YIELDS)
+
+
+@dataclass
 class DeterministicOptions(CriticOptions, NoiseOptions, OffPolicyOptions):
     """The flags that DDPG, TD3 and CACLA share."""
 
@@ -98,6 +106,7 @@ class AdvantageOptions(CriticOptions, EntropyOptions, RolloutOptions):
     value_weight: float = flag(0.5, "the coefficient of the value loss", ge=0)
     gae_lambda: float = flag(0.95, "lambda of generalized advantage estimation; 1 gives n-step returns", ge=0, le=1)
     shared_model: bool = flag(False, "build one network for both policy and value", Trait.NETWORK)
+    initial_std: float = flag(1.0, "the standard deviation with which a Gaussian policy starts", Trait.YIELDS, gt=0)
     recurrent: Literal["gru", "lstm"] | None = flag(
         None, "add a recurrent layer to the default networks", Trait.NETWORK | Trait.YIELDS
     )
@@ -106,7 +115,7 @@ class AdvantageOptions(CriticOptions, EntropyOptions, RolloutOptions):
 
 @dataclass
 class PPOOptions(AdvantageOptions):
-    """PPO."""
+    """PPO (without a recipe, continuous actions get some other defaults, which the manual lists)."""
 
     batchsize: int = flag(256, "the minibatch size, in steps", gt=0)
     ppo_epochs: int = flag(10, "the number of passes over each rollout", gt=0)

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from gymnasium import Space
+from gymnasium.spaces import Box
 from gymnasium.vector import VectorEnv
 from gymnasium.vector.utils import batch_space
 
@@ -22,11 +23,11 @@ from forward_models.user_code import import_named
 from framework.acting.action_codec import codec_for
 from framework.agent import Agent, Update
 from framework.config.experience import EnvOptions, NetworkOptions
-from framework.config.options import Options, view
+from framework.config.options import Options, set_defaults, view
 from framework.config.run import DeviceOptions
 from framework.errors import UsageError
 from framework.io.tensors import as_tensors
-from framework.updates import rule_of
+from framework.updates import rule_entry, rule_of
 
 
 def make_agent(
@@ -55,6 +56,8 @@ def make_agent(
     spaces = env.agent_spaces if isinstance(env, JointEnv) else spaces
     if bundle is not None and view(opt, NetworkOptions).encoder:
         raise UsageError("--encoder is a part of the default networks, so it cannot be used with bundle=")
+    if isinstance(spaces[1], Box) and not opt.recipe:
+        set_defaults(opt, **rule_entry(opt.optim).continuous)
     bundle = (new_game_bundle if plays else new_bundle)(opt, *spaces) if bundle is None else bundle
     agent = Agent(bundle, opt, optim, optimizer=optimizer, scheduler=scheduler)
     agent.actor.bind(*spaces)

@@ -8,7 +8,7 @@ from framework.comm.ranks import own_rank
 from framework.config.experience import ControlOptions, EnvOptions, NetworkOptions, WorkerOptions
 from framework.config.options import Options, view
 from framework.errors import UsageError, require_extra
-from framework.tasks.recipes import ATARI_NETWORK, ON_ENVIRONMENTS, RECIPES
+from framework.tasks.recipes import ATARI_NETWORK, ON_ENVIRONMENTS, Q_NETWORK, RECIPES, WITH_HINDSIGHT
 from framework.tasks.task import Task, Values
 from framework.updates import RULES, rule_entry
 
@@ -35,7 +35,7 @@ class Control(Task):
         """A script or a factory may change its environments after making them, so theirs stay as they are."""
         module, _, name = (values["env"] or "").rpartition(":")
         by_id = by_command and bool(name) and not (module and name.isidentifier())
-        found: dict[str, Any] = {"vector_env": by_id} | ({"return_steps": 1} if values.get("her") else {})
+        found: dict[str, Any] = {"vector_env": by_id} | (WITH_HINDSIGHT if values.get("her") else {})
         own_models = module and (values["model_name"] or values.get("encoder"))  # they may be meant for raw frames
         open_choice = by_id and not (own_models or values["init_from"] or "atari" in decided)
         if values.get("atari") and "atari" in decided and not name:
@@ -43,6 +43,8 @@ class Control(Task):
         if values.get("atari") or (open_choice and _is_standard_atari(values["env"], values["env_kwargs"])):
             found |= {"atari": True} if values["recipe"] or start else ATARI_NETWORK
             found |= {"shared_model": False} if values.get("critic_alpha") and not start else {}
+        elif by_command and not (values["recipe"] or values["init_from"] or values["model_name"]):
+            found |= Q_NETWORK  # not in a script, which may load saved weights into its new networks
         return found
 
     def complete(self, opt: Options) -> None:

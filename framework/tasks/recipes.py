@@ -3,6 +3,8 @@
 from typing import Any
 
 ATARI_NETWORK = {"atari": True, "hidden_sizes": (512,), "activation": "relu", "shared_model": True}
+Q_NETWORK = {"dueling": True, "layer_norm": True}
+WITH_HINDSIGHT = {"return_steps": 1, "eps_repeat": 1}
 _ATARI = {**ATARI_NETWORK, "total_steps": 10_000_000, "epoch_size": 250_000}
 # Ten episodes often all reach the cap by luck, and no later checkpoint could then count as better.
 _CARTPOLE_Q: dict[str, Any] = {"total_steps": 60_000, "epoch_size": 3000, "episodes": 48}

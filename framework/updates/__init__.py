@@ -22,9 +22,10 @@ class Entry(NamedTuple):
     options: type
     defaults: Mapping[str, Any]
     robust: Mapping[str, Any] = {}  # the defaults that a recipe replaces
+    continuous: Mapping[str, Any] = {}  # changes to those for a Box of actions
 
 
-_Q = "q_learning:QLearning", rules.OffPolicyOptions, defaults.Q_LEARNING, defaults.ROBUST_Q
+_Q = "q_learning:QLearning", rules.QOptions, defaults.Q_LEARNING, defaults.ROBUST_Q
 _ACTOR_CRITIC = "actor_critic:ActorCritic", rules.AdvantageOptions
 RULES = {
     "supervised": Entry("supervised:Supervised", RecordOptions, {}),
@@ -34,7 +35,7 @@ RULES = {
     "actor_critic": Entry(*_ACTOR_CRITIC, defaults.ACTOR_CRITIC),
     "a3c": Entry(*_ACTOR_CRITIC, defaults.ASYNCHRONOUS),
     "impala": Entry("impala:Impala", rules.ImpalaOptions, defaults.ASYNCHRONOUS),
-    "ppo": Entry("ppo:PPO", rules.PPOOptions, defaults.PPO, defaults.ROBUST_PPO),
+    "ppo": Entry("ppo:PPO", rules.PPOOptions, defaults.PPO, defaults.ROBUST_PPO, defaults.CONTINUOUS_PPO),
     "ddpg": Entry("ddpg:DDPG", rules.DeterministicOptions, defaults.DETERMINISTIC, defaults.ROBUST_DETERMINISTIC),
     "td3": Entry("td3:TD3", rules.TD3Options, defaults.DETERMINISTIC, defaults.ROBUST_DETERMINISTIC),
     "sac": Entry("sac:SAC", rules.SACOptions, defaults.DETERMINISTIC, defaults.ROBUST_SAC),

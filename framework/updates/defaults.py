@@ -80,9 +80,12 @@ ALPHAZERO: Values = {
 
 # In an environment, a run without a recipe adds these, which were tuned over many tasks at once.
 _NORMALIZED: Values = {"normalize_obs": True, "normalize_reward": True, "normalize_interval": 256}
-ROBUST_Q: Values = _NORMALIZED | {"eps_repeat": 32, "return_steps": 4}
-ROBUST_DETERMINISTIC: Values = _NORMALIZED | {"eps_repeat": 64, "return_steps": 3, "tau": 0.02}
+ROBUST_Q: Values = _NORMALIZED | {"return_steps": 4, "eps_repeat": 32, "eps": 0.02, "eps_fraction": 0.1}
+_EXPLORING: Values = {"eps_repeat": 64, "eps_start": 1.0, "eps_fraction": 0.1}
+ROBUST_DETERMINISTIC: Values = _NORMALIZED | _EXPLORING | {"return_steps": 3, "tau": 0.02}
 ROBUST_SAC: Values = ROBUST_DETERMINISTIC | {"initial_temperature": 0.03}
-ROBUST_PPO: Values = {"gamma": 0.98, "gae_lambda": 0.9}
+ROBUST_PPO: Values = {"gamma": 0.997}
+# Under wide noise, a policy settles for whatever gait survives that noise.
+CONTINUOUS_PPO: Values = {"initial_std": 0.5, "gamma": 0.99, "gae_lambda": 0.92, "rollout_length": 32, "alpha": 7e-4}
 # Normalization changes what a model is given and what it must return, so it is no default for the user's own.
 UNNORMALIZED: Values = {"normalize_obs": False, "normalize_reward": False, "initial_temperature": 1.0}

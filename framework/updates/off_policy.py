@@ -7,12 +7,11 @@ import torch
 from torch import Tensor, nn
 
 from framework.capture.hooks import outside, recording
-from framework.config.rules import OffPolicyOptions
 from framework.updates.returns import td_target
 from framework.updates.rule import Rule, Sample
 
 
-def update_targets(rule: Rule[OffPolicyOptions]) -> None:
+def update_targets(rule: Rule[Any]) -> None:
     """Call this once an update."""
     if recording() and rule.opt.target_interval:
         outside(update_targets, rule)
@@ -33,7 +32,7 @@ def unscaled(rule: Rule[Any], value: Tensor) -> Tensor:
     return value / scaling.factor if (scaling := rule.bundle.reward_scaling).fitted else value
 
 
-def bootstrap(rule: Rule[OffPolicyOptions], sample: Sample, next_value: Tensor) -> Tensor:
+def bootstrap(rule: Rule[Any], sample: Sample, next_value: Tensor) -> Tensor:
     """The n-step target. A sample without `steps` holds single steps."""
     discount = rule.opt.discount ** sample.get("steps", 1)
     return td_target(sample["r"], sample["terminated"], discount, next_value)

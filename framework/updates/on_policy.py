@@ -26,9 +26,8 @@ Result = dict[str, Tensor]
 
 def policy_and_value(networks: Networks, opt: Options) -> dict[str, nn.Module]:
     own = view(opt, AdvantageOptions)
-    if own.shared_model:
-        return {"policy,value": networks.stochastic_policy(True, own.recurrent)}
-    return {"policy": networks.stochastic_policy(False, own.recurrent), "value": networks.value(own.recurrent)}
+    policy = networks.stochastic_policy(own.shared_model, own.recurrent, own.initial_std)
+    return {"policy,value": policy} if own.shared_model else {"policy": policy, "value": networks.value(own.recurrent)}
 
 
 def check_on_policy(rule: Rule[Any], *names: str) -> None:

@@ -7,21 +7,22 @@ from torch import Tensor, nn
 
 from bundles.control import Networks
 from framework.acting.exploration import EpsilonGreedy
-from framework.config.options import Options
-from framework.config.rules import OffPolicyOptions
+from framework.config.options import Options, view
+from framework.config.rules import QOptions
 from framework.updates.off_policy import bootstrap, critic_loss, scaled, td_errors, update_targets
 from framework.updates.rule import Rule, Sample, captured
 
 
-class QLearning(Rule[OffPolicyOptions]):
+class QLearning(Rule[QOptions]):
     """Serves both names, which differ in one thing: the model that picks the next action."""
 
-    options, stream, policy = OffPolicyOptions, "replay", EpsilonGreedy
+    options, stream, policy = QOptions, "replay", EpsilonGreedy
     target_networks = ("q",)
 
     @staticmethod
     def models(networks: Networks, opt: Options) -> dict[str, nn.Module]:
-        return {"q": networks.q()}
+        own = view(opt, QOptions)
+        return {"q": networks.q(own.dueling, own.layer_norm)}
 
     def check(self) -> None:
         self.require("q")

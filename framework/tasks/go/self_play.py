@@ -23,7 +23,7 @@ class SelfPlay(GoTask):
     unused = (
         *("env", "env_kwargs", "nprocess", "nthread", "max_episode_steps", "info_keys", "csv", "video", "render"),
         *("record", "normalize_obs", "normalize_reward", "shared_model", "ownership_weight", *GoTask.unused),
-        *("recurrent", "sequence_length", "atari"),
+        *("recurrent", "sequence_length", "atari", "initial_std"),
     )
 
     def inherited(self, rule: str) -> list[str]:

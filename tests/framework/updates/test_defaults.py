@@ -7,6 +7,7 @@ from torch import nn
 
 import framework as rl
 from framework.updates import RULES, rule_of
+from tests.helpers import as_json
 from tests.toy_envs import Match, run, samples_of
 
 
@@ -85,3 +86,24 @@ def test_without_repeats_random_actions_are_independent():
         for n in (1, 64)
     ]
     assert len(seen[0]) > 2 * len(seen[1])
+
+
+def test_the_command_builds_a_dueling_network_that_loads_and_trains_on(capsys):
+    sizes = "--total_steps 64 --warmup 16 --episodes 1 --hidden_sizes 8"
+    flags = f"train --env CartPole-v1 --optim dqn {sizes}".split()
+    first = as_json(capsys, *flags)["out"]
+    model = rl.load_agent(as_json(capsys, *flags, "--init_from", first)["out"]).bundle.models["q"]
+    s = torch.randn(5, 4)
+    assert isinstance(model.hidden[1], nn.LayerNorm)
+    torch.testing.assert_close(model(s).mean(1), model.value(model.hidden(s)).squeeze(1))
+    assert rl.load_agent(as_json(capsys, *flags, "--recipe", "plain")["out"]).bundle.models["q"].value is None
+
+
+def test_ppo_has_other_defaults_for_continuous_actions_and_keeps_what_was_chosen():
+    def made(kind, **chosen):
+        return rl.make_agent(Match(kind), rl.parse_options([], optim="ppo", **chosen))
+
+    box = made("box", gamma=0.9)
+    assert (box.opt.gamma, box.opt.rollout_length) == (0.9, 32)
+    assert box.bundle.models["policy"].log_std.exp().tolist() == pytest.approx([0.5, 0.5])
+    assert made("discrete").opt.rollout_length == made("box", recipe="plain").opt.rollout_length == 128
