@@ -92,6 +92,14 @@ def register(library):
             library.impl(operator, kernel, "PrivateUse1")
 
 
+def lstm_cell(x, state, weight_ih, weight_hh, bias_ih=None, bias_hh=None):
+    """On an accelerator torch calls a fused kernel, which the CPU lacks."""
+    linear = torch.nn.functional.linear
+    i, f, g, o = (linear(x, weight_ih, bias_ih) + linear(state[0], weight_hh, bias_hh)).chunk(4, 1)
+    cell = f.sigmoid() * state[1] + i.sigmoid() * g.tanh()
+    return o.sigmoid() * cell.tanh(), cell
+
+
 def clone_storage(storage, usual=torch.UntypedStorage.clone):
     return device_storage(usual(storage.memory)) if hasattr(storage, "memory") else usual(storage)
 
@@ -99,4 +107,6 @@ def clone_storage(storage, usual=torch.UntypedStorage.clone):
 backend_registration._setup_privateuseone_for_python_backend(NAME, BACKEND := Backend())
 DEVICE = torch.device(NAME, 0)  # all of its indices are this one
 register(LIBRARY := torch.library.Library("aten", "IMPL"))
+for key in ("PrivateUse1", "AutogradPrivateUse1"):
+    LIBRARY.impl("lstm_cell", lstm_cell, key)
 torch.UntypedStorage.clone, torch.accelerator.device_count = clone_storage, BACKEND.device_count

@@ -67,7 +67,8 @@ def interface():
 def promises(lines):
     """Each name, flag and default on its own, and each argument with its place if it can be given by place."""
     lines, found = list(lines), set()
-    common = next(line for line in lines if line.startswith("train: ")).split()[1:]
+    lines.remove(shared := next(line for line in lines if line.startswith("train: ")))
+    common = shared.split()[1:]
     for line in lines:
         if ": " in line:
             subject, names = line.split(": ")

@@ -63,7 +63,7 @@ def test_an_error_that_is_not_finite_stops_the_run():
 @pytest.mark.parametrize("rule", REPLAY_RULES)
 def test_a_row_of_no_weight_teaches_the_critic_nothing(rule):
     make, found = env_for(rule), []
-    sample = samples_of(make, rule, prioritized=True)[-1]
+    sample = samples_of(make, rule, prioritized=True, recipe="plain")[-1]
     assert sample["importance_weight"].min() < sample["importance_weight"].max() == 1
     sample["importance_weight"][0] = 0
     for reward in (0.0, 100.0):

@@ -28,6 +28,7 @@ from tests.killable import limit_files, moyo, outcome
 from tests.toy_envs import DISCRETE_RULES, REPLAY_RULES, Counting, Match, run
 
 
+@pytest.mark.slow
 def test_a_go_run_that_is_killed_anywhere_ends_with_the_same_bits(go_flags):
     command = ["train", *go_flags, "--maxepoch", 3, "--keep_every", 1, "--resume", "--out"]
     assert moyo(*command, "whole")[0] == 0
@@ -59,7 +60,14 @@ def test_a_signal_saves_and_gives_the_command_that_resumes(go_flags):
     assert outcome(folder) == outcome("whole")
 
 
-@pytest.mark.parametrize("rule", [rule for rule in RULES if rule not in ("supervised", "impala", "a3c", "alphazero")])
+@pytest.mark.parametrize(
+    "rule",
+    [
+        pytest.param(rule, marks=[] if rule in ("ppo", "sac") else pytest.mark.slow)
+        for rule in RULES
+        if rule not in ("supervised", "impala", "a3c", "alphazero")
+    ],
+)
 def test_a_killed_run_on_environments_ends_with_the_same_bits(rule):
     flags = "--total_steps 240 --epoch_size 80 --episodes 2 --num_forward_models 2 --hidden_sizes 8 --device cpu"
     flags += f" --max_episode_steps 17 --env {'CartPole-v1' if rule in DISCRETE_RULES else 'Pendulum-v1'}"

@@ -25,6 +25,7 @@ def children_find_us(monkeypatch):
         monkeypatch.setenv(name, value)
 
 
+@pytest.mark.slow
 def test_seeds_resume_as_a_whole_and_end_with_a_mean_and_an_interval(capsys):
     command = [
         sys.executable,
@@ -53,6 +54,7 @@ def test_seeds_resume_as_a_whole_and_end_with_a_mean_and_an_interval(capsys):
         assert same_weights(*(rl.load_agent(f"{run}/last.safetensors").bundle for run in (seed, f"all/seed-{seed}")))
 
 
+@pytest.mark.slow
 def test_a_script_runs_again_for_each_seed():
     Path("script.py").write_text(SCRIPT)
     for more, samples in (([], 106), (["--resume", "--maxepoch", 3], 159)):

@@ -40,7 +40,7 @@ def on_device(found, name):
 
 
 @pytest.mark.parametrize("name", REPEATABLE.split())
-@pytest.mark.parametrize("ranks", [1, 2])
+@pytest.mark.parametrize("ranks", [1, pytest.param(2, marks=pytest.mark.slow)])
 def test_a_job_trains_resumes_evaluates_and_predicts_as_on_the_cpu(results, ranks, name):
     for found in results(ranks):
         ours, cpu = on_device(found, name), found["cpu"][name]
@@ -50,7 +50,7 @@ def test_a_job_trains_resumes_evaluates_and_predicts_as_on_the_cpu(results, rank
 
 
 @pytest.mark.parametrize("name", ["impala", "a3c"])
-@pytest.mark.parametrize("ranks", [1, 2])
+@pytest.mark.parametrize("ranks", [1, pytest.param(2, marks=pytest.mark.slow)])
 def test_an_asynchronous_job_ends_with_one_agent(results, ranks, name):
     first, *others = (on_device(found, name) for found in results(ranks))
     assert np.isfinite(first["weights"]).all()

@@ -24,6 +24,7 @@ def offline(monkeypatch, tmp_path):
         monkeypatch.setenv(name, value)
 
 
+@pytest.mark.slow
 def test_mlflow_gets_one_run_with_all_that_it_missed_while_it_failed(monkeypatch, capsys):
     with monkeypatch.context() as broken:
         broken.setenv("MLFLOW_TRACKING_URI", "nonsense://")

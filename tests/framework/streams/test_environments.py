@@ -161,7 +161,7 @@ def test_wrappers_filter_observations_and_actions():
         env = gym.wrappers.RescaleAction(Match("box"), np.float32(0), np.float32(1))
         return gym.wrappers.FrameStackObservation(env, 3)
 
-    sample = samples_of(make, "td3")[-1]
+    sample = samples_of(make, "td3", return_steps=1)[-1]
     assert torch.equal(sample["s"][:, 1:], sample["s_next"][:, :-1])
     assert 0 <= sample["a"].min() < sample["a"].max() <= 1
 

@@ -5,6 +5,8 @@ import pytest
 from tests.helpers import ROOT, python
 from tests.toy_data import S
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def results(tmp_path_factory):

@@ -64,6 +64,7 @@ def test_the_weights_are_those_of_a_hand_written_loop_however_often_it_is_stoppe
 
 
 @pytest.mark.parametrize(("number", "saved"), [(signal.SIGKILL, 9), (signal.SIGTERM, 10)])
+@pytest.mark.slow
 def test_a_run_whose_processes_are_all_killed_resumes_to_the_same_bits(capsys, number, saved):
     (process := CONTEXT.Process(target=signalled_run, args=(os.getcwd(), number))).start()
     process.join()

@@ -46,7 +46,7 @@ def test_no_step_of_a_rollout_is_copied_to_the_host(monkeypatch):
 
 
 def test_a_replay_buffer_is_filled_from_one():
-    sample = samples_of(Walks, "sac")[-1]
+    sample = samples_of(Walks, "sac", return_steps=1)[-1]
     assert torch.equal(sample["r"], sample["s"][:, 0] + 1)
 
 

@@ -80,6 +80,7 @@ def test_a_run_resumes_to_the_same_bits(game, monkeypatch):
     assert [line | {"seconds": 0} for line in lines("cut")] == [line | {"seconds": 0} for line in lines("whole")]
 
 
+@pytest.mark.slow
 def test_a_run_of_two_ranks_goes_on_in_one(capsys):
     done = python("-m", "framework", "train", "--game", "connect_four", *FLAGS, "--nGPU", 2, "--out", "run")
     assert done.returncode == 0, done.stderr
