@@ -35,10 +35,12 @@ def steps_to(goal: float, seed: int, **options: Any) -> float:
 
 def trial(seed: int) -> dict[str, float]:
     found = {}
-    score(train(seed, env="CartPole-v1", optim="ppo").out, episodes=20, seed=500, record="expert-v0")
+    score(train(seed, env="CartPole-v1", recipe="cartpole-ppo").out, episodes=20, seed=500, record="expert-v0")
     found["CartPole: clone of 20 expert episodes"] = score(train(seed, minari=["expert-v0"]).out)
 
-    teacher = train(seed, env="Pendulum-v1", optim="sac", hidden_sizes=(64, 64), epoch_size=500, keep_every=1).out
+    teacher = train(
+        seed, env="Pendulum-v1", recipe="pendulum-sac", hidden_sizes=(64, 64), epoch_size=500, keep_every=1
+    ).out
     stages = {"poor-v0": "epoch-0001", "fair-v0": "epoch-0004", "good-v0": "best"}
     returns = [
         score(teacher / f"{stage}.safetensors", episodes=30, seed=500 + number, record=name)
@@ -52,7 +54,7 @@ def trial(seed: int) -> dict[str, float]:
     score(teacher, episodes=3, seed=600, record="few-v0")
     for rule, steps in {"ppo": 2048, "td3": 500}.items():
         clone = train(seed, minari=["few-v0"], clone_for=rule).out
-        online = {"env": "Pendulum-v1", "optim": rule, "epoch_size": steps}
+        online = {"env": "Pendulum-v1", "recipe": f"pendulum-{rule}", "epoch_size": steps}
         found[f"Pendulum: clone of 3 good episodes, for `{rule}`"] = score(clone)
         found[f"`{rule}` from it: steps to −200"] = steps_to(-200, seed, init_from=clone, critic_warmup=steps, **online)
         found[f"`{rule}` from scratch"] = steps_to(-200, seed, **online)

@@ -29,7 +29,9 @@ def worth(checkpoint: Path, name: str) -> float:
 
 def trial(name: str, rule: str, seed: int) -> list[float]:
     with tempfile.TemporaryDirectory() as out, contextlib.redirect_stdout(io.StringIO()):
-        state = rl.train(rl.parse_options([], env=name, optim=rule, seed=seed, device="cpu", out=out, progress=False))
+        state = rl.train(
+            rl.parse_options([], env=name, optim=rule, gamma=0.99, seed=seed, device="cpu", out=out, progress=False)
+        )
         return [state.best or 0.0, *(worth(Path(out, f"{kind}.safetensors"), name) for kind in ("best", "last"))]
 
 

@@ -28,7 +28,7 @@ def soft_q(agent: rl.Agent, sample: dict[str, Any]) -> dict[str, Any]:
     return {"q": loss}
 
 
-# --optim still chooses the batches (here a replay memory), the default models and the exploration.
-opt = rl.parse_options(env="CartPole-v1", optim="q_learning", tau=0.01, stop_at=475, extra=Flags)
+# --optim still chooses the batches (here a replay buffer), the default models and the exploration.
+opt = rl.parse_options(env="CartPole-v1", recipe="cartpole-dqn", tau=0.01, stop_at=475, extra=Flags)
 agent = rl.make_agent(opt.env, opt, optim=soft_q)
 rl.run_rl(agent, {"forward_model_generator": lambda context, partition: gym.make(opt.env, **opt.env_kwargs)}, opt)
