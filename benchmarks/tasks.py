@@ -11,7 +11,8 @@ import os
 import subprocess
 import sys
 from pathlib import Path
-from statistics import median
+from random import Random
+from statistics import mean, median
 from typing import Any
 
 EPISODES, FRESH_SEED = 100, 1000
@@ -61,6 +62,20 @@ def score(rule: str, env: str, steps: int, seed: int, folder: Path, more: list[s
     return json.loads(kept.read_text())["is_success" if env in BY_SUCCESS else "return"]
 
 
+def random_spread() -> float:
+    """The return of uniformly random agents in simple_spread, as the mean over the agents."""
+    from mpe2.simple_spread_v4 import parallel_env
+
+    env, total = parallel_env(), 0.0
+    for episode in range(EPISODES):
+        env.reset(seed=FRESH_SEED + episode)
+        random = Random(episode)
+        while env.agents:
+            actions = {agent: random.randrange(env.action_space(agent).n) for agent in env.agents}
+            total += mean(env.step(actions)[1].values())
+    return total / EPISODES
+
+
 def draw(curves: dict[str, list[Path]], file: Path) -> None:
     """A panel for each task, with the return of each seed's evaluations."""
     from matplotlib.figure import Figure
@@ -93,6 +108,8 @@ def main() -> None:
             scores = [score(rule, env, steps, *run, more) for run in zip(args.seeds, folders, strict=True)]
             each = ", ".join(f"{one:.4g}" for one in scores)
             print(f"| `{rule}` | {env} | {steps:,} | {median(scores):.4g} | {each} |", flush=True)
+            if "simple_spread" in env:
+                print(f"| random actions | {env} | | {random_spread():.4g} | |", flush=True)
     if args.picture:
         draw(curves, args.picture)
 
