@@ -1,9 +1,9 @@
-"""Seconds to solve a task: our defaults beside Stable-Baselines3 with RL Zoo's settings. Needs the extra `bench`.
+"""Seconds to solve a task: our recipes beside Stable-Baselines3 with RL Zoo's settings. Needs the extra `bench`.
 
 A task is solved at the first test whose 20 greedy episodes reach the goal on average. Both libraries are tested at
 the same steps, and neither the tests nor the imports are timed. A run that ends unsolved counts as endless.
 
-python benchmarks/solve.py [--only RULE...] [--seeds 5] [--no_peer] [-- flags of moyo train]
+python benchmarks/solve.py [--only RULE...] [--seeds 5] [--no_peer] [--defaults] [-- flags of moyo train]
 """
 
 import argparse
@@ -71,16 +71,18 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=1, help="Moyo's torch threads")
     parser.add_argument("--peer_threads", type=int, nargs=4, default=[1, 1, 2, 2], help="for ppo, dqn, sac and td3")
     parser.add_argument("--no_peer", action="store_true")
+    parser.add_argument("--defaults", action="store_true", help="give Moyo no recipe")
     parser.add_argument("flags", nargs="*")
     args = parser.parse_args()
     with fresh_process() as ours, fresh_process() as theirs:
         for rule in args.only:
+            recipe = [] if args.defaults else ["--recipe", f"{TASKS[rule].env.partition('-')[0].lower()}-{rule}"]
             runs = {moyo: (ours, args.threads, [])}
             if not args.no_peer:
                 runs[stable_baselines3] = theirs, args.peer_threads[list(TASKS).index(rule)], []
             for seed in range(args.first_seed, args.first_seed + args.seeds):
                 for train, (process, threads, found) in runs.items():
-                    found.append(process.submit(train, rule, seed, threads, args.flags).result())
+                    found.append(process.submit(train, rule, seed, threads, [*recipe, *args.flags]).result())
             medians = [median(seconds for seconds, _ in found) for _, _, found in runs.values()]
             for (train, (_, _, found)), middle in zip(runs.items(), medians, strict=True):
                 each = ", ".join(f"{seconds:.1f} s ({steps:,})" for seconds, steps in found)
