@@ -38,10 +38,14 @@ def help_of(command: str) -> str:
     return out.getvalue()
 
 
-def flags_page() -> str:
+def train_commands() -> list[str]:
+    """One for each kind of job and algorithm."""
     tasks = sorted(TASKS, key=lambda task: task.explicit)
-    jobs = [f"train {SWITCHES.get(type(task).__name__, '')}--optim {rule}" for task in tasks for rule in task.rules]
-    commands = [*(name for name in COMMANDS if name != "train"), *jobs]
+    return [f"train {SWITCHES.get(type(task).__name__, '')}--optim {rule}" for task in tasks for rule in task.rules]
+
+
+def flags_page() -> str:
+    commands = [*(name for name in COMMANDS if name != "train"), *train_commands()]
     sections = (f"## moyo {command}\n\n```text\n{help_of(command)}```\n" for command in commands)
     return "\n".join(["# Flags\n\nThis page has the output of `--help` for every command and algorithm.\n", *sections])
 

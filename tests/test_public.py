@@ -12,11 +12,11 @@ import framework as rl
 from forward_models import IndexedDataset
 from framework.callbacks.table import HOOKS
 from framework.cli import COMMANDS, main
-from framework.tasks.registry import RECIPES, TASKS
+from framework.tasks.registry import RECIPES
 from framework.updates import OTHER_NAMES, RULES
+from scripts.docs_site import PACKAGES, SWITCHES, train_commands
 from tests.helpers import ROOT, python
 
-PACKAGES = ("framework", "bundles", "bundles.go", "forward_models", "forward_models.go")
 METHODS = {
     rl.Agent: "optimize update predict sample value sync_target get_lr set_lr reduce_lr reset_optimizer save load "
     "prepare_env start_episode",
@@ -25,7 +25,6 @@ METHODS = {
     rl.State: "log stop",
     IndexedDataset: "write column",
 }
-SWITCHES = {"SelfPlay": "--self_play ", "Offline": "--minari ID ", "GoAlphaZero": "--game go "}
 STATE = "agent opt sample signature epoch maxepoch t step samples progress seconds errs test_errs best model_saved"
 STATE += " saved_filename times out rank"
 
@@ -55,10 +54,7 @@ def interface():
     yield from (f"callback {name}({', '.join(arguments)})" for name, arguments in HOOKS.items())
     yield from (f"--recipe: {' '.join(RECIPES)}", f"--optim also: {' '.join(OTHER_NAMES)}")
     yield from (f"{name}: {' '.join(sorted(flags(name)))}" for name in COMMANDS if name != "train")
-    jobs = {}
-    for task in sorted(TASKS, key=lambda task: task.explicit):
-        switch = SWITCHES.get(type(task).__name__, "")
-        jobs |= {job: flags(*job.split()) for job in (f"train {switch}--optim {rule}" for rule in task.rules)}
+    jobs = {job: flags(*job.split()) for job in train_commands()}
     common = set.intersection(*jobs.values())
     yield f"train: {' '.join(sorted(common))}"
     yield from (f"{job}: {' '.join(sorted(own - common))}" for job, own in jobs.items())
