@@ -41,6 +41,8 @@ class Collector:
         envs, s, mask = self.envs, self.envs.obs, self.envs.mask
         legal = None if mask is None else to_device(mask, self._device)
         act = self.act if policy is None else policy.act
+        if not self.policy.takes(self._carry):
+            self._carry = self.policy.initial_carry(envs.rows)
         action, extras, self._carry = act(to_device(s, self._device), legal, self._carry)
         a = action.numpy(force=True)
         if not (self._codec.discrete or np.isfinite(a).all()):
@@ -97,5 +99,6 @@ class Collector:
         self.started = restored and all(map(np.array_equal, leaves(on_host(self.envs.obs)), leaves(saved["obs"])))
         self._returns, self._lengths, self._infos = saved["scores"]
         # A checkpoint keeps the tensors of a carry, but not the classes that hold them.
-        structure = optree.tree_structure(self.policy.initial_carry(self.envs.rows))
-        self._carry = structure.unflatten(to_device(leaves(saved.get("carry")), self._device))
+        self._carry, tensors = self.policy.initial_carry(self.envs.rows), leaves(saved.get("carry"))
+        if len(tensors) == len(leaves(self._carry)):  # or the kind of carry changed after the last step
+            self._carry = optree.tree_structure(self._carry).unflatten(to_device(tensors, self._device))

@@ -47,10 +47,17 @@ class EpsilonGreedy(ActorPolicy):
         return super().initial_carry(count)
 
     def initial_carry(self, count: int) -> Any:
-        width = self.actor.codec.width
-        if view(self.actor.opt, EpsilonOptions).eps_repeat == 1 or not width or self.actor.bundle.recurrent:
-            return self.initial_memory(count)
-        return torch.zeros(count, 1 + width, device=self.actor.device)
+        if width := self._repeated_width:
+            return torch.zeros(count, 1 + width, device=self.actor.device)
+        return self.initial_memory(count)
+
+    def takes(self, carry: Any) -> bool:
+        return isinstance(carry, Tensor) == bool(self._repeated_width)
+
+    @property
+    def _repeated_width(self) -> int | None:
+        repeats = view(self.actor.opt, EpsilonOptions).eps_repeat > 1 and not self.actor.bundle.recurrent
+        return self.actor.codec.width if repeats else None
 
     def act(self, obs: Any, mask: Tensor | None, carry: Any) -> tuple[Tensor, Extras, Any]:
         if not isinstance(carry, Tensor):

@@ -28,6 +28,10 @@ class Policy(ABC):
         """The carry for acting outside a Collector: without what only steers exploration from step to step."""
         return self.initial_carry(count)
 
+    def takes(self, carry: Any) -> bool:
+        """False if a callback has changed the options, so that it needs another kind of carry."""
+        return True
+
     def with_sampling(self, sampling: str) -> "Policy":
         """The same policy and carry, with another --sampling: `max` for tests, `uniform` for a warm-up."""
         return self
