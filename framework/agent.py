@@ -77,7 +77,7 @@ class Agent:
 
     def _keep_units(self, opt: Options) -> None:
         """Normalization is no default for the user's own code, nor for models that have learned without it."""
-        if rule_of(opt).stream != "replay" or opt.optim == "cacla" or opt.sampling == "replay":
+        if UNNORMALIZED.keys().isdisjoint(rule_entry(opt.optim).robust) or opt.sampling == "replay":
             return
         before = {name: getattr(self.opt, name) for name in UNNORMALIZED if hasattr(self.opt, name)}
         built_in = all(isinstance(model, Network | Temperature) for model in self.bundle.models.values())
