@@ -134,6 +134,7 @@ def main(size):
         seen[f"{rule} saw"] = first[0]
         note(f"{rule} cut", control, rule, terminate)
         note(f"{rule} resumed", control, rule, out=f"{rule} cut", resume=True)
+    note("prioritized", control, "sac", prioritized=True)
     note("normed", control, "q_learning", model_name=f"{__name__}:normed_models")
     note("actor queue", run, partial(Match, "box"), "cacla", total_steps=400)
     for rule, more in {"impala": {"batchsize": 8}, "a3c": {}, "cacla": {"asynchronous": True}}.items():

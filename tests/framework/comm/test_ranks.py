@@ -125,6 +125,23 @@ def test_a_replay_memory_resumes_whole_in_one_process_or_is_refused(job):
     assert len(rewards("sac")) == 100
 
 
+def test_priorities_stay_with_their_transitions_in_one_process(job):
+    def priorities(folder):
+        training = checkpoints.load(Path(folder, "last.safetensors"), "training")["training"]
+        found = {}
+        for rank in (training, *training["other_ranks"]):
+            kept = (memory := rank["stream"]["memory"])["starts_transition"]
+            found |= dict(zip(memory["columns"]["r"][kept], memory["notes"]["priority"][kept], strict=True))
+        return found
+
+    if len(job.ranks) == 3:
+        pytest.skip("three processes have another number of environments than one")
+    before = priorities(shutil.copytree(job.folder / "prioritized", "prioritized"))
+    ranks_script.control("sac", out="prioritized", resume=True, total_steps=100)  # too few more steps for an update
+    assert len(set(before.values())) > 10
+    assert priorities("prioritized").items() > before.items()
+
+
 @pytest.mark.parametrize("rule", ["impala", "a3c", "cacla"])
 def test_workers_can_be_processes(job, rule):
     assert job.agreed(f"async {rule}")["samples"] >= 96
