@@ -115,7 +115,7 @@ class AdvantageOptions(CriticOptions, EntropyOptions, RolloutOptions):
 
 @dataclass
 class PPOOptions(AdvantageOptions):
-    """PPO (without a recipe, continuous actions get some other defaults, which the manual lists)."""
+    """PPO (without a recipe, continuous actions and several agents get other defaults, which the manual lists)."""
 
     batchsize: int = flag(256, "the minibatch size, in steps", gt=0)
     ppo_epochs: int = flag(10, "the number of passes over each rollout", gt=0)

@@ -58,6 +58,8 @@ def make_agent(
         raise UsageError("--encoder is a part of the default networks, so it cannot be used with bundle=")
     if isinstance(spaces[1], Box) and not opt.recipe:
         set_defaults(opt, **rule_entry(opt.optim).continuous)
+    if isinstance(env, JointEnv) and len(env.agents) > 1 and not opt.recipe:
+        set_defaults(opt, **rule_entry(opt.optim).multi_agent)
     bundle = (new_game_bundle if plays else new_bundle)(opt, *spaces) if bundle is None else bundle
     agent = Agent(bundle, opt, optim, optimizer=optimizer, scheduler=scheduler)
     agent.actor.bind(*spaces)

@@ -23,6 +23,7 @@ class Entry(NamedTuple):
     defaults: Mapping[str, Any]
     robust: Mapping[str, Any] = {}  # the defaults that a recipe replaces
     continuous: Mapping[str, Any] = {}  # changes to those for a Box of actions
+    multi_agent: Mapping[str, Any] = {}  # further changes for several agents
 
 
 _Q = "q_learning:QLearning", rules.QOptions, defaults.Q_LEARNING, defaults.ROBUST_Q
@@ -35,7 +36,14 @@ RULES = {
     "actor_critic": Entry(*_ACTOR_CRITIC, defaults.ACTOR_CRITIC),
     "a3c": Entry(*_ACTOR_CRITIC, defaults.ASYNCHRONOUS),
     "impala": Entry("impala:Impala", rules.ImpalaOptions, defaults.ASYNCHRONOUS),
-    "ppo": Entry("ppo:PPO", rules.PPOOptions, defaults.PPO, defaults.ROBUST_PPO, defaults.CONTINUOUS_PPO),
+    "ppo": Entry(
+        "ppo:PPO",
+        rules.PPOOptions,
+        defaults.PPO,
+        defaults.ROBUST_PPO,
+        defaults.CONTINUOUS_PPO,
+        defaults.MULTI_AGENT_PPO,
+    ),
     "ddpg": Entry("ddpg:DDPG", rules.DeterministicOptions, defaults.DETERMINISTIC, defaults.ROBUST_DETERMINISTIC),
     "td3": Entry("td3:TD3", rules.TD3Options, defaults.DETERMINISTIC, defaults.ROBUST_DETERMINISTIC),
     "sac": Entry("sac:SAC", rules.SACOptions, defaults.DETERMINISTIC, defaults.ROBUST_SAC),

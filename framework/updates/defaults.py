@@ -87,5 +87,7 @@ ROBUST_SAC: Values = ROBUST_DETERMINISTIC | {"initial_temperature": 0.03}
 ROBUST_PPO: Values = {"gamma": 0.997}
 # Under wide noise, a policy settles for whatever gait survives that noise.
 CONTINUOUS_PPO: Values = {"initial_std": 0.5, "gamma": 0.99, "gae_lambda": 0.92, "rollout_length": 32, "alpha": 7e-4}
+# The other agents' actions are noise in each one's return, and each agent adds its own steps to a rollout.
+MULTI_AGENT_PPO: Values = {"gamma": 0.95, "rollout_length": 32}
 # Normalization changes what a model is given and what it must return, so it is no default for the user's own.
 UNNORMALIZED: Values = {"normalize_obs": False, "normalize_reward": False, "initial_temperature": 1.0}

@@ -1,3 +1,5 @@
+import signal
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -6,9 +8,10 @@ from gymnasium.wrappers import TransformObservation, TransformReward
 from torch import nn
 
 import framework as rl
+from framework.io import checkpoints
 from framework.updates import RULES, rule_of
-from tests.helpers import as_json
-from tests.toy_envs import Match, run, samples_of
+from tests.helpers import as_json, same_weights
+from tests.toy_envs import Match, Relay, run, samples_of
 
 
 def options(*words):
@@ -88,6 +91,26 @@ def test_without_repeats_random_actions_are_independent():
     assert len(seen[0]) > 2 * len(seen[1])
 
 
+@pytest.mark.parametrize(("first", "then"), [(1, 64), (64, 1)])
+def test_a_callback_can_start_and_end_the_repeats(first, then):
+    def change(state):
+        state.opt.eps_repeat = then
+        if state.step == 1:
+            signal.raise_signal(signal.SIGINT)
+
+    flags = {"eps": 1.0, "max_episode_steps": 50, "total_steps": 200, "num_forward_models": 1, "eps_repeat": first}
+    table = {"onUpdate": lambda state: setattr(state.opt, "eps_repeat", then)}
+    whole = run(Endless, "q_learning", table, out="whole", **flags)
+    memory = checkpoints.load("whole/last.safetensors", "training")["training"]["stream"]["memory"]
+    actions = memory["columns"]["a"][memory["starts_transition"]][-100:]
+    assert (len(set(actions)) > 50) == (then == 1)
+
+    with pytest.raises(KeyboardInterrupt):
+        run(Endless, "q_learning", {"onUpdate": change}, out="cut", **flags)
+    del flags["eps_repeat"]
+    assert same_weights(run(Endless, "q_learning", out="cut", resume=True, **flags).agent.bundle, whole.agent.bundle)
+
+
 def test_the_command_builds_a_dueling_network_that_loads_and_trains_on(capsys):
     sizes = "--total_steps 64 --warmup 16 --episodes 1 --hidden_sizes 8"
     flags = f"train --env CartPole-v1 --optim dqn {sizes}".split()
@@ -107,3 +130,13 @@ def test_ppo_has_other_defaults_for_continuous_actions_and_keeps_what_was_chosen
     assert (box.opt.gamma, box.opt.rollout_length) == (0.9, 32)
     assert box.bundle.models["policy"].log_std.exp().tolist() == pytest.approx([0.5, 0.5])
     assert made("discrete").opt.rollout_length == made("box", recipe="plain").opt.rollout_length == 128
+
+
+def test_ppo_has_other_defaults_for_several_agents():
+    def settings(**chosen):
+        opt = rl.make_agent(Relay(), rl.parse_options([], optim="ppo", **chosen)).opt
+        return opt.gamma, opt.rollout_length
+
+    assert settings() == (0.95, 32)
+    assert settings(gamma=0.997) == (0.997, 32)
+    assert settings(recipe="plain") == (0.99, 128)
