@@ -1,4 +1,4 @@
-"""Small environments that need a memory or hindsight, for tasks.py."""
+"""Small environments that need a memory or hindsight, or that have other units, for tasks.py."""
 
 from typing import Any
 
@@ -11,6 +11,22 @@ def cartpole_without_velocities() -> gym.Env:
     env = gym.make("CartPole-v1")
     high = env.observation_space.high[::2]
     return gym.wrappers.TransformObservation(env, lambda obs: obs[::2], spaces.Box(-high, high))
+
+
+def _rescaled(name: str) -> gym.Env:
+    """Rewards are 1,000 times as large. Each part of an observation gets its own scale, and all are shifted."""
+    env = gym.wrappers.TransformReward(gym.make(name), lambda r: 1000 * r)
+    shape = env.observation_space.shape
+    scales = np.geomspace(0.1, 1000, shape[0], dtype=np.float32)
+    return gym.wrappers.TransformObservation(env, lambda obs: scales * obs + 50, spaces.Box(-np.inf, np.inf, shape))
+
+
+def rescaled_cartpole() -> gym.Env:
+    return _rescaled("CartPole-v1")
+
+
+def rescaled_pendulum() -> gym.Env:
+    return _rescaled("Pendulum-v1")
 
 
 class Cue(gym.Env):

@@ -34,6 +34,14 @@ TASKS = [  # the rule with its flags, the environment, and the steps
     ("double_q_learning", "task_envs:Bits", 100_000),
     ("sac --her", "FetchReach-v4", 20_000),
     ("ppo", "mpe2.simple_spread_v4:parallel_env", 500_000),
+    # in other units
+    ("double_q_learning", "task_envs:rescaled_cartpole", 60_000),
+    ("ppo", "task_envs:rescaled_cartpole", 80_000),
+    ("sac", "task_envs:rescaled_pendulum", 10_000),
+    # never used for tuning
+    ("double_q_learning", "Taxi-v4", 100_000),
+    ("ppo", "InvertedDoublePendulum-v5", 200_000),
+    ("sac", "Reacher-v5", 20_000),
 ]
 BY_SUCCESS = ("task_envs:Bits", "FetchReach-v4")
 

@@ -81,7 +81,8 @@ ALPHAZERO: Values = {
 # In an environment, a run without a recipe adds these, which were tuned over many tasks at once.
 _NORMALIZED: Values = {"normalize_obs": True, "normalize_reward": True, "normalize_interval": 256}
 ROBUST_Q: Values = _NORMALIZED | {"return_steps": 4, "eps_repeat": 32, "eps": 0.02, "eps_fraction": 0.1}
-_EXPLORING: Values = {"eps_repeat": 64, "eps_start": 1.0, "eps_fraction": 0.1}
+# Random actions never end: a policy that has learned to avoid a risky state would otherwise never try it again.
+_EXPLORING: Values = {"eps_repeat": 64, "eps_start": 1.0, "eps": 0.05, "eps_fraction": 0.1}
 ROBUST_DETERMINISTIC: Values = _NORMALIZED | _EXPLORING | {"return_steps": 3, "tau": 0.02}
 ROBUST_SAC: Values = ROBUST_DETERMINISTIC | {"initial_temperature": 0.03}
 ROBUST_PPO: Values = {"gamma": 0.997}
