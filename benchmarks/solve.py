@@ -1,7 +1,8 @@
-"""Seconds to solve a task: our recipes beside Stable-Baselines3 with RL Zoo's settings. Needs the extra `bench`.
+"""Seconds to solve a task, with our defaults, our recipes, and Stable-Baselines3 with RL Zoo's settings.
 
 A task is solved at the first test whose 20 greedy episodes reach the goal on average. Both libraries are tested at
 the same steps, and neither the tests nor the imports are timed. A run that ends unsolved counts as endless.
+Needs the extra `bench`.
 
 python benchmarks/solve.py [--only RULE...] [--seeds 5] [--no_peer] [--defaults] [-- flags of moyo train]
 """
@@ -71,24 +72,26 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=1, help="Moyo's torch threads")
     parser.add_argument("--peer_threads", type=int, nargs=4, default=[1, 1, 2, 2], help="for ppo, dqn, sac and td3")
     parser.add_argument("--no_peer", action="store_true")
-    parser.add_argument("--defaults", action="store_true", help="give Moyo no recipe")
+    parser.add_argument("--defaults", action="store_true", help="leave out the recipes")
     parser.add_argument("flags", nargs="*")
     args = parser.parse_args()
     with fresh_process() as ours, fresh_process() as theirs:
         for rule in args.only:
-            recipe = [] if args.defaults else ["--recipe", f"{TASKS[rule].env.partition('-')[0].lower()}-{rule}"]
-            runs = {moyo: (ours, args.threads, [])}
+            recipe = ["--recipe", f"{TASKS[rule].env.partition('-')[0].lower()}-{rule}"]
+            runs = {"defaults": (ours, moyo, args.threads, args.flags)}
+            if not args.defaults:
+                runs["recipe"] = ours, moyo, args.threads, [*recipe, *args.flags]
             if not args.no_peer:
-                runs[stable_baselines3] = theirs, args.peer_threads[list(TASKS).index(rule)], []
+                runs["peer"] = theirs, stable_baselines3, args.peer_threads[list(TASKS).index(rule)], []
+            found = {name: [] for name in runs}
             for seed in range(args.first_seed, args.first_seed + args.seeds):
-                for train, (process, threads, found) in runs.items():
-                    found.append(process.submit(train, rule, seed, threads, [*recipe, *args.flags]).result())
-            medians = [median(seconds for seconds, _ in found) for _, _, found in runs.values()]
-            for (train, (_, _, found)), middle in zip(runs.items(), medians, strict=True):
-                each = ", ".join(f"{seconds:.1f} s ({steps:,})" for seconds, steps in found)
-                print(f"{rule} {train.__name__}: median {middle:.1f} s; by seed, with steps: {each}", flush=True)
-            if not args.no_peer:
-                print(f"{rule}: {medians[1] / medians[0]:.1f} times as fast", flush=True)
+                for name, (process, train, threads, flags) in runs.items():
+                    found[name].append(process.submit(train, rule, seed, threads, flags).result())
+            medians = {name: median(seconds for seconds, _ in found[name]) for name in runs}
+            for name, middle in medians.items():
+                each = ", ".join(f"{seconds:.1f} s ({steps:,})" for seconds, steps in found[name])
+                lead = "" if args.no_peer or name == "peer" else f", {medians['peer'] / middle:.1f} times as fast"
+                print(f"{rule} {name}: median {middle:.1f} s{lead}; by seed, with steps: {each}", flush=True)
 
 
 if __name__ == "__main__":

@@ -84,6 +84,11 @@ def random_spread() -> float:
     return total / EPISODES
 
 
+def rounded(value: float) -> str:
+    """Four significant digits, without an exponent."""
+    return f"{float(f'{value:.4g}'):,g}"
+
+
 def draw(curves: dict[str, list[Path]], file: Path) -> None:
     """A panel for each task, with the return of each seed's evaluations."""
     from matplotlib.figure import Figure
@@ -114,10 +119,10 @@ def main() -> None:
             name = "_".join([*rule.split(), env.replace(":", "."), *more])
             folders = curves[f"{rule}\n{env}"] = [args.out / f"{name}_{seed}" for seed in args.seeds]
             scores = [score(rule, env, steps, *run, more) for run in zip(args.seeds, folders, strict=True)]
-            each = ", ".join(f"{one:.4g}" for one in scores)
-            print(f"| `{rule}` | {env} | {steps:,} | {median(scores):.4g} | {each} |", flush=True)
+            each = ", ".join(map(rounded, scores))
+            print(f"| `{rule}` | {env} | {steps:,} | {rounded(median(scores))} | {each} |", flush=True)
             if "simple_spread" in env:
-                print(f"| random actions | {env} | | {random_spread():.4g} | |", flush=True)
+                print(f"| random actions | {env} | | {rounded(random_spread())} | |", flush=True)
     if args.picture:
         draw(curves, args.picture)
 
