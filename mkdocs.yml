@@ -48,4 +48,5 @@ nav:
       - api.md
       - formats.md
       - benchmarks.md
+      - changelog.md
       - contributing.md

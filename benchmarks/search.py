@@ -18,7 +18,6 @@ import framework as rl
 from framework.acting.search.gumbel import GumbelSearch
 from framework.acting.search.network import Network
 from framework.acting.search.self_play import SelfPlayCollector
-from framework.io.tensors import keep_freed_memory
 
 
 def network_of(player: Any, bfloat16: bool | None) -> Network:
@@ -96,7 +95,6 @@ def main() -> None:
     parser.add_argument("checkpoint", help="of --game connect_four or --game go")
     parser.add_argument("--seconds", type=float, default=15)
     given = parser.parse_args()
-    keep_freed_memory()
     player = rl.load_player(given.checkpoint)
     speed, share = ours(player, given.seconds)
     print(f"Moyo: {speed:,.0f} simulations/s, with {share:.0%} of the time in the network.", flush=True)

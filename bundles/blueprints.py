@@ -29,3 +29,12 @@ def build(network: str, **arguments: Any) -> nn.Module:
 
 def blueprint(model: nn.Module) -> dict[str, Any] | None:
     return getattr(model, "moyo_blueprint", None)
+
+
+def key_with_heads(key: str, model: nn.Module) -> str:
+    """A built-in Go network knows its outputs, so its key need name only the first of them."""
+    plan = blueprint(model) or {}
+    if not (plan.get("network", "").startswith("go.") and plan.get("with_value")):
+        return key
+    whole = "policy,value,ownership,score" if plan.get("with_ownership") else "policy,value"
+    return whole if key in ("policy", "policy,value") else key

@@ -5,15 +5,17 @@ from functools import cache
 import torch
 from torch import Tensor, nn
 
+from bundles.fast_paths import TURNED_ON
+
 LANES = 8  # as in winograd_kernels.py, which is slow to import
 MIN_CHANNELS, MIN_SIDE = 32, 11  # below which the transforms and the padding cost what the products gain
 MAX_THREADS = 4  # the transforms use one
 
 
 @cache
-def _suits_processor() -> bool:
+def suits_processor() -> bool:
     """With AVX-512, oneDNN's direct convolution is the quicker."""
-    return torch.backends.cpu.get_cpu_capability() == "AVX2"
+    return TURNED_ON and torch.backends.cpu.get_cpu_capability() == "AVX2"
 
 
 def winograd_pays(x: Tensor, weight: Tensor) -> bool:
@@ -26,7 +28,7 @@ def winograd_pays(x: Tensor, weight: Tensor) -> bool:
     outputs, inputs, *window = weight.shape
     fits = window == [3, 3] and inputs == x.shape[1] and inputs % LANES == outputs % LANES == 0
     large = min(inputs, outputs) >= MIN_CHANNELS and min(x.shape[2:]) >= MIN_SIDE
-    return fits and large and torch.get_num_threads() <= MAX_THREADS and _suits_processor()
+    return fits and large and torch.get_num_threads() <= MAX_THREADS and suits_processor()
 
 
 class BoardConv(nn.Conv2d):
@@ -42,7 +44,7 @@ class BoardConv(nn.Conv2d):
         weight = self.effective_weight()
         # Only in training: a single prediction should not wait for the kernels to compile.
         if not (self.training and winograd_pays(input, weight)):
-            return self._conv_forward(input, weight, None)
+            return nn.functional.conv2d(input, weight, padding=self.padding)
         from bundles.winograd import Convolution  # numba is slow to import
 
         return Convolution.apply(input, weight)

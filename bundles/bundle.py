@@ -9,7 +9,7 @@ import optree
 import torch
 from torch import Tensor, nn
 
-from bundles.blueprints import blueprint
+from bundles.blueprints import blueprint, key_with_heads
 from bundles.errors import BundleError
 from bundles.fast_paths import EvalMode, child
 from bundles.inputs import arguments_for
@@ -71,6 +71,7 @@ class Bundle(nn.Module):
         self._keys: dict[str, str] = {}
         self.recurrent: tuple[str, ...] = ()  # the keys of the models that have a memory
         self.uses_cuda_graphs = self.uses_bfloat16 = False
+        self.has_learned = False  # in training here, or before it was saved
         self.spreads_inputs = bare  # whether a tuple or a dict may be several arguments; an observation is one
         self._frozen: list[nn.Module] = []
         self._compiled: dict[nn.Module, Callable[..., Any]] = {}
@@ -87,6 +88,7 @@ class Bundle(nn.Module):
     def add(self, key: str, model: nn.Module) -> None:
         if not isinstance(model, nn.Module):
             raise BundleError(f"model {key!r} must be an nn.Module, not {type(model).__name__}")
+        key = key_with_heads(key, model)
         for name in output_names(key):
             if name in self._keys:
                 raise BundleError(f"two models give {name!r}: {self._keys[name]!r} and {key!r}")

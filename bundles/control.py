@@ -70,6 +70,17 @@ class Network(nn.Module):
         if output == "gaussian":  # the first outputs may be the `logits` of an action's discrete parts
             self.log_std = nn.Parameter(torch.zeros(width - logits))
 
+    @property
+    def summary_of_layers(self) -> str:
+        widths = "×".join(str(layer.out_features) for layer in self.hidden if isinstance(layer, nn.Linear))
+        kinds = {type(layer) for layer in self.modules()}
+        first = "your encoder, then " if OwnEncoder in kinds else "a CNN, then " if nn.Conv2d in kinds else ""
+        parts = [widths, "tanh" if nn.Tanh in kinds else "relu"]
+        for word, holds in (("with layer norm", nn.LayerNorm in kinds), ("with a memory", Memory in kinds)):
+            if holds:
+                parts.append(word)
+        return f"{first}{'dueling ' if self.output == 'dueling' else ''}{' '.join(parts)}"
+
     def forward(self, s: Any, action: Tensor | None = None) -> Tensor | tuple[Tensor, Tensor]:
         x = child(self, "encoder")(s)
         x = child(self, "hidden")(x if action is None else torch.cat([x, action], dim=1))

@@ -8,6 +8,7 @@ from typing import Any
 from torch import Tensor, nn
 
 from bundles.errors import BundleError
+from bundles.modules import uncompiled
 
 TAKES_THE_DICT = ("batch", "sample")
 
@@ -22,7 +23,7 @@ def _parameters(kind: type[nn.Module]) -> tuple[list[str], bool, bool]:
 
 
 def arguments_for(model: nn.Module, s: Any) -> tuple[tuple[Any, ...], Mapping[str, Any]]:
-    kind: Any = type(getattr(model, "_orig_mod", model))  # under torch.compile
+    kind: Any = type(uncompiled(model))
     names, more_positional, more_named = _parameters(kind)
     if type(s) in (tuple, list) and (1 < len(s) <= len(names) or more_positional):
         return tuple(s), {}

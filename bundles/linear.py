@@ -16,7 +16,7 @@ MIN_WEIGHTS, MIN_ROWS = 2**16, 128
 def onednn_pays() -> bool:
     """torch multiplies float32 with MKL, which takes twice oneDNN's time on an AMD processor with AVX-512."""
     cpu = torch.cpu.get_capabilities()
-    return ONEDNN and "AMD" in cpu.get("cpu_name", "") and bool(cpu.get("avx512_f"))
+    return ONEDNN is not None and "AMD" in cpu.get("cpu_name", "") and bool(cpu.get("avx512_f"))
 
 
 class _Product(torch.autograd.Function):

@@ -7,11 +7,17 @@ from typing import Any, TypeVar
 
 from torch import Tensor, nn
 from torch.nn.parameter import is_lazy
+from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from bundles.errors import BundleError
-from bundles.fast_paths import lerp_, tensors
+from bundles.fast_paths import tensors
 
 Module = TypeVar("Module", bound=nn.Module)
+COMPILED = "_orig_mod"  # the name under which torch.compile's wrapper has the module, as its state_dict shows
+
+
+def uncompiled(module: nn.Module) -> nn.Module:
+    return getattr(module, COMPILED, module)
 
 
 def has_lazy(module: nn.Module) -> bool:
@@ -56,7 +62,7 @@ def frozen_parts(module: nn.Module, parent_trains: bool = False) -> Iterator[nn.
             yield from frozen_parts(child, module.training)
 
 
-def move_toward(pairs: Iterable[tuple[nn.Module, nn.Module]], tau: float) -> None:
+def move_toward(pairs: Iterable[tuple[nn.Module, nn.Module]], tau: Tensor | float) -> None:
     """Polyak averaging of each target network toward its source. What cannot be averaged is copied."""
     averaged = {}  # by id, so that a tied weight moves once
     for target, source in pairs:
@@ -68,7 +74,11 @@ def move_toward(pairs: Iterable[tuple[nn.Module, nn.Module]], tau: float) -> Non
                 averaged[id(ours)] = ours, other
             else:
                 ours.copy_(other)
-    lerp_([old for old, _ in averaged.values()], [new for _, new in averaged.values()], tau)
+    if isinstance(tau, Tensor) or not averaged:  # a tensor while it is recorded
+        for ours, other in averaged.values():
+            ours.lerp_(other, tau)
+    else:
+        get_ema_multi_avg_fn(1 - tau)(*map(list, zip(*averaged.values(), strict=True)), None)
 
 
 def weights_of(module: nn.Module) -> dict[str, Any]:
@@ -88,6 +98,6 @@ def matched(module: nn.Module, weights: Mapping[str, Any]) -> dict[str, Any] | N
 
 
 def _unwrapped(names: Iterable[str]) -> dict[str, str]:
-    plain = {name.replace("_orig_mod.", ""): name for name in names}
+    plain = {name.replace(f"{COMPILED}.", ""): name for name in names}
     parallel = all(name.startswith("module.") for name in plain)
     return {name.removeprefix("module.") if parallel else name: given for name, given in plain.items()}

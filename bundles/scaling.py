@@ -11,17 +11,8 @@ from bundles.fast_paths import buffer
 
 CLIP = 10.0
 CONSTANT = 1e-6  # a spread this small, relative to the mean, is rounding noise
-MANY = 2**16  # numbers, from which two passes are much quicker than torch's single one, which is not vectorized
 # A batch's rows; the variance and mean of each part; and the parts that are integers.
 Moments = tuple[int, dict[int, tuple[Tensor, ...]], set[int]]
-
-
-def _variance_and_mean(x: Tensor) -> tuple[Tensor, ...]:
-    if x.numel() < MANY or not x.is_cpu:
-        return tuple(torch.var_mean(x, dim=0, correction=0))
-    offsets = x - x[0]  # so that a constant has a variance of exactly 0
-    mean = offsets.mean(0)
-    return offsets.sub_(mean).square_().mean(0), x[0] + mean
 
 
 @torch.no_grad()
@@ -29,7 +20,7 @@ def moments(batch: Any) -> Moments:
     """In float32, since the variance of float16 soon overflows. Bytes are images, which networks scale themselves."""
     leaves: list[Tensor] = optree.tree_leaves(batch)
     parts = {number: leaf for number, leaf in enumerate(leaves) if leaf.dtype not in (torch.uint8, torch.bool)}
-    found = {number: _variance_and_mean(leaf.float()) for number, leaf in parts.items()}
+    found = {number: tuple(torch.var_mean(leaf.float(), dim=0, correction=0)) for number, leaf in parts.items()}
     return len(leaves[0]), found, {number for number, leaf in parts.items() if not leaf.is_floating_point()}
 
 
@@ -43,6 +34,7 @@ class Scaling(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.register_buffer("count", torch.zeros((), dtype=torch.int64))
+        self.register_load_state_dict_pre_hook(Scaling._grow)
 
     @property
     def factor(self) -> Tensor | float:
@@ -100,12 +92,11 @@ class Scaling(nn.Module):
         scaled = ((leaf.float() - mean) * scale).clamp(-CLIP, CLIP)
         return scaled.to(leaf.dtype) if leaf.is_floating_point() else scaled
 
-    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *rest: Any, **named: Any) -> None:
-        # The buffers take their shapes from the data, so a fresh module has to grow them before it can load them.
+    def _grow(self, state_dict: dict[str, Any], prefix: str, *_: Any) -> None:
+        """The buffers take their shapes from the data, so a fresh module has to grow them before it can load them."""
         given = {key.removeprefix(prefix): value for key, value in state_dict.items() if key.startswith(prefix)}
         for name in dict(self.named_buffers()).keys() - {"count", *given}:
             delattr(self, name)
         for name in [name for name in given if name != "count"]:
             self._keep(name, given[name])
         self.fitted = len(list(self.buffers())) > 1
-        super()._load_from_state_dict(state_dict, prefix, *rest, **named)

@@ -2,13 +2,12 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import torch
 from torch import Tensor, nn
 
 from bundles.board_conv import BoardConv
-from bundles.fast_paths import FrozenConv
 from bundles.precision import has_bfloat16
 
 MakeConv = Callable[[int, int, bool], nn.Conv2d]  # from its inputs, its outputs, and whether it is the first
@@ -21,11 +20,15 @@ class Trunk(nn.Sequential):
     layout = torch.channels_last
     _native_bfloat16 = False
 
-    def _apply(self, *arguments: Any, **named: Any) -> Self:
-        """Asks the hardware when the weights move: in `forward`, the question would split a compiled graph."""
-        super()._apply(*arguments, **named)
-        self._native_bfloat16 = has_bfloat16(next(self.parameters()).device)
-        return self
+    def train(self, mode: bool = True) -> Self:
+        """Asks the hardware now: in `forward`, the question would split a compiled graph."""
+        self._native_bfloat16 = self._has_bfloat16()
+        return super().train(mode)
+
+    train.sets_only_flags = True  # type: ignore[attr-defined]
+
+    def _has_bfloat16(self) -> bool:
+        return has_bfloat16(next(self.parameters()).device)
 
     def forward(self, input: Tensor) -> Tensor:
         if self.use_bfloat16 is None:
@@ -53,10 +56,20 @@ class _Block(nn.Module):
         return self.branch(x).add_(x).relu_()
 
 
+class _Folded(NamedTuple):
+    """A convolution that keeps the board's size, with the batch norm that follows it."""
+
+    weight: Tensor
+    bias: Tensor
+
+    def __call__(self, x: Tensor) -> Tensor:
+        return nn.functional.conv2d(x, self.weight, self.bias, padding=self.weight.shape[-1] // 2)
+
+
 class Tower(Trunk):
     """A residual tower."""
 
-    _frozen: list[FrozenConv] | None = None
+    _frozen: list[_Folded] | None = None
 
     def __init__(self, planes: int, blocks: int, channels: int, conv: MakeConv) -> None:
         stem = conv(planes, channels, True), nn.BatchNorm2d(channels), nn.ReLU(inplace=True)
@@ -65,7 +78,7 @@ class Tower(Trunk):
     @contextmanager
     def folded(self, bfloat16: bool | None) -> Iterator[None]:
         """Quicker passes in eval mode, while the weights stay as they are: batch norm is folded into them."""
-        dtype = torch.bfloat16 if (self._native_bfloat16 if bfloat16 is None else bfloat16) else torch.float32
+        dtype = torch.bfloat16 if (self._has_bfloat16() if bfloat16 is None else bfloat16) else torch.float32
         convs, norms = ([m for m in self.modules() if isinstance(m, kind)] for kind in (nn.Conv2d, nn.BatchNorm2d))
         self._frozen = [_fold(conv, norm, dtype) for conv, norm in zip(convs, norms, strict=True)]
         try:
@@ -77,13 +90,14 @@ class Tower(Trunk):
         if self._frozen is None:
             return super().forward(input)
         stem, *convs = self._frozen
-        x = stem.relu(input.to(stem.bias.dtype, memory_format=torch.channels_last))
+        x = stem(input.to(stem.bias.dtype, memory_format=torch.channels_last)).relu_()
         for first, second in zip(convs[::2], convs[1::2], strict=True):
-            x = second.add_relu(first.relu(x), x)
+            x = second(first(x).relu_()).add_(x).relu_()
         return x.float()
 
 
-def _fold(conv: Any, norm: Any, dtype: torch.dtype) -> FrozenConv:
+def _fold(conv: Any, norm: Any, dtype: torch.dtype) -> _Folded:
     weight = conv.effective_weight()
     scale = norm.weight * (norm.running_var + norm.eps).rsqrt()
-    return FrozenConv((weight * scale.view(-1, 1, 1, 1)).to(dtype), (norm.bias - norm.running_mean * scale).to(dtype))
+    weight = (weight * scale.view(-1, 1, 1, 1)).to(dtype).contiguous(memory_format=torch.channels_last)
+    return _Folded(weight, (norm.bias - norm.running_mean * scale).to(dtype))

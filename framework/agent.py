@@ -1,5 +1,6 @@
 """The Agent: a Bundle with its update rule, its learner and its policy. It works with or without the engine."""
 
+import pkgutil
 import warnings
 from collections.abc import Callable, Mapping
 from copy import deepcopy
@@ -11,26 +12,27 @@ from torch import Tensor, nn
 
 from bundles import Bundle, growth
 from bundles.blueprints import blueprint
-from bundles.control import Network, Temperature
 from bundles.modules import has_lazy
 from bundles.scaling import Scaling
 from forward_models.envs import normalizers
+from framework.acting import distributions
 from framework.acting.actor import Actor
 from framework.acting.policy import Episode, Policy
 from framework.capture.compiler import Compiler
 from framework.comm.devices import device_for
 from framework.comm.ranks import own_rank
-from framework.config.experience import NetworkOptions, ReplayOptions
+from framework.config import settle
+from framework.config.defaults import Fact, Facts
 from framework.config.flags import Trait
-from framework.config.options import Options, names_with, set_defaults, view
-from framework.config.run import DeviceOptions, OptimizerOptions
+from framework.config.options import Options, names_with, view
+from framework.config.run import DeviceOptions
+from framework.config.stored import stored
 from framework.errors import UsageError
 from framework.io import checkpoints
 from framework.io.tensors import to_device
 from framework.learning.learner import Learner
 from framework.learning.optimizers import Optimizers, is_critic
-from framework.updates import rule_entry, rule_of
-from framework.updates.defaults import UNNORMALIZED
+from framework.updates import rule_of
 from framework.updates.rule import Rule
 
 EXPORTED = ("options", "models", "crits", "reward_scaling", "actor")  # the parts of `Agent.export`
@@ -61,31 +63,46 @@ class Agent:
         if optim is not None and not callable(optim):
             raise UsageError("optim must be a function of (agent, sample); name an algorithm in parse_options")
         self.bundle, self.opt, self.optim = bundle, opt, optim
-        self._keep_units(opt)
+        self._facts = self._own_facts()
+        settle.fill_defaults(opt, self._facts)
         (rule := rule_of(opt)).complete_bundle(bundle, opt)
         self.device = device_for(opt, bundle)
         bundle.to(self.device).train().zero_grad()
         bundle.uses_bfloat16 = bool(view(opt, DeviceOptions).bfloat16)
-        self.actor = Actor(bundle, opt, self.device, rule.continuous, rule.discrete)
-        self.policy: Policy = rule.policy(self.actor)
+        continuous = getattr(distributions, rule.continuous) if rule.continuous else None
+        self.actor = Actor(bundle, opt, self.device, continuous, rule.discrete)
+        self.policy: Policy = pkgutil.resolve_name(f"framework.acting.{rule.policy}")(self.actor)
         self.use_learner(Learner(bundle, Optimizers(bundle, opt, optimizer, scheduler), {}))
         self._checked, self._first_batch = optim is not None, True
+        self.settle()
 
     @property
     def training(self) -> bool:
         return self.bundle.training
 
-    def _keep_units(self, opt: Options) -> None:
-        """Normalization is no default for the user's own code, nor for models that have learned without it."""
-        if UNNORMALIZED.keys().isdisjoint(rule_entry(opt.optim).robust) or opt.sampling == "replay":
-            return
-        before = {name: getattr(self.opt, name) for name in UNNORMALIZED if hasattr(self.opt, name)}
-        built_in = all(isinstance(model, Network | Temperature) for model in self.bundle.models.values())
-        own_code = self.optim or not built_in or view(opt, NetworkOptions).encoder
-        set_defaults(opt, **UNNORMALIZED if own_code else before)
-        if self.optim:  # on td3 and sac, the user's rule may take every row for a single step
-            usual = rule_entry(opt.optim).defaults.get("return_steps", 1)
-            set_defaults(opt, return_steps=min(usual, view(opt, ReplayOptions).return_steps))
+    @property
+    def has_own_models(self) -> bool:
+        return not all(map(blueprint, self.bundle.models.values()))
+
+    def _own_facts(self) -> dict[Fact, bool]:
+        """A model keeps the units that it was made for, or that it has learned in."""
+        bundle, own = self.bundle, self.has_own_models
+        scales_inputs = any(scaling.fitted for scaling in bundle.scaling.values())
+        return {
+            Fact.RAW_OBSERVATIONS: own or (bundle.has_learned and not scales_inputs),
+            Fact.RAW_REWARDS: own or (bundle.has_learned and not bundle.reward_scaling.fitted),
+            Fact.OWN_RULE: self.optim is not None,
+        }
+
+    @property
+    def awaits_spaces(self) -> bool:
+        return settle.awaits_more(self.opt, self._facts)
+
+    def settle(self, facts: Facts | None = None) -> None:
+        """Have the defaults filled in that depend on this agent, and on the `facts` of its environment."""
+        self._facts |= {**(facts or {}), Fact.OWN_OPTIMIZER: self.learner.optimizers.are_all_own}
+        settle.fill_defaults(self.opt, self._facts)
+        self.learner.optimizers.configure(self.opt)
 
     def use_learner(self, learner: Learner) -> None:
         self.learner, self.optimizers = learner, learner.optimizers
@@ -98,13 +115,18 @@ class Agent:
             opt.device != self.opt.device and device_for(opt, self.bundle) != self.device
         ):
             raise UsageError("--optim and --device cannot differ from the agent's: make a new Agent of its bundle")
-        if any(getattr(opt, name) != getattr(self.opt, name, None) for name in names_with(opt, Trait.OPTIMIZER)):
+        if opt is not self.opt:
+            self._facts |= self._own_facts()
+        before = [
+            settle.expected(self.opt, name) for name in names_with(opt, Trait.OPTIMIZER) if hasattr(self.opt, name)
+        ]
+        settle.fill_defaults(opt, self._facts)
+        if before != [settle.expected(opt, name) for name in names_with(opt, Trait.OPTIMIZER)]:
             self.learner.optimizers = Optimizers(self.bundle, opt, *self.optimizers.brought)
-        self._keep_units(opt)
         self.bundle.uses_bfloat16 = bool(view(opt, DeviceOptions).bfloat16)
         self.opt = self.actor.opt = opt
-        self.learner.optimizers.opt = view(opt, OptimizerOptions)
         self.use_learner(self.learner)
+        self.settle()
 
     def check(self) -> None:
         """Refuse a bundle that the rule cannot train. One that only acts, such as an actor alone, never gets here."""
@@ -127,6 +149,8 @@ class Agent:
         batch = to_device(sample if type(sample) is dict else dict(sample), self.device)
         if self._first_batch:
             self._prepare(batch)
+        if self.bundle.training and not self.bundle.has_learned:
+            self.bundle.has_learned = True
         if self.bundle.uses_cuda_graphs:
             torch.compiler.cudagraph_mark_step_begin()  # or each backward pass would free what other passes still need
         if self.optim is None:
@@ -142,8 +166,12 @@ class Agent:
         return {name: value.detach() if isinstance(value, Tensor) else value for name, value in metrics.items()}
 
     def _prepare(self, batch: dict[str, Any]) -> None:
+        if self.awaits_spaces:  # outside a run, the batch is all that there is to go by
+            continuous = isinstance(batch.get("a"), Tensor) and batch["a"].is_floating_point()
+            self.settle({Fact.CONTINUOUS: continuous, Fact.SEVERAL_AGENTS: False})
         self.check()
-        self._first_batch, actor, stream = "s" not in batch, self.actor, self.rule.stream
+        self._first_batch = "s" not in batch
+        actor, stream = self.actor, self.rule.stream
         if "s" in batch and stream == "records" and actor.observation_shape is None:
             actor.infer_from(batch)
         if "s" in batch and stream == "replay" and has_lazy(self.bundle):  # no space has given the layers their shapes
@@ -227,8 +255,7 @@ class Agent:
             if self.optimizers.opt.ema is not None:
                 models, crits = deepcopy((models, crits))
         return {
-            "options": self.opt.portable(),
-            "script_flags": names_with(self.opt, Trait.SCRIPT),
+            "options": stored(self.opt),
             "models": models,
             "crits": crits,
             "reward_scaling": bundle.reward_scaling.state_dict(),
@@ -241,6 +268,7 @@ class Agent:
             raise UsageError(f"the checkpoint has no model {missing[0]!r}, only {', '.join(saved['models'])}")
         self.optimizers.average.forget()
         self.bundle.restore(saved["models"])
+        self.bundle.has_learned = True
         self.bundle.reward_scaling.load_state_dict(saved["reward_scaling"])
         for name, crit in self.bundle.crit_modules.items():
             if saved["crits"].get(name):

@@ -10,7 +10,8 @@ import tempfile
 from pathlib import Path
 
 from forward_models.go.index import index_games
-from framework.tasks.go.options import SAMPLE, SAMPLE_DIR
+from framework.config.experience import SAMPLE
+from framework.tasks.go.options import SAMPLE_DIR
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)

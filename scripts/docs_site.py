@@ -13,6 +13,7 @@ from mkdocs.structure.files import File, Files
 
 from framework.cli import COMMANDS, main
 from framework.tasks.registry import TASKS
+from framework.updates import rules_for
 
 ROOT = Path(__file__).resolve().parent.parent
 PACKAGES = ("framework", "bundles", "bundles.go", "forward_models", "forward_models.go")
@@ -27,8 +28,10 @@ MEMBERS = {
     "forward_models.go.FMGo": "",
     "forward_models.go.GoSimulator": "",
 }
-SWITCHES = {"SelfPlay": "--self_play ", "Offline": "--minari ID ", "GoAlphaZero": "--game go "}
-OUTSIDE = {"README.md": "index.md", "CONTRIBUTING.md": "contributing.md"}
+# The flags that name each job of the command. The rest follow from the algorithm.
+SWITCHES = {"go_game": "--game go ", "game": "", "go_records": "", "environment": ""}
+SWITCHES |= {"self_play": "--self_play ", "minari": "--minari ID "}
+OUTSIDE = {"README.md": "index.md", "CONTRIBUTING.md": "contributing.md", "CHANGELOG.md": "changelog.md"}
 
 
 def help_of(command: str) -> str:
@@ -40,8 +43,8 @@ def help_of(command: str) -> str:
 
 def train_commands() -> list[str]:
     """One for each kind of job and algorithm."""
-    tasks = sorted(TASKS, key=lambda task: task.explicit)
-    return [f"train {SWITCHES.get(type(task).__name__, '')}--optim {rule}" for task in tasks for rule in task.rules]
+    data = {task.name: task.data for task in TASKS}
+    return [f"train {switch}--optim {rule}" for job, switch in SWITCHES.items() for rule in rules_for(data[job])]
 
 
 def flags_page() -> str:

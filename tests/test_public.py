@@ -85,6 +85,18 @@ def new_requirements(before, now):
     return {each for each in now - before if each[0] in known and re.fullmatch(r"\w+", each[1])}
 
 
+def unlisted(gone, changelog):
+    """Those that no line under a heading "Removed" gives in code font, together with what they belonged to."""
+    sections = re.findall(r"^### Removed\n(.*?)(?=^#|\Z)", changelog, re.M | re.S)
+    listed = [re.findall(r"`([^`]+)`", line) for section in sections for line in section.splitlines()]
+
+    def is_in(quoted, subject, name=None, *_):
+        has_subject = any(f"{subject} ".startswith(f"{each.removeprefix('moyo ')} ") for each in quoted)
+        return has_subject and (name is None or not {name.partition("=")[0], f"--{name}"}.isdisjoint(quoted))
+
+    return {each for each in gone if not any(is_in(quoted, *each) for quoted in listed)}
+
+
 @pytest.fixture(scope="module")
 def today():
     return list(interface())
@@ -97,7 +109,7 @@ def test_a_change_of_the_public_names_and_flags_is_written_down(today):
 @pytest.mark.parametrize("release", sorted(ROOT.glob("tests/released/*.txt")), ids=lambda path: path.stem)
 def test_no_released_name_argument_or_flag_has_gone(today, release):
     before, now = promises(release.read_text().splitlines()), promises(today)
-    assert before - now == set()
+    assert unlisted(before - now, (ROOT / "CHANGELOG.md").read_text(encoding="utf-8")) == set()
     assert new_requirements(before, now) == set()
 
 
@@ -115,6 +127,20 @@ def test_a_break_of_a_release_would_be_noticed(old, new):
     text = (ROOT / "tests/released/0.1.0.txt").read_text()
     before, now = promises(text.splitlines()), promises(text.replace(old, new).splitlines())
     assert before - now or new_requirements(before, now)
+
+
+def test_only_a_removal_that_the_changelog_lists_is_allowed():
+    gone = {
+        ("train --optim ppo", "clip"),
+        ("train --optim sac", "clip"),
+        ("framework.train",),
+        ("Agent.save", "path", 1),
+    }
+    entries = (
+        "- `moyo train --optim ppo` has no `--clip`.\n- `framework.train` has gone.\n- `Agent.load` has no `path`.\n"
+    )
+    assert unlisted(gone, f"### Removed\n\n{entries}") == {("train --optim sac", "clip"), ("Agent.save", "path", 1)}
+    assert unlisted(gone, f"### Removed\n\n### Added\n\n{entries}") == gone
 
 
 def test_help_loads_no_slow_library():

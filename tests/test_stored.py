@@ -1,7 +1,9 @@
 """Files written by earlier versions. They are never regenerated: what users stored must keep opening."""
 
+import json
 import shutil
 from functools import partial
+from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
@@ -11,11 +13,20 @@ import torch
 import framework as rl
 from forward_models import IndexedDataset
 from forward_models.go import FMGo
+from framework.cli import main
+from framework.config.flags import Trait
+from framework.config.stored import ORIGIN
+from framework.io import checkpoints
+from framework.io.run_folder import read_options
 from framework.tasks.go.records import GoRecords
+from framework.tasks.registry import stored_task
+from tests import stored_jobs
 from tests.helpers import ROOT, lines
 from tests.toy_envs import Match
 
 STORED = ROOT / "tests/stored/1"
+JOBS = {"alphazero": "game", "alphazero_go": "go_game", "self_play": "self_play", "minari": "minari"}
+JOBS |= {"ownership": "go_records", "go_script": "go_records", "loader": "own_data", "own_records": "own_data"}
 
 
 def resume(name, make_agent, make_model):
@@ -67,3 +78,45 @@ def test_an_environment_run_of_version_1(rule, action, value):
 def test_a_run_of_two_ranks_of_version_1():
     assert rl.load_agent(STORED / "two_ranks", device="cpu").predict([1, 0, 0.5]) == pytest.approx([-0.38486], abs=1e-4)
     assert resume("two_ranks", partial(rl.make_agent, "Pendulum-v1"), lambda opt: gym.make(opt.env)) == [24, 48]
+
+
+@pytest.mark.parametrize(
+    "path", sorted(ROOT.glob("tests/stored/**/options.json")), ids=lambda path: "/".join(path.parts[-3:-1])
+)
+def test_no_stored_run_depends_on_a_default_of_today(path):
+    """If this fails for a new flag, add its row to the table in config/stored.py."""
+    saved = read_options(path.parent)
+    offered = stored_task(saved).offered(saved["optim"])
+    assert {name for name, spec in offered.items() if Trait.UNSAVED not in spec.traits} - saved.keys() == set()
+    for checkpoint in path.parent.glob("*.safetensors"):
+        assert checkpoints.load(checkpoint, "options")["options"][ORIGIN] == saved[ORIGIN]
+
+
+@pytest.mark.parametrize("name", [*stored_jobs.COMMANDS, *stored_jobs.SCRIPTS])
+def test_a_run_of_0_2_0_resumes_with_the_settings_that_it_had(name):
+    shutil.copytree(ROOT / "tests/stored/0.2.0", "stored")
+    out = Path("stored", name)
+    run = out / "seed-0" if name == "seeds" else out
+    before = json.loads((run / "options.json").read_text())
+    words = ["--resume", "--maxepoch", "2", "--device", "cpu", "--out", str(out)]
+    if name == "minari":
+        stored_jobs.write_episodes()
+    if name in ("ownership", "go_script"):
+        words += ["--dataset_dir", "."]
+        for file in Path("stored").glob("*.h5"):
+            shutil.move(file, ".")
+    if name == "own_flags":
+        with pytest.raises(rl.UsageError, match="has it as own_patience"):
+            stored_jobs.own_flags(words)
+        opt = stored_jobs.own_flags(words, "own_patience").opt
+        assert (opt.where, opt.game, opt.own_patience, opt.patience) == (Path("b"), "shogi", "much", None)
+        del before["patience"]
+    elif name in stored_jobs.SCRIPTS:
+        stored_jobs.SCRIPTS[name](words)
+    else:
+        assert main(["train", *words]) == 0
+    after = json.loads((run / "options.json").read_text())
+    changed = {key for key in before.keys() & after.keys() if before[key] != after[key]}
+    assert changed <= {"resume", "maxepoch", "out", "dataset_dir", "versions"}
+    assert [line["epoch"] for line in lines(run)] == [1, 2]
+    assert after[ORIGIN]["job"] == JOBS.get(name, "environment")

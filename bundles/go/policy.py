@@ -31,19 +31,16 @@ class Settings(Protocol):
     nstep: int
     with_passes: bool
     with_value: bool
-
-
-def _ownership_weight(opt: Settings) -> float | None:
-    """None without that head. The settings may be a script's own object, or have its own flags of these names."""
-    flags = getattr(opt, "go_network", opt)
-    return getattr(flags, "ownership_weight", 1.0) if getattr(flags, "with_ownership", False) else None
+    with_ownership: bool
+    ownership_weight: float
 
 
 def default_crits(opt: Settings) -> dict[str, Criterion]:
     crits: dict[str, Criterion] = {"policy": NextMoves(opt.nstep, opt.board_size, opt.with_passes)}
     if opt.with_value:
         crits["value"] = GameResult(getattr(opt, "value_weight", 1))
-    if (weight := _ownership_weight(opt)) is not None:
+    if opt.with_ownership:
+        weight = opt.ownership_weight
         crits |= {"ownership": Ownership(weight), "score": Score(SCORE_SHARE * weight, opt.board_size)}
     return crits
 
@@ -54,6 +51,7 @@ def build_policy_model(opt: Settings) -> tuple[nn.Module, dict[str, Criterion]]:
     The dict's keys name the network's outputs in order: `policy`, then `value` with `--with_value`, then `ownership`
     and `score` with `--with_ownership`.
     """
+    planes = opt.num_planes  # first, since asking for them gives the sample to a script that has named no data
     residual = re.fullmatch(r"resnet(?:-(\d+)x([1-9]\d*))?(-sym)?", opt.model_name)
     if not residual and (opt.blocks or opt.channels):
         raise BundleError(f"--blocks and --channels apply only to a resnet, not to {opt.model_name}")
@@ -63,7 +61,7 @@ def build_policy_model(opt: Settings) -> tuple[nn.Module, dict[str, Criterion]]:
         return made if isinstance(made, tuple) else (made, default_crits(opt))
     model: Any
     more = {"with_value": True} if opt.with_value else {}  # blueprints hold only what differs from the default
-    if _ownership_weight(opt) is not None:
+    if opt.with_ownership:
         if opt.model_name == DARKFOREST:
             raise BundleError(f"{DARKFOREST} has no head for --with_ownership: use a resnet")
         more["with_ownership"] = True
@@ -71,14 +69,14 @@ def build_policy_model(opt: Settings) -> tuple[nn.Module, dict[str, Criterion]]:
         blocks, channels = opt.blocks or int(residual[1] or 6), opt.channels or int(residual[2] or 64)
         if residual[3] and channels % SYMMETRIES:
             raise BundleError(f"{opt.model_name} needs --channels in multiples of {SYMMETRIES}, not {channels}")
-        weights = channels * (9 * (2 * blocks * channels + opt.num_planes) + opt.nstep) + blocks * BLOCK_OVERHEAD
+        weights = channels * (9 * (2 * blocks * channels + planes) + opt.nstep) + blocks * BLOCK_OVERHEAD
         require_memory(TRAINED_WEIGHT * weights, f"a resnet of --blocks {blocks} and --channels {channels}")
         more |= {"symmetric": True} if residual[3] else {}
-        model = build("go.resnet", planes=opt.num_planes, nstep=opt.nstep, blocks=blocks, channels=channels, **more)
+        model = build("go.resnet", planes=planes, nstep=opt.nstep, blocks=blocks, channels=channels, **more)
     elif opt.model_name == DARKFOREST:
         if opt.with_passes:
             raise BundleError(f"--with_passes needs a logit for the pass, which {DARKFOREST} lacks: use a resnet")
-        model = build("go.darkforest", planes=opt.num_planes, nstep=opt.nstep, **more)
+        model = build("go.darkforest", planes=planes, nstep=opt.nstep, **more)
     else:
         raise BundleError(
             f"unknown --model_name {opt.model_name!r}: use resnet-BLOCKSxCHANNELS[-sym] (such as resnet-6x64), "
@@ -86,4 +84,4 @@ def build_policy_model(opt: Settings) -> tuple[nn.Module, dict[str, Criterion]]:
         )
     model.trunk.use_bfloat16 = opt.bfloat16
     model.trunk.layout = torch.channels_last if opt.channels_last else torch.contiguous_format
-    return model.to(memory_format=model.trunk.layout), default_crits(opt)
+    return model.to(memory_format=model.trunk.layout).train(), default_crits(opt)

@@ -49,3 +49,22 @@ class TrainingSignal(gym.Wrapper):
 def preprocessed(env: gym.Env) -> gym.Env:
     env = gym.wrappers.TimeLimit(TrainingSignal(gym.wrappers.AtariPreprocessing(env)), MAX_STEPS)
     return gym.wrappers.FrameStackObservation(env, FRAMES)  # outermost, so that a replay buffer keeps each frame once
+
+
+def is_bare(env: Any) -> bool:
+    """Whether it is a game as its id makes it, with nothing that the preprocessing would have to undo."""
+    if not (isinstance(env, gym.Env) and is_atari(spec := env.spec)):
+        return False
+    assert spec is not None
+    usual = gym.spec(spec.id).kwargs
+    unchanged = all(spec.kwargs.get(name) == usual.get(name) for name in ARGUMENTS)
+    return unchanged and not (spec.additional_wrappers or spec.max_episode_steps)
+
+
+def preprocessed_if_bare(env: Any) -> Any:
+    """For a script's own `gym.make(ID)`. It stays the same game, with whatever the script has set in it."""
+    if not is_bare(env):
+        return env
+    arguments(env.spec, {})
+    env.unwrapped._frameskip = ARGUMENTS["frameskip"]  # the attribute that Gymnasium's wrapper checks
+    return preprocessed(env)

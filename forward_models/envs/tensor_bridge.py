@@ -1,7 +1,6 @@
 """Shows a VectorEnv that works in torch tensors as one that works in NumPy. Any other passes through."""
 
 import sys
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -35,7 +34,6 @@ class TensorBridge:
 
     def __init__(self, env: VectorEnv) -> None:
         self._env = env
-        self._takes_tensors = True
 
     def reset(self, **arguments: Any) -> Any:
         result = self._env.reset(**arguments)
@@ -57,14 +55,11 @@ class TensorBridge:
         return sys.modules["torch"].tensor(array, device=self.device)
 
     def step_tensors(self, actions: Any) -> Any:
-        if not self._takes_tensors:
-            return self._env.step(actions.numpy(force=True))
         try:
             return self._env.step(actions)
-        except Exception as error:  # it may have been written for the arrays that the first release gave
-            self._takes_tensors, result = False, self._env.step(actions.numpy(force=True))
-            warnings.warn(f"the environment gets its actions as arrays, since tensors raised {error!r}", stacklevel=1)
-            return result
+        except Exception as error:
+            error.add_note("Its observations are torch tensors, so this VectorEnv got its actions as tensors too.")
+            raise
 
 
 def is_by_row(final: Any, space: Space) -> bool:

@@ -63,8 +63,7 @@ class Features:
 
     @classmethod
     def of(cls, opt: Any, size: int) -> Self:
-        all_ranks = getattr(getattr(opt, "go_network", opt), "all_ranks", False)
-        return cls(opt.feature_type, opt.userank, size, opt.with_value, all_ranks)
+        return cls(opt.feature_type, opt.userank, size, opt.with_value, opt.all_ranks)
 
     def write(self, stones: np.ndarray, positions: np.ndarray, komi: np.ndarray, out: np.ndarray) -> np.ndarray:
         """Ranks are as `ranks.strength` counts them. Returns the values of the last planes, which are constant.

@@ -21,7 +21,10 @@ OPEN_GAMES = 4096
 class Settings(Protocol):
     feature_type: str
     userank: bool
+    all_ranks: bool
     with_value: bool
+    with_ownership: bool
+    player: str | None
     nstep: int
     with_passes: bool
     data_augmentation: bool
@@ -72,9 +75,7 @@ class FMGo:
         self._nstep, self._with_passes = opt.nstep, opt.with_passes
         self._symmetries = 8 if opt.data_augmentation and partition == "train" else 1
         self._features, self._with_value = Features.of(opt, self._size), opt.with_value
-        # The settings may be a script's own object, or have its own flags of these names.
-        self._with_ownership = getattr(getattr(opt, "go_network", opt), "with_ownership", False)
-        player = getattr(getattr(opt, "go_records", opt), "player", None)
+        self._with_ownership, player = opt.with_ownership, opt.player
         self._sides = details.learned_sides(dataset, player)
         if player is not None and len(dataset) and not self._sides.any():
             raise ForwardModelError(_no_such_player(dataset, player))

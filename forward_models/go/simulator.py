@@ -22,6 +22,7 @@ class Settings(Protocol):
     T: float
     feature_type: str
     userank: bool
+    all_ranks: bool
     with_value: bool
     num_forward_models: int
 

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from framework.acting.policy import ActorPolicy, Extras
 from framework.capture.hooks import live, recording
-from framework.config.experience import EpsilonOptions
+from framework.config.experience import EpsilonOptions, NoiseShareOptions
 from framework.config.options import view
 from framework.config.run import RunOptions
 
@@ -99,6 +99,12 @@ class EpsilonGreedy(ActorPolicy):
         if sampling == "uniform":
             return self.uniform(distribution)
         return greedy if sampling == "max" else _mix(distribution.sample, greedy, self.sampled_share)
+
+
+class OccasionalNoise(EpsilonGreedy):
+    @property
+    def sampled_share(self) -> float:
+        return view(self.actor.opt, NoiseShareOptions).explore_rate
 
 
 def _explored(action: Tensor, greedy: Tensor) -> Extras:

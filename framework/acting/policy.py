@@ -92,3 +92,11 @@ class ActorPolicy(Policy):
     def uniform(self, distribution: Any) -> Tensor:
         knows_how = hasattr(distribution, "uniform")
         return distribution.uniform() if knows_how else torch.empty_like(distribution.mode()).uniform_(-1, 1)
+
+
+class BehaviourPolicy(ActorPolicy):
+    """Notes the log-probability of each action, which the learner's newer weights could not give."""
+
+    def choose(self, distribution: Any, sampling: str) -> tuple[Tensor, Extras]:
+        action, _ = super().choose(distribution, sampling)
+        return action, {"log_prob": distribution.log_prob(action)}

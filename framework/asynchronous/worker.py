@@ -1,7 +1,7 @@
 """A worker of an asynchronous run: forward models, a stream and a copy of the agent, all its own."""
 
 from collections.abc import Callable
-from copy import copy, deepcopy
+from copy import deepcopy
 from typing import Any
 
 import torch
@@ -15,7 +15,7 @@ from framework.asynchronous.rpc import Ask
 from framework.callbacks.state import State
 from framework.callbacks.table import Callbacks
 from framework.capture.hooks import outside
-from framework.config.options import assign
+from framework.config import settle
 from framework.errors import UsageError
 from framework.learning.learner import Learner, Statistic
 from framework.learning.metrics import Meter
@@ -58,6 +58,12 @@ class WorkerState(State):
 
     run_progress = 0.0
     version = 0  # the run's updates when these weights were sent
+    first_version = 0
+
+    @property
+    def seed(self) -> int:
+        """A resumed run plays new episodes."""
+        return derive_seed(self.opt.seed, 3, self.first_version)
 
     @property
     def progress(self) -> float:
@@ -70,8 +76,7 @@ class Worker:
     def __init__(
         self, run: State, bundle: Bundle, number: int, workers: int, kind: type[Stream], callbacks: Callbacks
     ) -> None:
-        opt = copy(run.opt)
-        opt.epoch_size = -(-opt.epoch_size // workers)  # so that what a stream logs once an epoch arrives as often
+        opt = settle.for_worker(run.opt, workers)
         self.agent, self._own_process = Agent(bundle, opt, run.agent.optim), bundle is run.agent.bundle
         self.agent.policy = deepcopy(run.agent.policy, {id(run.agent.actor): self.agent.actor})
         self._learner, self._run = RemoteLearner(bundle, self.agent.optimizers, {}), run
@@ -85,7 +90,7 @@ class Worker:
         self._learner.ask = ask
         self.agent.bundle.train()
         self._report(None, 0)
-        state.opt.seed = derive_seed(state.opt.seed, 3, state.version)  # a resumed run plays new episodes
+        state.first_version = state.version
         while True:
             state.epoch_first_sample = state.samples
             for sample, count in self.stream:
@@ -107,5 +112,5 @@ class Worker:
         self.agent.actor.env_statistics = news["env_statistics"]
         self.agent.bundle.load_state_dict(news["bundle"])
         self._learner.saved.update(news["counts"])
-        assign(state.opt, news["options"])
+        settle.follow_callbacks(state.opt, news["options"])
         state.epoch, state.version, state.run_progress = news["epoch"], news["step"], news["progress"]

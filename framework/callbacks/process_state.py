@@ -9,8 +9,9 @@ import numpy as np
 import torch
 
 from framework.callbacks.state import State
+from framework.config import settle
 from framework.config.flags import Trait
-from framework.config.options import assign, names_with
+from framework.config.options import names_with
 from framework.errors import UsageError
 
 
@@ -54,7 +55,9 @@ class ChangedOptions:
     def load_state_dict(self, saved: Mapping[str, Any]) -> None:
         overruled = {name for name, (first, _) in saved.items() if self._first.get(name) != first}
         overruled |= self._budgets if overruled & self._budgets else set()
-        assign(self._opt, {name: now for name, (first, now) in saved.items() if first != now and name not in overruled})
+        settle.follow_callbacks(
+            self._opt, {name: now for name, (first, now) in saved.items() if first != now and name not in overruled}
+        )
 
     def refuse_stranger(self, theirs: Mapping[str, Any], path: Path) -> None:
         free = {*names_with(self._opt, Trait.FREE), *names_with(self._opt, Trait.RATE), "loss", "maximize"}

@@ -85,6 +85,11 @@ class State:
         self.opt.maxepoch = value
 
     @property
+    def seed(self) -> int:
+        """Of the training episodes."""
+        return self.opt.seed
+
+    @property
     def errs(self) -> dict[str, float]:
         return self.meters["train"].read()
 

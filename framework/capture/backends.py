@@ -15,11 +15,15 @@ import torch
 from filelock import FileLock
 from torch import Tensor
 
+from bundles.fast_paths import TURNED_ON
+from bundles.private import inductor
 from framework.capture.graph import Graph, Layout, function_of
 from framework.capture.hooks import Uncapturable
 from framework.capture.program import Run
 
 SETTINGS: dict[str, Any] = {"fallback_random": True}  # what is left of randomness uses torch's generator too
+OWN_KERNELS = TURNED_ON  # those of kernels.py
+_BUILDER = (Path(__file__).with_name("build.py"), Path(__file__).with_name("kernels.py"), Path(inductor.__file__))
 
 
 def cache_folder() -> Path:
@@ -28,8 +32,10 @@ def cache_folder() -> Path:
 
 def _cached_file(graph: Graph, layouts: list[Layout]) -> Path:
     machine = torch.__version__, sorted(torch.cpu.get_capabilities().items()), torch.get_num_threads()
-    builder = [Path(__file__).with_name(name).read_bytes() for name in ("build.py", "kernels.py")]
-    key = hashlib.sha256(repr((graph.source, layouts, SETTINGS, machine, builder)).encode()).hexdigest()[:32]
+    builder = [path.read_bytes() for path in _BUILDER]
+    key = hashlib.sha256(repr((graph.source, layouts, SETTINGS, OWN_KERNELS, machine, builder)).encode()).hexdigest()[
+        :32
+    ]
     return cache_folder() / f"{key}.pt2"
 
 
@@ -40,19 +46,18 @@ def for_cpu(graph: Graph, layouts: list[Layout], on_wait: Callable[[], None]) ->
     with FileLock(path.with_suffix(".lock")):  # of several ranks, one compiles
         if path.exists():
             try:
-                return _load(path)
+                return inductor.load_package(path)
             except RuntimeError:  # damaged
                 path.unlink()
         with tempfile.TemporaryDirectory() as workshop:
             built = Path(workshop, "graph.pt2")
-            _build((graph.source, layouts, torch.get_num_threads(), SETTINGS, str(built)), Path(workshop), on_wait)
+            _build(
+                (graph.source, layouts, torch.get_num_threads(), SETTINGS, OWN_KERNELS, str(built)),
+                Path(workshop),
+                on_wait,
+            )
             Path(shutil.copy(built, path.with_suffix(".partial"))).replace(path)
-        return _load(path)
-
-
-def _load(path: Path) -> Run:
-    """Without importing the compiler, which takes seconds."""
-    return torch._C._aoti.AOTIModelPackageLoader(str(path), "model", True, 1, -1).boxed_run
+        return inductor.load_package(path)
 
 
 def _build(job: Any, workshop: Path, on_wait: Callable[[], None]) -> None:
@@ -81,13 +86,12 @@ def _build(job: Any, workshop: Path, on_wait: Callable[[], None]) -> None:
 
 def for_accelerator(graph: Graph, layouts: list[Layout]) -> Run:
     """Inductor's own cache keeps it."""
-    from torch import _inductor
     from torch.fx.experimental.proxy_tensor import make_fx
 
     examples = [layout.empty() for layout in layouts]
     with torch.no_grad():
         traced = make_fx(function_of(graph.source), tracing_mode="fake")(*examples)
-        compiled: Any = _inductor.compile(traced, examples, dict(SETTINGS))  # type: ignore[arg-type]
+        compiled = inductor.compile_graph(traced, examples, dict(SETTINGS))
     return torch.no_grad()(lambda inputs: compiled(*inputs))
 
 

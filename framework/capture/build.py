@@ -2,21 +2,22 @@
 
 import pickle
 import sys
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import torch
-import torch._inductor
 from torch import nn
 
 from bundles.linear import onednn_pays
+from bundles.private import inductor
 from framework.capture import kernels
 from framework.capture.graph import Layout, function_of
 
 _REPLACED = {
     "aten.addmm.default(": "addmm(",
     "aten.mm.default(": "addmm(None, ",
-    "mkldnn._linear_pointwise.default(": "linear(",
+    f"{inductor.ONEDNN_LINEAR}(": "linear(",
     "aten.tanh.default(": "tanh(",
 }
 # Fused multiply-add; and no patterns, which would put products and their biases together again.
@@ -24,33 +25,40 @@ _SETTINGS = {"cpp.enable_floating_point_contract_flag": "fast", "pattern_matcher
 
 
 class _Module(nn.Module):
-    def __init__(self, source: str, with_onednn: bool) -> None:
+    def __init__(self, run: Callable[..., Any]) -> None:
         super().__init__()
-        for theirs, ours in _REPLACED.items():
-            source = source.replace(f"torch.ops.{theirs}", ours)
-        addmm = partial(kernels.addmm, with_onednn)
-        self._run = function_of(source, addmm=addmm, linear=lambda x, w, b, *_: addmm(b, x, w.T), tanh=kernels.tanh)
+        self._run = run
 
     def forward(self, *inputs: Any) -> Any:
         return self._run(*inputs) or [torch.zeros(())]  # the compiler wants an output
 
 
+def _with_own_kernels(source: str) -> Callable[..., Any]:
+    if with_onednn := onednn_pays():
+        inductor.allow_onednn()
+    for theirs, ours in _REPLACED.items():
+        source = source.replace(f"torch.ops.{theirs}", ours)
+    addmm = partial(kernels.addmm, with_onednn)
+    return function_of(source, addmm=addmm, linear=lambda x, w, b, *_: addmm(b, x, w.T), tanh=kernels.tanh)
+
+
 @torch.no_grad()
 def _build(module: _Module, layouts: list[Layout], settings: dict[str, Any], path: str) -> None:
     exported = torch.export.export(module, tuple(layout.empty() for layout in layouts), strict=False)
-    torch._inductor.aoti_compile_and_package(exported, package_path=path, inductor_configs=settings | _SETTINGS)
+    inductor.build_package(exported, path, settings | _SETTINGS)
 
 
 def main() -> None:
-    source, layouts, threads, settings, path = pickle.load(sys.stdin.buffer)
+    source, layouts, threads, settings, own_kernels, path = pickle.load(sys.stdin.buffer)
     torch.set_num_threads(threads)
-    if onednn_pays():
+    if own_kernels:
         try:
-            kernels.allow_onednn()
-            return _build(_Module(source, with_onednn=True), layouts, settings, path)
-        except Exception as error:  # it rests on Inductor's private parts
-            print(f"building again without oneDNN, after {error!r}")
-    return _build(_Module(source, with_onednn=False), layouts, settings, path)
+            return _build(_Module(_with_own_kernels(source)), layouts, settings, path)
+        except Exception as error:  # they rest on Inductor's private parts
+            print(f"building again with torch's own kernels, after {error!r}")
+    plain = source.replace(f"torch.ops.{inductor.ONEDNN_LINEAR}(", "linear(")
+    run = function_of(plain, linear=lambda x, w, b, *_: nn.functional.linear(x, w, b))
+    return _build(_Module(run), layouts, settings, path)
 
 
 if __name__ == "__main__":

@@ -5,9 +5,9 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch._inductor.inductor_prims import force_stride_order
 
 from bundles.fast_paths import onednn_linear
+from bundles.private import inductor
 
 THIN = 8  # terms, which are cheaper to add within the next kernel than in a call of their own; or columns
 LARGE_PRODUCT = 2**21  # multiplications, from which oneDNN repays the cost of its call
@@ -17,25 +17,9 @@ TANH_ABOVE = 1.3419827e-08, 2.0661266e-05, 0.0034989964, 0.1338398, 1.0
 TANH_BELOW = 7.8047316e-07, 0.00032910387, 0.025890207, 0.467173, 1.0
 
 
-def allow_onednn() -> None:
-    """Inductor's own lowering of this operator takes constant weights only, and copies transposed ones."""
-    from torch._inductor import ir, lowering, mkldnn_ir
-
-    class Linear(mkldnn_ir.LinearUnary):
-        @classmethod
-        def require_contiguous(cls, x: Any) -> Any:
-            ir.as_storage_and_layout(x, freeze=True)
-            return x
-
-    def lower(x: Any, *others: Any) -> Any:
-        return ir.TensorBox.create(Linear.create(ir.ExternKernel.require_contiguous(x), *others))
-
-    lowering.lowerings[torch.ops.mkldnn._linear_pointwise.default] = lower
-
-
 def _stored(matrix: Tensor) -> Tensor:
     """In memory, by rows. Inductor would otherwise compute or gather each number again wherever it is read."""
-    return force_stride_order(matrix.contiguous(), [matrix.shape[1], 1])
+    return inductor.with_strides(matrix.contiguous(), [matrix.shape[1], 1])
 
 
 def _product(with_onednn: bool, x: Tensor, y: Tensor) -> Tensor:

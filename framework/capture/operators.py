@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from bundles.private.recording import declared_arguments
 from framework.capture.graph import Layout
 
 # Their numbers depend on the shape of their tensor, if they take one, and not on its values.
@@ -38,7 +39,7 @@ def written(operator: Any, arguments: Sequence[Any], named: Mapping[str, Any]) -
         return list(arguments[3:5]) if arguments[5] else []
     return [
         arguments[place] if place < len(arguments) else named.get(declared.name)
-        for place, declared in enumerate(operator._schema.arguments)
+        for place, declared in enumerate(declared_arguments(operator))
         if declared.alias_info and declared.alias_info.is_write
     ]
 

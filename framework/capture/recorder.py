@@ -12,9 +12,9 @@ import optree
 import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
-from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.weak import WeakIdKeyDictionary
 
+from bundles.private.recording import READ_SCALAR, TorchDispatchMode, without_torch_function
 from framework.capture import operators
 from framework.capture.graph import Layout, Line, Name, line, names_in
 from framework.capture.hooks import CURRENT, Uncapturable
@@ -212,7 +212,7 @@ class Recorder(TorchDispatchMode):
         named = named or {}
         if self._paused or operator.namespace == "profiler":
             return operator(*arguments, **named)
-        with torch._C.DisableTorchFunction():
+        with without_torch_function():
             return self._dispatch(
                 aten.clone.default if operator is aten.lift_fresh.default else operator, arguments, named
             )
@@ -221,7 +221,7 @@ class Recorder(TorchDispatchMode):
         given, given_by_key = self._name(arguments), {key: self._name(value) for key, value in named.items()}
         reads, segment = names_in([given, list(given_by_key.values())]), self.found.segments[-1]
         of_settings = bool(reads) and self._of_settings.issuperset(reads)
-        if operator is aten._local_scalar_dense.default:
+        if operator is READ_SCALAR:
             return self.assume(arguments[0])
         if operators.reads_values(operator):
             self.refuse(READS_A_VALUE)

@@ -17,6 +17,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from bundles.private.recording import GLOBAL_HOOKS, MODULE_REGISTERS, gradient_hooks
 from framework.capture.hooks import Uncapturable
 
 # Their code keeps no state of its own within an update, or says so through the hooks.
@@ -28,11 +29,6 @@ STATEFUL = ("torch.optim", "torch.utils", "torch.amp")  # their objects change i
 MAX_ENTRIES = 20_000
 _VALUES = (int, float, complex, str, bytes, type(None), range, slice, Enum, PurePath, np.generic, np.dtype, np.ufunc)
 _VALUES += (torch.dtype, torch.device, torch.memory_format)  # type: ignore[assignment]
-_REGISTERS = ("_parameters", "_buffers", "_modules", "_forward_hooks", "_forward_pre_hooks")
-_REGISTERS += ("_backward_hooks", "_backward_pre_hooks")  # type: ignore[assignment]
-_GLOBAL_HOOKS = [
-    value for name, value in vars(nn.modules.module).items() if name.startswith("_global_") and name.endswith("_hooks")
-]
 
 
 def _within(module: str | None, packages: Iterable[str]) -> bool:
@@ -59,7 +55,7 @@ class Watch:
         self._whole: list[tuple[dict[Any, Any], dict[Any, Any], str]] = []
         self._others: list[tuple[Callable[[], tuple[Any, ...]], tuple[Any, ...], Callable[..., object], str]] = []
         self._objects: list[Any] = []
-        self._queue = deque((root, "") for root in (*roots, *_GLOBAL_HOOKS))
+        self._queue = deque((root, "") for root in (*roots, *GLOBAL_HOOKS))
         while self._queue:
             while self._queue:
                 self._visit(*self._queue.popleft())
@@ -116,7 +112,7 @@ class Watch:
         if len(self._seen) + len(self._entries) + len(self._queue) > MAX_ENTRIES:
             raise Uncapturable("it can reach too much Python state to track")
         if isinstance(value, Tensor):
-            self._queue.extend((hook, name) for hook in (value._backward_hooks or {}).values())
+            self._queue.extend((hook, name) for hook in gradient_hooks(value))
         elif isinstance(value, tuple | frozenset):
             self._queue.extend((each, name) for each in value)
         elif isinstance(value, dict):
@@ -186,7 +182,7 @@ class Watch:
         names = self._names & held.keys()
         if isinstance(value, nn.Module):
             names |= {name for name in held if not name.startswith("_")}
-            registers = ((held[name], name) for name in _REGISTERS if name in held)
+            registers = ((held[name], name) for name in MODULE_REGISTERS if name in held)
             self._queue += [pair for pair in registers if id(pair[0]) not in self._seen]
         for name in names:
             self._entry(held, name)

@@ -4,10 +4,11 @@ import dataclasses
 from pathlib import Path
 from typing import Any
 
+from framework.config.experience import SAMPLE
 from framework.config.flags import Parser, flag, flags_of, settings_of
 from framework.errors import UsageError
 from framework.io.run_folder import OPTIONS, named_path
-from framework.tasks.go.options import SAMPLE, SAMPLE_DIR
+from framework.tasks.go.options import SAMPLE_DIR
 
 SHOWN = 10  # players
 

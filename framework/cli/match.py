@@ -28,11 +28,11 @@ def run(argv: list[str]) -> dict[str, Any]:
     from framework.tasks.matches.entrants import entrants
     from framework.tasks.matches.games import GameContest
     from framework.tasks.matches.tournament import play_match
-    from framework.tasks.registry import task_for
+    from framework.tasks.registry import stored_task
 
     search, opt = settings_of(SearchOptions, given), settings_of(GoMatchOptions, given)
     players = entrants(names, settings_of(PlayerOptions, given), search, opt)
-    task = task_for(checkpoints.load(players[0].name, "options")["options"])
+    task = stored_task(checkpoints.load(players[0].name, "options")["options"])
     if search.game == "go" or (search.game is None and isinstance(task, GoTask)):
         return play_match(GoContest(players, opt, given.get("seconds")), players, opt)
     for name in given.keys() & {"rank", "seconds", *flags_of([GoMatchOptions])} - flags_of([MatchOptions]).keys():

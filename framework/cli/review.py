@@ -21,6 +21,6 @@ def run(argv: list[str]) -> dict[str, Any]:
     from framework.tasks.go.thinking import Budget
 
     player = Player(given["checkpoint"], settings_of(PlayerOptions, given), given.get("simulations", 0))
-    if player.has_ownership and "simulations" not in given:
+    if player.has_value and player.has_pass and "simulations" not in given:
         player.budget = Budget(SIMULATIONS)
     return write_review(player, given["game"], settings_of(ReviewOptions, given))

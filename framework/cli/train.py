@@ -4,34 +4,31 @@ import math
 import shutil
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from forward_models.user_code import names_code
 from framework.comm.ranks import say, seed_of_process
-from framework.config.flags import Trait, flag_name
+from framework.config.flags import Trait
 from framework.config.options import names_with
 from framework.io import shell
-from framework.tasks.parsing import resolve
-
-if TYPE_CHECKING:
-    from framework.callbacks.state import State
-
-# The bare command is a first look, and should be over soon even on a slow machine.
-DEMO_FLAGS = {"actor", "sampling", "optim", "out", "seed", "progress", "nthread", "device"}
-DEMO_SECONDS = 160.0
+from framework.tasks.parsing import config_of, config_text, read_request
+from framework.tasks.resolver import Request
+from framework.tasks.task import task_of
 
 
 def run(argv: list[str]) -> dict[str, Any]:
-    opt = resolve(argv, (), {}, "moyo train")
+    opt = read_request(Request(argv), "moyo train")
     opt.command_line = [*_moyo(), "train", *argv]
-    given = {flag_name(word) for word in argv if word.startswith("--")}
-    bare = opt.optim == "supervised" and given <= DEMO_FLAGS and not opt.skip_training
+    if opt.print_config:
+        task_of(opt).new_agent(opt)  # which settles the defaults that depend on the spaces
+        print(config_text(opt, {}), end="")
+        return config_of(opt)
     from framework.comm.rendezvous import JOB  # these bring in torch, which --help must not wait for
     from framework.learning.metrics import finite
     from framework.tasks import jobs
 
     try:
-        state = jobs.train(opt, {"onEndEpoch": _keep_short if bare else None})
+        state = jobs.train(opt)
     finally:
         JOB.end()
     if state.summary:
@@ -55,13 +52,6 @@ def run(argv: list[str]) -> dict[str, Any]:
         **finite({"best": math.nan if state.best is None else state.best}),
         **summary,
     }
-
-
-def _keep_short(state: "State") -> None:
-    """Only where it is needed, since a run under a time limit does not repeat exactly."""
-    if not state.opt.max_seconds and state.progress < 1 and state.seconds > DEMO_SECONDS * state.progress:
-        say(f"At this machine's pace the run would be long, so it will end at {DEMO_SECONDS:g} s.")
-        state.opt.max_seconds = DEMO_SECONDS
 
 
 def _moyo() -> list[str]:

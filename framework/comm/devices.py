@@ -51,6 +51,19 @@ def device_for(opt: Options, bundle: nn.Module) -> torch.device:
     raise UsageError(f"this machine has {found} GPUs for at least {number + 1} processes: start fewer, or --device cpu")
 
 
+def device_reason(opt: Options, device: torch.device) -> str:
+    """Why `device_for` has given it."""
+    if opt.device != "auto":
+        return "as --device says"
+    if device.type != "cpu":
+        return "since torch finds it"
+    if (found := choose_device("auto")).type == "cpu":
+        return "since torch finds no GPU"
+    if found.type == "mps" and view(opt, WorkerOptions).asynchronous:
+        return "since MPS does not allow the workers' threads"
+    return f"since networks this small act sooner there; --device {found.type} takes the GPU"
+
+
 def _is_small(bundle: nn.Module) -> bool:
     """Then a step of acting costs less on the CPU than the copies to a GPU and back. One that is there stays there."""
     weights = list(bundle.parameters())

@@ -5,15 +5,30 @@ from typing import Any, Literal
 
 from pydantic import PositiveInt
 
+from framework.config.defaults import Data
 from framework.config.flags import Trait, flag
+
+SAMPLE, DATASET_DIR = "moyo_sample", "./dataset"
+WITH_SPACES = Data.ENVIRONMENT | Data.EPISODES  # these have Gymnasium's spaces, and the networks that fit them
+LIVE = ~Data.EPISODES  # the agent acts while it learns
 
 
 @dataclass
 class RecordOptions:
     """Recorded data."""
 
-    batchsize: int = flag(64, "the batch size", gt=0)
+    batchsize: int = flag(64, "the batch size", Trait.SOFT, gt=0)
     epoch_size_test: int = flag(12_800, "the most test samples that an evaluation uses", gt=0)
+
+
+@dataclass
+class DataSetOptions:
+    """The data set."""
+
+    datasource: str = flag(SAMPLE, "the data set, by the name that `moyo index` was given")
+    dataset_dir: str | None = flag(
+        None, f"the folder of --datasource; {DATASET_DIR} by default", Trait.FREE | Trait.LOCAL
+    )
 
 
 @dataclass
@@ -27,24 +42,42 @@ class OfflineOptions:
 class EnvOptions:
     """Environments."""
 
-    env: str | None = flag(None, "the environment: a Gymnasium id, module:Id or module:factory", Trait.CODE)
-    env_kwargs: dict[str, Any] = field(default_factory=dict, metadata={"help": "keyword arguments for --env"})
+    env: str | None = flag(
+        None, "the environment: a Gymnasium id, module:Id or module:factory", Trait.CODE, only=WITH_SPACES
+    )
+    env_kwargs: dict[str, Any] = field(
+        default_factory=dict, metadata={"help": "keyword arguments for --env", "only": WITH_SPACES}
+    )
     nprocess: int = flag(
-        0, "step the environments in this many processes, instead of threads", Trait.FREE | Trait.LOCAL, ge=0, le=1024
+        0,
+        "step the environments in this many processes, instead of threads",
+        Trait.FREE | Trait.LOCAL,
+        ge=0,
+        le=1024,
+        only=WITH_SPACES,
     )
     vector_env: bool = flag(
-        False, "use the environment's own vector implementation; on by default in `moyo train`", Trait.YIELDS
+        False, "use the environment's own vector implementation, if its id has one", Trait.SOFT, only=WITH_SPACES
     )
     atari: bool = flag(
-        False, "apply the standard Atari preprocessing; on by default in `moyo train`", Trait.NETWORK | Trait.YIELDS
+        False,
+        "apply the standard Atari preprocessing; on by default for a game's id",
+        Trait.NETWORK | Trait.SOFT,
+        only=WITH_SPACES,
     )
     episodes: int = flag(10, "the number of episodes in an evaluation", gt=0)
-    max_episode_steps: int | None = flag(None, "truncate episodes at this length", gt=0)
-    info_keys: tuple[str, ...] = flag((), "log the last value of these keys of `info` in each episode")
-    csv: str | None = flag(None, "when evaluating, write every step to this file", Trait.OUTPUT)
-    video: str | None = flag(None, "when evaluating, record the episodes in this .gif or .mp4 file", Trait.OUTPUT)
-    record: str | None = flag(None, "when evaluating, store the episodes as this Minari data set", Trait.OUTPUT)
-    render: bool = flag(False, "when evaluating, show the episodes in a window", Trait.OUTPUT)
+    max_episode_steps: int | None = flag(None, "truncate episodes at this length", gt=0, only=WITH_SPACES)
+    info_keys: tuple[str, ...] = flag(
+        (), "log the last value of these keys of `info` in each episode", only=WITH_SPACES
+    )
+    csv: str | None = flag(None, "when evaluating, write every step to this file", Trait.OUTPUT, only=WITH_SPACES)
+    video: str | None = flag(
+        None, "when evaluating, record the episodes in this .gif or .mp4 file", Trait.OUTPUT, only=WITH_SPACES
+    )
+    record: str | None = flag(
+        None, "when evaluating, store the episodes as this Minari data set", Trait.OUTPUT, only=WITH_SPACES
+    )
+    render: bool = flag(False, "when evaluating, show the episodes in a window", Trait.OUTPUT, only=WITH_SPACES)
 
 
 @dataclass
@@ -52,8 +85,10 @@ class ControlOptions:
     """Learning in an environment."""
 
     gamma: float = flag(0.99, "the discount factor", ge=0, le=1)
-    T: float = flag(1.0, "the temperature of --sampling random; it scales the noise of continuous actions", gt=0)
-    normalize_obs: bool = flag(False, "normalize observations by their running mean and variance")
+    T: float = flag(
+        1.0, "the temperature of --sampling random; it scales the noise of continuous actions", gt=0, only=LIVE
+    )
+    normalize_obs: bool = flag(False, "normalize observations by their running mean and variance", only=WITH_SPACES)
 
 
 @dataclass
@@ -61,12 +96,14 @@ class NetworkOptions:
     """The networks."""
 
     hidden_sizes: tuple[PositiveInt, ...] = flag(
-        (64, 64), "the widths of the default networks' hidden layers", Trait.NETWORK
+        (64, 64), "the widths of the default networks' hidden layers", Trait.NETWORK, only=WITH_SPACES
     )
-    activation: Literal["relu", "tanh"] = flag("relu", "the activation function of the default networks", Trait.NETWORK)
+    activation: Literal["relu", "tanh"] = flag(
+        "relu", "the activation function of the default networks", Trait.NETWORK, only=WITH_SPACES
+    )
     model_name: str | None = flag(None, "a module:function that builds your own models", Trait.NETWORK | Trait.CODE)
     encoder: str | None = flag(
-        None, "a module:function that builds your own feature extractor", Trait.NETWORK | Trait.CODE | Trait.YIELDS
+        None, "a module:function that builds your own feature extractor", Trait.NETWORK | Trait.CODE
     )
 
 
@@ -97,19 +134,30 @@ class EpisodeOptions(ControlOptions):
 class NoiseOptions:
     """Exploration noise."""
 
-    action_noise: float = flag(0.1, "the standard deviation of the noise, for actions scaled to -1 and 1", ge=0)
+    action_noise: float = flag(
+        0.1, "the standard deviation of the noise, for actions scaled to -1 and 1", ge=0, only=LIVE
+    )
+
+
+@dataclass
+class NoiseShareOptions:
+    """Noise on some of the actions."""
+
+    explore_rate: float = flag(0.9, "the share of actions that get noise", gt=0, le=1)
 
 
 @dataclass
 class EpsilonOptions:
     """Epsilon-greedy exploration."""
 
-    eps: float = flag(0.0, "the final share of random actions", ge=0, le=1)
+    eps: float = flag(0.0, "the final share of random actions", ge=0, le=1, only=LIVE)
     eps_start: float | None = flag(
-        None, "the initial share of random actions; without it, the share is constant", ge=0, le=1
+        None, "the initial share of random actions; without it, the share is constant", ge=0, le=1, only=LIVE
     )
-    eps_fraction: float = flag(0.2, "the share of training over which --eps_start decays to --eps", ge=0, le=1)
-    eps_repeat: int = flag(1, "repeat each random action for up to this many steps", Trait.YIELDS, gt=0)
+    eps_fraction: float = flag(
+        0.2, "the share of training over which --eps_start decays to --eps", ge=0, le=1, only=LIVE
+    )
+    eps_repeat: int = flag(1, "repeat each random action for up to this many steps", gt=0, only=LIVE)
 
 
 # The flags of the replay buffer that do nothing without another.
@@ -121,26 +169,24 @@ class ReplayOptions(EpsilonOptions, ControlOptions):
     """The replay buffer."""
 
     batchsize: int = flag(128, "the batch size", gt=0)
-    replay_capacity: int = flag(100_000, "the number of observations that the replay buffer holds", gt=0)
+    replay_capacity: int = flag(100_000, "the number of observations that the replay buffer holds", gt=0, only=LIVE)
     warmup: int = flag(
-        1000, "environment steps before learning starts; without --init_from, their actions are random", ge=0
+        1000, "environment steps before learning starts; without --init_from, their actions are random", ge=0, only=LIVE
     )
-    opt_interval: int = flag(1, "environment steps between updates", gt=0)
-    updates_per_opt: int = flag(1, "gradient steps after each --opt_interval", gt=0)
+    opt_interval: int = flag(1, "environment steps between updates", gt=0, only=LIVE)
+    updates_per_opt: int = flag(1, "gradient steps after each --opt_interval", gt=0, only=LIVE)
     return_steps: int = flag(1, "n of the n-step return", gt=0)
-    normalize_reward: bool = flag(False, "scale rewards by their running root mean square", Trait.YIELDS)
+    normalize_reward: bool = flag(False, "scale rewards by their running root mean square", only=LIVE)
     normalize_interval: int = flag(
-        0, "environment steps between updates of the normalization; 0 fixes it after the warm-up", Trait.YIELDS, ge=0
+        0, "environment steps between updates of the normalization; 0 fixes it after the warm-up", ge=0, only=LIVE
     )
-    prioritized: bool = flag(False, "use prioritized experience replay", Trait.YIELDS)
-    priority_exponent: float = flag(
-        0.6, "alpha of prioritized replay; 0 would sample uniformly", Trait.YIELDS, ge=0, le=1
-    )
+    prioritized: bool = flag(False, "use prioritized experience replay", only=LIVE)
+    priority_exponent: float = flag(0.6, "alpha of prioritized replay; 0 would sample uniformly", ge=0, le=1, only=LIVE)
     importance_exponent: float = flag(
-        0.4, "the initial beta of prioritized replay, which rises to 1", Trait.YIELDS, ge=0, le=1
+        0.4, "the initial beta of prioritized replay, which rises to 1", ge=0, le=1, only=LIVE
     )
-    her: bool = flag(False, "use hindsight experience replay, in a goal environment", Trait.YIELDS)
-    her_share: float = flag(0.8, "the share of a batch that --her relabels", Trait.YIELDS, ge=0, le=1)
+    her: bool = flag(False, "use hindsight experience replay, in a goal environment", only=LIVE)
+    her_share: float = flag(0.8, "the share of a batch that --her relabels", ge=0, le=1, only=LIVE)
 
     @property
     def batches_per_update(self) -> int:

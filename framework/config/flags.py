@@ -11,9 +11,12 @@ from typing import Annotated, Any, Literal, NoReturn, TypeVar, Union, get_args, 
 
 import pydantic
 
+from framework.config.defaults import Data
 from framework.errors import UsageError, suggestion
 
-ALIASES = {"lr": "alpha"}
+# The field's words. A script's own flag may take such a name.
+ALIASES = {"lr": "alpha", "learning_rate": "alpha", "algo": "optim", "num_envs": "num_forward_models"}
+NONE = "none"  # how a command line or a TOML file says None, where the flag takes no text
 DESTRUCTIVE = ("replace",)  # flags that discard data, and so are never offered as a guess
 Group = TypeVar("Group")
 _STRICTNESS = pydantic.ConfigDict(allow_inf_nan=False, arbitrary_types_allowed=True)
@@ -32,7 +35,7 @@ class Trait(enum.Flag):
     BUDGET = enum.auto()  # giving one budget replaces the defaults of all
     TARGET = enum.auto()  # likewise for the ways to update target networks
     RATE = enum.auto()  # is a learning rate, which may change on resuming if the budget does
-    YIELDS = enum.auto()  # is newer than the first release, so it gives way to a script's own flag of its name
+    SOFT = enum.auto()  # unless the user chose it, it gives way to a script's optimizer, loader or environments
     EVALUATION = enum.auto()  # is for a test pass without training
     SCRIPT = enum.auto()  # is a script's own, which the framework must neither read nor set
     PER_COMMAND = FREE | LOCAL | UNSAVED
@@ -40,12 +43,16 @@ class Trait(enum.Flag):
 
 
 _FIELDS = "__dataclass_fields__"
-_METADATA: dict[str, Any] = {"help": "", "bounds": {}, "traits": Trait.NONE}
+_METADATA: dict[str, Any] = {"help": "", "bounds": {}, "traits": Trait.NONE, "only": Data.ANY}
 
 
-def flag(default: Any, help: str, traits: Trait = Trait.NONE, **bounds: Any) -> Any:
-    """A dataclass field with its help, and bounds as pydantic names them (gt, ge, lt, le)."""
-    return dataclasses.field(default=default, metadata={"help": help, "bounds": bounds, "traits": traits})
+def flag(default: Any, help: str, traits: Trait = Trait.NONE, only: Data = Data.ANY, **bounds: Any) -> Any:
+    """A dataclass field with its help, and bounds as pydantic names them (gt, ge, lt, le).
+
+    A job offers it `only` on these kinds of data.
+    """
+    metadata = {"help": help, "bounds": bounds, "traits": traits, "only": only}
+    return dataclasses.field(default=default, metadata=metadata)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -56,12 +63,22 @@ class Flag:
     help: str
     bounds: Mapping[str, Any]
     traits: Trait
+    only: Data
     group: type  # the dataclass that declares it
 
     @property
     def kind(self) -> Any:
         """The annotation without `| None`."""
         return get_args(self.annotation)[0] if get_origin(self.annotation) in (Union, UnionType) else self.annotation
+
+    @property
+    def takes_none(self) -> bool:
+        return type(None) in get_args(self.annotation)
+
+    @property
+    def reads_none(self) -> bool:
+        """Whether the word NONE stands for None, and is not text."""
+        return self.takes_none and self.kind in (int, float, bool)
 
     @property
     def container(self) -> Any:
@@ -71,6 +88,8 @@ class Flag:
         """A checked value, from text or from Python."""
         if value is dataclasses.MISSING:
             raise UsageError(f"--{self.name} is required")
+        if isinstance(value, str) and value == NONE and self.reads_none:
+            return None
         given = os.fspath(value) if isinstance(value, os.PathLike) else value
         try:
             if self.container is dict and isinstance(given, str):
@@ -91,16 +110,29 @@ def flags_of(groups: Iterable[type]) -> dict[str, Flag]:
         hints = get_type_hints(group, include_extras=True)
         for field in dataclasses.fields(group):
             owner = next(base for base in group.__mro__[::-1] if field in vars(base).get(_FIELDS, {}).values())
-            if field.name in ALIASES or (field.name in flags and flags[field.name].group is not owner):
+            if field.name in flags and flags[field.name].group is not owner:
                 raise UsageError(f"{group.__name__}.{field.name} is already a flag: set its default with a keyword")
             default = field.default if field.default_factory is dataclasses.MISSING else field.default_factory()
-            help, bounds, traits = (field.metadata.get(key, empty) for key, empty in _METADATA.items())
-            flags[field.name] = Flag(field.name, hints[field.name], default, help, bounds, traits, owner)
+            help, bounds, traits, only = (field.metadata.get(key, empty) for key, empty in _METADATA.items())
+            flags[field.name] = Flag(field.name, hints[field.name], default, help, bounds, traits, only, owner)
     return flags
 
 
 def flags_with(flags: Mapping[str, Flag], trait: Trait) -> list[str]:
     return [name for name, spec in flags.items() if trait in spec.traits]
+
+
+def aliases_of(flags: Iterable[str]) -> dict[str, str]:
+    taken = set(flags)
+    return {alias: name for alias, name in ALIASES.items() if alias not in taken}
+
+
+def merged_dict(weaker: Any, stronger: Any) -> Any:
+    """Two values of a flag: dicts add up key by key, into a new one, and otherwise the stronger one counts."""
+    if type(stronger) is not dict:
+        return stronger
+    merged = {key: merged_dict(None, value) for key, value in weaker.items()} if type(weaker) is dict else {}
+    return merged | {key: merged_dict(merged.get(key), value) for key, value in stronger.items()}
 
 
 class Parser(argparse.ArgumentParser):
@@ -111,11 +143,13 @@ class Parser(argparse.ArgumentParser):
         flags: Mapping[str, Flag],
         defaults: Mapping[str, Any] | None = None,
         first: Sequence[str] = (),
+        aliases: Mapping[str, str] | None = None,
         **details: Any,
     ) -> None:
         """The help opens with the flags that `first` names."""
         super().__init__(allow_abbrev=False, formatter_class=argparse.RawDescriptionHelpFormatter, **details)
         self.flags = flags
+        aliases = aliases_of(flags) if aliases is None else aliases
         sections: dict[type | None, Any] = {}
         for name, spec in ({name: flags[name] for name in first if name in flags} | dict(flags)).items():
             if (group := None if name in first else spec.group) not in sections:
@@ -124,7 +158,7 @@ class Parser(argparse.ArgumentParser):
             default = (defaults or {}).get(name, spec.default)
             hidden = default in (None, (), {}, dataclasses.MISSING) or default is False or callable(default)
             help = (spec.help if hidden else f"{spec.help} (default: {default})").replace("%", "%%")
-            names = [f"--{name}", *(f"--{alias}" for alias, target in ALIASES.items() if target == name)]
+            names = [f"--{name}", *(f"--{alias}" for alias, target in aliases.items() if target == name)]
             sections[group].add_argument(*names, default=argparse.SUPPRESS, help=help, **_shape(spec))
 
     def add_json(self) -> None:
@@ -180,7 +214,7 @@ def _shape(spec: Flag) -> dict[str, Any]:
 
 
 def flag_name(word: str) -> str:
-    return word.lstrip("-").partition("=")[0].removeprefix("no-")
+    return word.lstrip("-").partition("=")[0].replace("-", "_").removeprefix("no_")
 
 
 def unknown_argument(word: str, known: Iterable[str]) -> UsageError:

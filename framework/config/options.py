@@ -1,43 +1,74 @@
-"""`opt`, the flat set of a run's options, and the typed views through which the framework reads it."""
+"""`opt`, the flat set of a run's options, and the typed views through which the framework reads it.
+
+The framework only reads it. tasks/resolver.py makes it, and config/settle.py fills in what that has left open.
+"""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from enum import Enum
 from numbers import Real
 from types import SimpleNamespace
-from typing import Any, ClassVar
+from typing import Any, NamedTuple, NoReturn, Protocol
 
+from framework.config.defaults import Data, OpenDefault, Values
 from framework.config.flags import Group, Trait, flags_of
-from framework.config.run import COMMON
 from framework.errors import suggestion
+
+# A script that has named no data, and asks for one of these, gets the data set of the bare command.
+OF_A_DATA_SET = ("datasource", "dataset_dir", "num_planes")
+
+
+class Job(Protocol):
+    """What the engine knows of a kind of job."""
+
+    name: str
+    data: Data
+
+    def describe(self, opt: "Options") -> str: ...
+    def check_data(self, opt: "Options", bundle: Any, data: object) -> None: ...
+
+
+class Origin(NamedTuple):
+    """How the values came about."""
+
+    job: Job
+    traits: Mapping[str, Trait]
+    unchosen: Values  # the values that Moyo has given, as opposed to the user
+    blank: frozenset[str]  # the flags that were left at None, and may be filled in
+    open_defaults: Mapping[str, OpenDefault]
+    use_sample: Callable[["Options"], None] | None = None  # until it is known that the script has data of its own
 
 
 class Options(SimpleNamespace):
-    """The options of a run, as `parse_options` returns them. Each flag is an attribute, which a callback may change."""
+    """The options of a run, as `parse_options` returns them. Each flag is an attribute, which a callback may change.
+
+    A default that depends on the agent, the environment or the data is None until that is known.
+    """
 
     # A script's flag may have any name and would hide a method, so new helpers are functions of this module.
-    __slots__ = ("_traits", "_unchosen", "_views", "command_line")
-    _COMMON_TRAITS: ClassVar = {name: spec.traits for name, spec in flags_of(COMMON).items()}
+    __slots__ = ("_origin", "_views", "command_line")
 
-    def __init__(self, /, *mapping: Any, **values: Any) -> None:
-        super().__init__(*mapping, **values)
+    def __init__(self, origin: Origin, /, **values: Any) -> None:
+        super().__init__(**values)
         self.command_line: list[str] | None = None
-        self._traits: Mapping[str, Trait] = self._COMMON_TRAITS
-        self._unchosen: dict[str, Any] = {}
+        self._origin = origin
         self._views: dict[type, Any] = {}
 
     def __reduce__(self) -> Any:
-        return type(self), (), (vars(self), {"_traits": self._traits, "_unchosen": self._unchosen})
+        return type(self), (self._origin,), vars(self)
 
     def __getattr__(self, name: str) -> Any:
-        raise AttributeError(f"this run has no option {name!r}{suggestion(name, vars(self))}")
+        if name in OF_A_DATA_SET and self._origin.use_sample:
+            self._origin.use_sample(self)
+            return getattr(self, name)
+        hint = suggestion(name, vars(self))
+        if not name.startswith("_") and self._origin.use_sample:
+            hint = f"{hint or '.'} For the options of Go, name its records: parse_options(datasource=...)"
+        raise AttributeError(f"this run has no option {name!r}{hint}")
 
     def to_dict(self) -> dict[str, Any]:
         """Return the options as a dict of plain JSON values."""
-        return json.loads(
-            json.dumps(vars(self), default=lambda value: value.value if isinstance(value, Enum) else str(value))
-        )
+        return as_json(vars(self))
 
     def scalars(self) -> dict[str, Any]:
         """The settings whose changes a checkpoint keeps, and workers follow."""
@@ -48,43 +79,30 @@ class Options(SimpleNamespace):
         return self.to_dict()
 
 
-def declared(kind: type[Options], values: Mapping[str, Any], traits: Mapping[str, Trait]) -> Options:
-    opt = kind(**values)
-    opt._traits = traits
-    return opt
+def as_json(value: Any) -> Any:
+    return json.loads(json.dumps(value, default=lambda part: part.value if isinstance(part, Enum) else str(part)))
 
 
-def mark_unchosen(opt: Options, names: Iterable[str]) -> None:
-    opt._unchosen = {name: getattr(opt, name) for name in names}
-
-
-def unchosen(opt: Options) -> list[str]:
-    """The flags of a new run that still have a default which nobody asked for."""
-    return [name for name, value in opt._unchosen.items() if getattr(opt, name) == value]
+def origin_of(opt: Options) -> Origin:
+    return opt._origin
 
 
 def chosen(opt: Options, name: str) -> bool:
-    """Whether the user has set this flag. A resumed run no longer knows, and has been checked before."""
-    return bool(opt._unchosen) and name not in unchosen(opt)
-
-
-def set_defaults(opt: Options, **values: Any) -> None:
-    """Replace defaults with better ones, once it is known what the script trains on and with."""
-    better = {name: values[name] for name in unchosen(opt) if name in values}
-    assign(opt, better)
-    opt._unchosen = opt._unchosen | better
-
-
-def traits_of(opt: Options) -> Mapping[str, Trait]:
-    return opt._traits
+    """Whether the user has set this flag: in any source, by naming a recipe, or by assigning to it."""
+    unchosen = opt._origin.unchosen
+    return name not in unchosen or getattr(opt, name) != unchosen[name]
 
 
 def names_with(opt: Options, trait: Trait) -> list[str]:
-    return [name for name, traits in opt._traits.items() if trait in traits]
+    return [name for name, traits in opt._origin.traits.items() if trait in traits]
+
+
+def _read_only(_: object, name: str, value: Any) -> NoReturn:
+    raise AttributeError(f"a view cannot set --{name}")
 
 
 def view(opt: Options, group: type[Group]) -> Group:
-    """`opt` as one dataclass of flags. The two share their values, so a change to either shows in the other.
+    """`opt` as one dataclass of flags, which follows its changes.
 
     A flag that the job lacks reads as its default, even if the script has one of its own by that name.
     """
@@ -92,23 +110,7 @@ def view(opt: Options, group: type[Group]) -> Group:
         flags = flags_of([group])
         hidden = [name for name in names_with(opt, Trait.SCRIPT) if name in flags]
         members: dict[str, Any] = {name: property(lambda _, name=name: flags[name].default) for name in hidden}  # type: ignore[misc]
-        members["__reduce__"] = lambda _: (view, (opt, group))
+        members |= {"__reduce__": lambda _: (view, (opt, group)), "__setattr__": _read_only}
         opt._views[group] = object.__new__(type(group.__name__, (group,), members))
-        opt._views[group].__dict__ = vars(opt)
+        object.__setattr__(opt._views[group], "__dict__", vars(opt))
     return opt._views[group]
-
-
-def assign(opt: Options, values: Mapping[str, Any]) -> None:
-    for name, value in values.items():
-        setattr(opt, name, value)
-
-
-@contextmanager
-def overridden(opt: Options, **values: Any) -> Iterator[None]:
-    """Other values for the length of a run: the script may use its own again."""
-    before = {name: getattr(opt, name) for name in values}
-    assign(opt, values)
-    try:
-        yield
-    finally:
-        assign(opt, before)

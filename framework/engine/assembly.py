@@ -21,20 +21,22 @@ from framework.callbacks.table import Callbacks
 from framework.comm import restarts, siblings
 from framework.comm.ranks import own_rank, say
 from framework.comm.rendezvous import JOB
+from framework.config import settle
 from framework.config.experience import WorkerOptions
-from framework.config.flags import Trait
-from framework.config.options import Options, names_with, overridden, view
+from framework.config.options import Options, origin_of, view
 from framework.config.rules import CriticOptions
 from framework.config.run import RunOptions
+from framework.config.stored import stored
 from framework.engine import compiling, lockstep
+from framework.engine.opening import opening_lines
 from framework.engine.signals import Interrupts
 from framework.errors import UsageError, require_extra
 from framework.io import clock, trackers
 from framework.io.run_folder import LAST, named_folder, open_run, write_options
-from framework.io.tensors import keep_freed_memory
 from framework.io.terminal import shows_progress
 from framework.learning.all_reduce import AllReduceLearner
 from framework.learning.pass_metrics import PassMetrics
+from framework.streams.environments import as_simulator, facts_of
 from framework.streams.episodes import TestEpisodes
 from framework.streams.loaders import NoTests, TestLoader, TrainLoader, is_torch_data
 from framework.streams.records import TestRecords, TrainRecords
@@ -63,13 +65,9 @@ class Run:
         self.callbacks = Callbacks(tables, agent.device)
         self._workers = view(opt, WorkerOptions)
         cleanup.callback(agent.bundle.train, agent.training)
-        keep_freed_memory()
 
     def open_for_testing(self) -> None:
-        """Each rank plays the whole test alone, so only one need show it."""
         self.state.rank = own_rank()
-        if self.state.rank:
-            self._cleanup.enter_context(overridden(self.opt, **dict.fromkeys(names_with(self.opt, Trait.OUTPUT))))
         self.test = self._open_test()
         if isinstance(self.test, NoTests):
             raise UsageError("there is nothing to evaluate: forward_model_generator gave no test set")
@@ -85,23 +83,24 @@ class Run:
             require_extra(tracker, f"--tracker {tracker}", tracker)
         self._enter_job()
         launchers = restarts.launchers(self._job, JOB.runs)
-        if restarted := restarts.restarted_run(opt.out, launchers):
-            self._cleanup.enter_context(overridden(opt, out=str(restarted), resume=True))
+        restarted = restarts.restarted_run(opt.out, launchers)
+        out, resume = (str(restarted), True) if restarted else (opt.out, opt.resume)
         self.train = self._open_train()
-        self._cleanup.enter_context(compiling.settled(agent, self.train))
+        self._cleanup.enter_context(compiling.settled(agent, self.train, resume))
         self._cleanup.enter_context(clock.stopping_for_numba())
         if not self.is_worker:
             self._prepare_loop()
         if not state.rank:
-            if opt.init_from and not (opt.resume and (named_folder(opt.out) / LAST).exists()):
+            say(opening_lines(agent, self.best, self._job.size))
+            if opt.init_from and not (resume and (named_folder(out) / LAST).exists()):
                 copied = agent.load(opt.init_from)
                 fresh = [key for key in agent.bundle.trainable if key not in copied]
                 say(f"copied from {opt.init_from}: {', '.join(copied)}; fresh: {', '.join(fresh) or 'none'}")
-            state.out = self._cleanup.enter_context(open_run(opt))
+            state.out = self._cleanup.enter_context(open_run(opt, out, resume))
             restarts.mark(state.out, launchers)
-        options = opt.portable()
+        options = stored(opt)
         lockstep.start_alike(state, self._job)
-        folder, resume = self._job.broadcast((str(state.out), opt.resume))
+        folder, resume = self._job.broadcast((str(state.out), resume))
         state.out, state.began = Path(folder), clock.now()
         if resume and not self.is_worker:
             resumed = self.last.resume(state.out)
@@ -152,7 +151,7 @@ class Run:
             "stream": Part(self.train, bulky=True),
             "tables": Part(callbacks),
             "schedule": Part(schedule, per_rank=False),
-            "compiler": Part(agent.compiler),
+            "compiler": Part(agent.compiler.history),
         }
         if self.pass_metrics:
             parts["metrics"] = Part(self.pass_metrics["train"])
@@ -165,12 +164,23 @@ class Run:
 
     def _open_train(self) -> Stream:
         name = "records" if self.opt.sampling == "replay" else self.agent.rule.stream
+        if name == "records" and not self._workers.asynchronous:
+            return self._open_records("train", TrainRecords, TrainLoader)
+        make = self.callbacks.generator("train")
+        made = []
+        if self.agent.awaits_spaces:  # it was made without an environment, and a stream reads the settings as it opens
+            with no_exit():
+                made.append(make())
+            self.agent.settle(facts_of(as_simulator(made[0])))
         if self._workers.asynchronous:
             server = ActorRollouts if name == "actors" else ParameterServer
-            return self._open(server(self.state, self.callbacks, self._job, STREAMS[name]))
-        if name == "records":
-            return self._open_records("train", TrainRecords, TrainLoader)
-        return self._open(_stream(STREAMS[name])(self.state, self.callbacks))
+            stream: Stream = server(self.state, self.callbacks, self._job, STREAMS[name])
+        else:
+            stream = _stream(STREAMS[name])(self.state, self.callbacks)
+        self._open(stream, (lambda: made.pop() if made else make()) if made else make)
+        for unused in made:  # by the rank that only learns
+            as_simulator(unused).close()
+        return stream
 
     def _open_test(self) -> Stream:
         agent = self.agent
@@ -192,6 +202,10 @@ class Run:
             if error.args != ("test",) or not isinstance(getattr(self, "train", None), TrainLoader):
                 raise
             first = [None]
+        settle.keep_job(self.opt)
+        self.agent.settle()  # the generator may have asked for the sample, which brings other defaults
+        if partition == "train":
+            origin_of(self.opt).job.check_data(self.opt, self.agent.bundle, first[0])
         kind = (
             NoTests if first[0] is None and partition == "test" else of_loader if is_torch_data(first[0]) else of_models
         )

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 from framework.agent import Agent
-from framework.capture.hooks import Uncapturable
 from framework.comm.devices import missing_for_compile
 from framework.comm.ranks import say
-from framework.config.options import overridden, view
+from framework.config import settle
+from framework.config.options import view
 from framework.config.run import DeviceOptions, EpochOptions
 from framework.errors import UsageError
 from framework.streams.stream import Stream
@@ -18,20 +18,18 @@ ACTING_SHARE = 0.1  # of what an update's call saves
 
 
 @contextmanager
-def settled(agent: Agent, stream: Stream) -> Iterator[None]:
+def settled(agent: Agent, stream: Stream, resuming: bool) -> Iterator[None]:
     """For the length of a run, --compile is true or false, and is stored so."""
     opt, group = view(agent.opt, DeviceOptions), agent.learner.group
     wanted, missing = bool(opt.compile or opt.cuda_graphs), missing_for_compile(agent.device)
-    if wanted and missing and not agent.opt.resume:
+    if wanted and missing and not resuming:
         raise UsageError(f"--compile needs {missing}: install that, or add --no-compile")
     repays = wanted or (opt.compile is None and not missing and _repays(agent, stream))
     everywhere = group.total(repays) == group.size
     with ExitStack() as cleanup:
         if wanted and missing:
             say(f"The run was compiled, but this machine lacks {missing}. It continues eagerly, and is not bit-exact.")
-            cleanup.enter_context(overridden(agent.opt, compile=False, cuda_graphs=False))
-        elif opt.compile is None:
-            cleanup.enter_context(overridden(agent.opt, compile=everywhere))
+        cleanup.enter_context(settle.compiling_or_not(agent.opt, not missing and (wanted or everywhere)))
         if wanted and not missing and agent.rule.stream in ("records", "self_play"):
             # Large models gain from compiled passes, even where the whole update cannot be captured.
             cleanup.enter_context(agent.bundle.compiled(opt.cuda_graphs and agent.device.type == "cuda"))
@@ -53,7 +51,5 @@ def _repays(agent: Agent, stream: Stream) -> bool:
         return False
     if agent.bundle.recurrent:  # unrolled, it takes several times as long to compile
         return False
-    try:  # a replay skips the user's own Python, which only the user should choose
-        return not (agent.optim or agent.compiler.watch(agent.policy).has_users_code)
-    except Uncapturable:
-        return False
+    # A replay skips the user's own Python, which only the user should choose.
+    return not agent.optim and agent.compiler.skips_no_users_code(agent.policy)

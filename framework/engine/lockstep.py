@@ -10,8 +10,9 @@ import torch.distributed as dist
 from forward_models.seeds import derive_seed
 from framework.callbacks.state import State
 from framework.comm.group import Group
+from framework.config import settle
 from framework.config.flags import Trait
-from framework.config.options import assign, names_with
+from framework.config.options import names_with
 from framework.errors import UsageError
 from framework.io import clock
 from framework.learning.metrics import Meter
@@ -67,7 +68,7 @@ def agree(state: State, *news: int) -> tuple[int, bool, bool]:
     state.stopped, state.agreed_seconds = bool(stopped), seconds
     agent.optimizers.rates.update(zip(rates, agreed, strict=True))
     if changed:
-        assign(state.opt, group.broadcast(_shared(state, options)))
+        settle.follow_callbacks(state.opt, group.broadcast(_shared(state, options)))
         state.agreed_options = state.opt.scalars()
     return int(signal), bool(save_due), bool(testing)
 

@@ -11,11 +11,12 @@ from framework.callbacks.state import State
 from framework.comm import launch, siblings
 from framework.comm.ranks import SEED, SEED_FOLDER, say, world_size
 from framework.config.flags import Trait
-from framework.config.options import Options, names_with, unchosen
+from framework.config.options import Options, names_with
+from framework.config.stored import stored
 from framework.engine.signals import Interrupts, how_to_resume
 from framework.errors import Interrupted, RankFailed, UsageError
 from framework.io import checkpoints
-from framework.io.run_folder import LAST, UNCHOSEN, open_run, seed_folder, write_options
+from framework.io.run_folder import LAST, open_run, seed_folder, write_options
 
 CONFIDENCE = 0.95
 
@@ -32,8 +33,8 @@ def run(agent: Agent, opt: Options, built_in: bool = False) -> State:
             "elsewhere, loop over seed="
         )
     state = State(agent, opt)
-    with open_run(opt) as folder, Interrupts(state):
-        write_options(folder, opt.portable() | {UNCHOSEN: unchosen(opt)})
+    with open_run(opt, opt.out, opt.resume) as folder, Interrupts(state):
+        write_options(folder, stored(opt))
         command = launch.command_for(opt, 0) if opt.command_line else _from_options(opt, folder)
         folders = {seed: seed_folder(folder, seed) for seed in range(opt.seed, opt.seed + opt.seeds)}
         runs = {f"seed {seed}": {SEED: str(seed), SEED_FOLDER: str(out.absolute())} for seed, out in folders.items()}

@@ -15,11 +15,12 @@ import safetensors
 import safetensors.torch
 import torch
 
+from framework.config.stored import upgrade
 from framework.errors import UsageError, writing
 from framework.io.run_folder import checkpoint_file
 
 FORMAT = "moyo-checkpoint"
-VERSION = 1
+VERSION = 2
 HEADER = "header_crc32"
 LARGE_BYTES = 16 * 2**20
 _SEQUENCES: dict[str, type] = {"tuple": tuple, "set": set}
@@ -152,7 +153,10 @@ def load(path: str | Path, *names: str, optional: Iterable[str] = ()) -> dict[st
                 if (tensor.nbytes <= LARGE_BYTES or name.startswith(names)) and _checksum(tensor) != checksums[name]:
                     raise ValueError(f"{name} fails its checksum")
             wanted = [*names, *(name for name in optional if name in metadata)]
-            return {name: unpack(json.loads(metadata[name]), tensors.__getitem__) for name in wanted}
+            parts = {name: unpack(json.loads(metadata[name]), tensors.__getitem__) for name in wanted}
+            if "options" in parts:
+                parts["options"] = upgrade(parts["options"], metadata)
+            return parts
     except UsageError:
         raise
     except (safetensors.SafetensorError, ValueError, KeyError, TypeError, OSError, RuntimeError) as error:

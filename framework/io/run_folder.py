@@ -9,16 +9,18 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+import safetensors
 from filelock import FileLock, Timeout
 
-from framework.config.flags import Trait
-from framework.config.options import Options, traits_of
+from framework.config.flags import Trait, merged_dict
+from framework.config.options import Options, as_json, origin_of
+from framework.config.stored import ORIGIN, upgrade
 from framework.errors import UsageError, writing
+from framework.io.commits import current_commit
 from framework.io.files import new_folders
 
 OPTIONS, METRICS, LOCK = "options.json", "metrics.jsonl", ".lock"
 RUNS = Path("runs")
-UNCHOSEN = "unchosen flags"  # in the options of --seeds, whose runs may still find better defaults
 BEST, LAST = "best.safetensors", "last.safetensors"
 LIBRARIES = {"moyo-rl", "torch", "torchdata", "numpy", "numba", "h5py", "gymnasium", "safetensors"}
 _LINE: dict[str, Any] = {"epoch": int, "step": int, "samples": int, "seconds": int | float, "train": dict, "test": dict}
@@ -58,18 +60,41 @@ def has_begun(folder: Path) -> bool:
 
 
 def read_options(folder: Path) -> dict[str, Any]:
+    """In today's form, whichever release wrote them."""
+    first_seed = next(iter(seed_folders(folder)), None)
     try:
         saved = json.loads((folder / OPTIONS).read_bytes())
         del saved["versions"]
+        if ORIGIN in saved:
+            return saved
+        of_seed = json.loads((first_seed / OPTIONS).read_bytes()) if first_seed else None
+        return upgrade(saved, _header((first_seed or folder) / LAST), of_seed)
     except (ValueError, KeyError, TypeError) as error:
         raise UsageError(f"{folder / OPTIONS} is damaged: {error}") from error
-    return saved
+
+
+def _header(checkpoint: Path) -> dict[str, str]:
+    """A missing or damaged one is reported when it is loaded."""
+    with suppress(OSError, safetensors.SafetensorError), safetensors.safe_open(checkpoint, "np") as file:
+        return file.metadata() or {}
+    return {}
 
 
 def write_options(folder: Path, options: Mapping[str, Any]) -> None:
     found = [package for name in sorted(LIBRARIES) for package in importlib.metadata.distributions(name=name)]
-    versions = {"python": platform.python_version(), **{package.name: package.version for package in found}}
+    versions: dict[str, Any] = {"python": platform.python_version(), **{each.name: each.version for each in found}}
+    if commits := _commits(folder):
+        versions["git"] = commits
     replace_text(folder / OPTIONS, json.dumps({**options, "versions": versions}, indent=2) + "\n")
+
+
+def _commits(folder: Path) -> list[str]:
+    """The one that the run began with, and those that it was resumed with."""
+    earlier = []
+    if (folder / OPTIONS).exists():
+        earlier = json.loads((folder / OPTIONS).read_bytes())["versions"].get("git", [])
+    now = current_commit()
+    return earlier if now is None or earlier[-1:] == [now] else [*earlier, now]
 
 
 def refuse_changes(
@@ -89,8 +114,8 @@ def refuse_changes(
 
 
 def _agrees(given: Any, saved: Any) -> bool:
-    """A data set may have added to the --env_kwargs that were given."""
-    return saved | given == saved if isinstance(given, dict) and isinstance(saved, dict) else given == saved
+    """A dict need not repeat all of the saved keys."""
+    return merged_dict(saved, given) == saved or as_json(merged_dict(saved, given)) == saved
 
 
 def read_metrics(folder: Path) -> list[tuple[bytes, dict[str, Any] | None]]:
@@ -107,12 +132,12 @@ def read_metrics(folder: Path) -> list[tuple[bytes, dict[str, Any] | None]]:
 
 
 @contextmanager
-def open_run(opt: Options) -> Iterator[Path]:
+def open_run(opt: Options, out: str | None, resume: bool) -> Iterator[Path]:
     """Make the run's folder, or find it for `--resume`, and keep other runs out of it."""
     with ExitStack() as stack:
-        for folder in [named_folder(opt.out)] if opt.out or opt.resume else new_folders(RUNS):
+        for folder in [named_folder(out)] if out or resume else new_folders(RUNS):
             locked = _lock(folder, stack)
-            if locked and (opt.resume or not has_begun(folder)):
+            if locked and (resume or not has_begun(folder)):
                 break
             stack.close()
         else:
@@ -120,7 +145,7 @@ def open_run(opt: Options) -> Iterator[Path]:
                 raise UsageError(f"--out {folder} is in use by another run")
             raise UsageError(f"--out {folder} already holds a run: continue it with --resume, or name a new folder")
         if has_begun(folder):
-            refuse_changes(opt.portable(), read_options(existing_run(opt.out)), folder, traits_of(opt))
+            refuse_changes(opt.portable(), read_options(existing_run(out)), folder, origin_of(opt).traits)
         try:
             yield folder
         finally:

@@ -4,6 +4,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from framework.config.stored import values_of
 from framework.errors import UsageError
 from framework.io.run_folder import read_options
 
@@ -20,7 +21,7 @@ def groups_of(folders: list[Path]) -> dict[str, list[Path]]:
     for folder in folders:
         options: dict[str, Any] = {}
         with suppress(OSError, UsageError):
-            options = read_options(folder)
+            options = values_of(read_options(folder))
         seed, settings = options.get("seed"), {name: x for name, x in options.items() if name not in INCIDENTAL}
         # One seed twice means that something else has changed, such as the script.
         runs = next((runs for theirs, runs in groups if theirs == settings and seed not in runs), None)

@@ -12,14 +12,6 @@ from torch import Tensor, float64
 _CPU_ONLY = torch.accelerator.current_accelerator() is None  # torch was built so, and no tensor needs moving
 
 
-def keep_freed_memory() -> None:
-    """Stop glibc from returning each update's activations to the system, only to fault them back in.
-
-    Freeing one large block raises its thresholds to that size (mallopt(3)). Other allocators are unaffected.
-    """
-    np.empty(31 * 2**20, np.uint8)
-
-
 def as_tensors(tree: Any) -> Any:
     """Arrays become tensors, float64 as float32; anything else, such as text, stays as it is."""
     if type(tree) is dict:  # this runs at every step, and most samples are flat

@@ -17,6 +17,7 @@ from typing import Any
 
 from filelock import FileLock
 
+from framework.config.stored import values_of
 from framework.io.run_folder import METRICS, read_metrics, read_options, replace_text
 
 PROGRESS, LOG = "tracker.json", "tracker.log"
@@ -104,7 +105,7 @@ class _Copier:
 
     def send(self) -> None:
         if self.tracker is None:
-            self.tracker = TRACKERS[self._name](self._folder, read_options(self._folder), self._place["id"])
+            self.tracker = TRACKERS[self._name](self._folder, values_of(read_options(self._folder)), self._place["id"])
             self._note(id=self.tracker.id)
         for _, line in read_metrics(self._folder) if (self._folder / METRICS).exists() else ():
             if line and line["epoch"] > self._place["epoch"]:

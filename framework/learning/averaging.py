@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 
 class WeightAverage:
@@ -19,7 +20,7 @@ class WeightAverage:
     @torch.no_grad()
     def update(self, weights: list[nn.Parameter], decay: float) -> None:
         if known := [weight for weight in weights if weight in self._averages]:
-            torch._foreach_lerp_([self._averages[weight] for weight in known], [*known], 1 - decay)
+            get_ema_multi_avg_fn(decay)([self._averages[weight] for weight in known], known, None)
         if len(known) < len(weights):
             self._averages |= {weight: weight.clone() for weight in weights if weight not in self._averages}
 

@@ -10,12 +10,12 @@ import torch
 from torch import Tensor, nn
 
 from bundles.bundle import Bundle
-from bundles.fast_paths import clip_grad_norm_
 from bundles.outputs import output_names
 from framework.capture.hooks import live, recording, refuse
-from framework.config.options import Options, chosen, set_defaults, view
+from framework.config.options import Options, chosen, view
 from framework.config.rules import CriticOptions
 from framework.config.run import OptimizerOptions
+from framework.config.settle import expected
 from framework.errors import UsageError, suggestion
 from framework.learning.averaging import WeightAverage
 from framework.learning.fast_optimizers import Adam, Muon, Stepper, TorchOptimizer
@@ -52,8 +52,7 @@ class Optimizers:
         self._rates: dict[str, float] = {}
         self._first_rates: dict[str, float] = {}
         self._reported: dict[str, float] = {}  # the rates of `_own`, when they were last read
-        if set(self._own_keys) == set(bundle.trainable):
-            set_defaults(options, schedule="constant")
+        self.are_all_own = set(self._own_keys) == set(bundle.trainable)
         self.configure(options)
 
     def configure(self, options: Options) -> None:
@@ -71,7 +70,7 @@ class Optimizers:
         if self.schedulers and opt.schedule != "constant" and chosen(options, "schedule"):
             raise UsageError(f"--schedule {opt.schedule} and scheduler= would both set the learning rate: drop one")
         before = self._first_rates
-        self._first_rates = first_rates(self._bundle.trainable, opt.alpha, critics.critic_alpha)
+        self._first_rates = first_rates(self._bundle.trainable, expected(options, "alpha"), critics.critic_alpha)
         for key, rate in self._first_rates.items():
             if key not in self._own and self._rates.get(key) == before.get(key):
                 self._rates[key] = rate
@@ -191,7 +190,7 @@ class Optimizers:
             for key in keys:
                 self._bundle.gradient_modifier(key, self._bundle.models[key])
         if self.opt.max_grad_norm:
-            clip_grad_norm_(parameters, self.opt.max_grad_norm)
+            _clip(parameters, self.opt.max_grad_norm)
         rates = {key: live(partial(self._rates.__getitem__, key)) for key in keys} if recording() else self.rates
         stepped = []
         for key in keys if self.held else ():
@@ -235,6 +234,25 @@ class Optimizers:
         for key, moments in saved["moments"].items():
             self._stepper(key).load_state_dict(moments)
         self.average.load_state_dict(saved.get("average", {}))
+
+
+def _clip(parameters: list[nn.Parameter], limit: Tensor | float) -> None:
+    """The limit is a tensor while it is recorded, which torch's function does not take."""
+    gradients = [parameter.grad for parameter in parameters if parameter.grad is not None]
+    if not gradients:
+        return
+    if not (isinstance(limit, Tensor) or gradients[0].is_cpu):
+        nn.utils.clip_grad_norm_(parameters, limit)
+        return
+    norm = torch.linalg.vector_norm(torch.stack(list(map(torch.linalg.vector_norm, gradients))))
+    if isinstance(limit, Tensor):
+        factor = (limit / (norm + 1e-6)).clamp(max=1)
+        for gradient in gradients:
+            gradient.mul_(factor)
+    elif (excess := (norm.item() + 1e-6) / limit) > 1:
+        divisor = torch.scalar_tensor(excess)
+        for gradient in gradients:
+            gradient.div_(divisor)
 
 
 def _has_reentrant_checkpoint(loss: Tensor) -> bool:

@@ -6,10 +6,13 @@ from functools import partial
 from math import nan
 from typing import Any
 
-from gymnasium import Env
+from gymnasium import Env, Space
+from gymnasium.spaces import Box
 from gymnasium.vector import VectorEnv
 
+from forward_models.envs import atari
 from forward_models.envs.base import Environments
+from forward_models.envs.copies import are_untouched
 from forward_models.envs.make import own_vector
 from forward_models.envs.multi_agent import AgentRows, JointEnv
 from forward_models.envs.plain import as_env
@@ -19,14 +22,45 @@ from forward_models.seeds import derive_seed
 from framework.acting.collector import Collector, Step
 from framework.acting.policy import Policy
 from framework.comm.ranks import say
-from framework.config.experience import EnvOptions
-from framework.config.options import view
+from framework.config.defaults import Fact, Facts
+from framework.config.experience import EnvOptions, NetworkOptions
+from framework.config.options import chosen, view
 from framework.config.run import DeviceOptions
+from framework.errors import UsageError
 from framework.learning.metrics import Occasional
 from framework.streams import sizes
 from framework.streams.stream import Stream
 
 MIN_VECTOR = 8  # copies, below which a vector's fixed cost is the larger
+COMPARED = 64  # of a script's environments, before a vector takes their place
+
+
+def as_simulator(env: Any) -> Any:
+    return env if isinstance(env, VectorEnv | Environments) else as_env(env)
+
+
+def spaces_of(simulator: Any) -> tuple[Space, Space]:
+    """Those of one agent in one environment."""
+    if isinstance(simulator, VectorEnv):
+        return simulator.single_observation_space, simulator.single_action_space
+    if isinstance(simulator, JointEnv):
+        return simulator.agent_spaces
+    return simulator.observation_space, simulator.action_space
+
+
+def facts_of(simulator: Any) -> Facts:
+    several = isinstance(simulator, JointEnv) and len(simulator.agents) > 1
+    return {Fact.CONTINUOUS: isinstance(spaces_of(simulator)[1], Box), Fact.SEVERAL_AGENTS: several}
+
+
+def _preprocessed(make: Callable[[], Any], is_guess: bool) -> Any:
+    env = make()
+    if is_guess and atari.is_bare(env):
+        raise UsageError(
+            "Moyo cannot tell which frames your models were made for: "
+            "give --atari for the standard preprocessing, or --no-atari for raw frames"
+        )
+    return atari.preprocessed_if_bare(env)
 
 
 @dataclass
@@ -40,15 +74,15 @@ class EnvStream(Stream):
 
     def open(self, make: Callable[[], Any]) -> None:
         self.env_opt = opt = view(self.state.opt, _Stepping)
-        first = self.claim(make())
-        may_swap = opt.vector_env and self.takes_own_vector and self._count() >= MIN_VECTOR
-        if may_swap and isinstance(first, Env):  # before a vector allocates its arrays
-            sizes.require(self._count() * sizes.MODEL_BYTES, "num_forward_models", opt.num_forward_models or 1)
-        if may_swap and (vector := own_vector(first, self._count())):
-            first.close()
-            first = vector
+        make = self._with_atari(make) if opt.atari else make
+        made = [make()]
+        if vector := self._own_vector(made, make):
+            for env in made:
+                env.close()
+            made = [vector]
             if opt.nprocess or opt.nthread:
                 say("--nthread and --nprocess need --no-vector_env: this environment vectorizes itself.")
+        first = self.claim(made.pop(0))
         if isinstance(first, Environments):
             self.envs = first
             sizes.require(
@@ -58,16 +92,39 @@ class EnvStream(Stream):
             self.envs = self.vector_kind(first, self.partition, opt)
         else:
             watched = sizes.watched(make, self._count())
-            more = make if opt.nprocess else lambda: self.claim(watched())
+            more = make if opt.nprocess else lambda: self.claim(made.pop(0) if made else watched())
             self.envs = Pool(
                 first := as_env(first), more, self._count(), self.partition, opt, self.callbacks.init_thread
             )
             self.envs = AgentRows(self.envs, first) if isinstance(first, JointEnv) else self.envs
         self.cleanup.callback(self.envs.close)
+        for spare in made:
+            spare.close()
         policy = self.agent.policy.with_sampling("max") if self.partition == "test" else self.agent.policy
         self.collector = self.collector_kind(self.envs, self.agent.actor, policy, self._log_episode)
         if self.partition == "train":
             self.collector.act = partial(self.agent.compiler.call, "acting", type(policy).act, policy)
+
+    def _with_atari(self, make: Callable[[], Any]) -> Callable[[], Any]:
+        is_guess = self.agent.has_own_models and not chosen(self.state.opt, "atari")
+        # --model_name and --encoder are told the space, and build for it.
+        named = view(self.state.opt, NetworkOptions)
+        return partial(_preprocessed, make, is_guess and not (named.model_name or named.encoder))
+
+    def _own_vector(self, made: list[Any], make: Callable[[], Any]) -> VectorEnv | None:
+        """The environment's own vector form, if it can stand in. `made` has the first one, and may gain more."""
+        count, opt = self._count(), self.env_opt
+        if not (opt.vector_env and self.takes_own_vector and count >= MIN_VECTOR and isinstance(made[0], Env)):
+            return None
+        # Before a vector allocates its arrays.
+        sizes.require(count * sizes.MODEL_BYTES, "num_forward_models", opt.num_forward_models or 1)
+        if (vector := own_vector(made[0], count)) is None or chosen(self.state.opt, "vector_env"):
+            return vector
+        made.extend(make() for _ in range(min(count, COMPARED) - 1))
+        if are_untouched(made):
+            return vector
+        vector.close()
+        return None
 
     def require_memory(self, flag: str, value: int, steps: int, rows: int, trained_rows: int) -> None:
         """For a batch of `rows` transitions, from so many steps of the collector."""
@@ -91,7 +148,7 @@ class EnvStream(Stream):
         if not self.collector.started and (statistics := self.agent.actor.env_statistics):
             self.envs.load_statistics(statistics, frozen=False)
         first, place = self.state.rank * self.envs.count, self.state.samples + gathered
-        self.collector.reset([derive_seed(self.run.seed, 0, place, first + n) for n in range(self.envs.count)])
+        self.collector.reset([derive_seed(self.state.seed, 0, place, first + n) for n in range(self.envs.count)])
 
 
 class ContinuingStream(EnvStream):

@@ -17,13 +17,14 @@ import torch
 from torch.utils.data import DataLoader, IterableDataset
 from torchdata.stateful_dataloader import StatefulDataLoader
 
+from bundles.fast_paths import end_workers
 from forward_models import BatchedForwardModel, ForwardModel, ForwardModelError, IndexedDataset
 from forward_models.processes import STOP_SIGNALS
 from forward_models.seeds import derive_seed
 from framework.comm.ranks import say
+from framework.config import settle
 from framework.config.experience import RecordOptions
-from framework.config.options import chosen, set_defaults, view
-from framework.config.run import OptimizerOptions
+from framework.config.options import chosen, view
 from framework.errors import UsageError
 from framework.io import checkpoints
 from framework.io.tensors import upload
@@ -33,7 +34,6 @@ from framework.streams.loader_randomness import GLOBAL, Generators, seed_globals
 from framework.streams.records import TEST_SEED
 from framework.streams.stream import Batch, Stream
 
-NEUTRAL = {name: getattr(OptimizerOptions, name) for name in ("optimizer", "alpha", "schedule")}
 GRACE_SECONDS = 30.0  # for which a worker outlives SIGTERM, so that the run can save
 
 
@@ -77,7 +77,7 @@ class _Loader(Stream):
         loader = shards.undistributed(loader)
         if loader.num_workers:
             loader = shards.changed(loader, worker_init_fn=partial(_start_worker, loader.worker_init_fn))
-            self.cleanup.callback(setattr, loader, "_iterator", None)  # which ends persistent workers
+            self.cleanup.callback(end_workers, loader)
         if _length(loader) == 0:
             raise ForwardModelError(f"the {self.partition} DataLoader has no batches")
         self.loader: Any = loader
@@ -118,8 +118,7 @@ class TrainLoader(_Loader):
     def open(self, make: Callable[[], Any]) -> None:
         super().open(make)
         opt, loader = self.state.opt, self.loader
-        set_defaults(opt, epoch_size=None, **NEUTRAL)
-        self.agent.optimizers.configure(opt)
+        settle.fill(opt, epoch_size=None)  # one pass
         if chosen(opt, "batchsize") and loader.batch_size not in (None, opt.batchsize):
             warnings.warn(f"--batchsize is unused: the DataLoader has its own, {loader.batch_size}", stacklevel=1)
         for name in ("nthread", "num_forward_models"):
@@ -130,6 +129,7 @@ class TrainLoader(_Loader):
         self._pass: Iterator[shards.Shard] | None = None
         self._start: dict[str, Any] | None = None  # of the pass under way
         self._position: Any = None
+        self._has_iterated = False
         self._before_test: list[Any] | None = None
         self.cleanup.callback(setattr, self, "_pass", None)  # which ends its workers
         self._saves_itself = self.group.size == 1 and all(hasattr(x, "state_dict") for x in (loader, loader.dataset))
@@ -158,9 +158,10 @@ class TrainLoader(_Loader):
         for part in (loader.sampler, loader.batch_sampler, inner, loader.dataset):
             if hasattr(part, "set_epoch"):
                 part.set_epoch(self._passes)
-        if self._passes and loader.persistent_workers and loader._iterator is None and self.group.size == 1:
+        if self._passes and loader.persistent_workers and not self._has_iterated and self.group.size == 1:
             with set_aside(GLOBAL, self._generators):  # starting them draws a seed, which only the first pass did
                 iter(loader)
+        self._has_iterated = True
         if self._start is None:
             self._start = {"generators": self.group.broadcast(self._generators.state_dict()), "rows": 0}
             self._start["global"] = GLOBAL.state_dict()
@@ -238,7 +239,7 @@ class TestLoader(_Loader):
 
     def open(self, make: Callable[[], Any]) -> None:
         super().open(make)
-        set_defaults(self.state.opt, epoch_size_test=None)
+        settle.fill(self.state.opt, epoch_size_test=None)  # all of it
         if not self.opt.epoch_size_test and (batches := _length(self.loader)):
             self.length = len(self.group.part(batches))
         self._first = self._generators.state_dict()
@@ -257,7 +258,7 @@ class NoTests(Stream):
     partition, length = "test", 0
 
     def open(self, make: Callable[[], Any]) -> None:
-        say("There is no test set, so the best checkpoint holds the latest weights.")
+        pass
 
     def batches(self) -> Iterator[Batch]:
         return iter(())

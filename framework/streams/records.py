@@ -12,6 +12,7 @@ import optree
 from forward_models import BatchedForwardModel, ForwardModel, ForwardModelError, IndexedDataset
 from forward_models.data.pool import PlainPool
 from forward_models.data.records import FMRecords
+from framework.config import settle
 from framework.config.experience import RecordOptions
 from framework.config.options import view
 from framework.config.run import DeviceOptions, EpochOptions
@@ -116,7 +117,8 @@ def _widen(sample: dict[str, Any]) -> dict[str, Any]:
 class TrainRecords(_Records):
     def open(self, make: Callable[[], Any]) -> None:
         super().open(make)
-        self._budget.epoch_size = self._budget.epoch_size or EpochOptions.epoch_size  # a DataLoader's run had none
+        one_pass = len(self.model) if isinstance(self.model, Sized) else EpochOptions.epoch_size
+        settle.fill(self.state.opt, epoch_size=one_pass)
         if (rows := len(self.group.part(self.opt.batchsize))) > MEASURED_BATCH:
             sizes.require(rows * self._row_bytes(), "batchsize", self.opt.batchsize)
 
@@ -147,7 +149,8 @@ class TestRecords(_Records):
 
     def open(self, make: Callable[[], Any]) -> None:
         super().open(make)
-        total, size = self.opt.epoch_size_test or RecordOptions.epoch_size_test, self.opt.batchsize
+        settle.fill(self.state.opt, epoch_size_test=RecordOptions.epoch_size_test)
+        total, size = self.opt.epoch_size_test, self.opt.batchsize
         if isinstance(self.model, Sized):
             self.note = f"{total:,} of {len(self.model):,} samples" if total < len(self.model) else ""
             total = min(total, len(self.model))

@@ -9,7 +9,7 @@ from framework.acting.search.gumbel import GumbelSearch
 from framework.acting.search.self_play import SelfPlayCollector
 from framework.buffers.window import Window
 from framework.comm.ranks import say
-from framework.config.games import AlphaZeroOptions
+from framework.config.games import SearchedPlayOptions
 from framework.config.options import view
 from framework.config.run import DeviceOptions
 from framework.io.tensors import to_device
@@ -21,7 +21,7 @@ from framework.streams.stream import Batch
 class SelfPlay(GameStream):
     def open(self, make: Callable[[], Any]) -> None:
         super().open(make)
-        game, peers, opt = self.game, self.state.peers, view(self.state.opt, AlphaZeroOptions)
+        game, peers, opt = self.game, self.state.peers, view(self.state.opt, SearchedPlayOptions)
         games = view(self.state.opt, DeviceOptions).num_forward_models or 1
         self.opt, self._count, self._owed = opt, -(-games // peers), 0.0  # positions that are yet to be trained on
         self._random = np.random.default_rng([self.run.seed, self.state.rank])

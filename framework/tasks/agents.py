@@ -7,27 +7,26 @@ from typing import Any
 
 import torch
 from gymnasium import Space
-from gymnasium.spaces import Box
-from gymnasium.vector import VectorEnv
 from gymnasium.vector.utils import batch_space
 
 from bundles import Bundle
 from bundles.control import Networks, OwnEncoder
 from bundles.games import game_network
+from forward_models.envs.atari import preprocessed_if_bare
 from forward_models.envs.make import make_env
-from forward_models.envs.multi_agent import JointEnv
-from forward_models.envs.plain import as_env
 from forward_models.games.make import as_game
 from forward_models.spaces import space_tree
 from forward_models.user_code import import_named
 from framework.acting.action_codec import codec_for
 from framework.agent import Agent, Update
+from framework.config import settle
 from framework.config.experience import EnvOptions, NetworkOptions
-from framework.config.options import Options, set_defaults, view
+from framework.config.options import Options, view
 from framework.config.run import DeviceOptions
 from framework.errors import UsageError
 from framework.io.tensors import as_tensors
-from framework.updates import rule_entry, rule_of
+from framework.streams.environments import as_simulator, facts_of, spaces_of
+from framework.updates import rule_of
 
 
 def make_agent(
@@ -48,26 +47,21 @@ def make_agent(
         raise UsageError('make_agent needs an algorithm for environments, as in parse_options(optim="ppo")')
     plays = rule_of(opt).stream == "self_play"
     if isinstance(env, str) and not plays:
-        with closing(_as_simulator(make_env(env, opt.env_kwargs, None, view(opt, EnvOptions).atari))) as made:
+        with closing(as_simulator(make_env(env, opt.env_kwargs, None, view(opt, EnvOptions).atari))) as made:
             return make_agent(made, opt, bundle=bundle, optim=optim, optimizer=optimizer, scheduler=scheduler)
-    env = as_game(env) if plays else _as_simulator(env)
-    prefix = "single_" if isinstance(env, VectorEnv) else ""
-    spaces = getattr(env, f"{prefix}observation_space"), getattr(env, f"{prefix}action_space")
-    spaces = env.agent_spaces if isinstance(env, JointEnv) else spaces
     if bundle is not None and view(opt, NetworkOptions).encoder:
         raise UsageError("--encoder is a part of the default networks, so it cannot be used with bundle=")
-    if isinstance(spaces[1], Box) and not opt.recipe:
-        set_defaults(opt, **rule_entry(opt.optim).continuous)
-    if isinstance(env, JointEnv) and len(env.agents) > 1 and not opt.recipe:
-        set_defaults(opt, **rule_entry(opt.optim).multi_agent)
-    bundle = (new_game_bundle if plays else new_bundle)(opt, *spaces) if bundle is None else bundle
+    if view(opt, EnvOptions).atari:
+        env = preprocessed_if_bare(env)
+    env = as_game(env) if plays else as_simulator(env)
+    spaces, facts = spaces_of(env), facts_of(env)
+    settle.fill_defaults(opt, facts)
+    if bundle is None:
+        bundle = (new_game_bundle if plays else new_bundle)(opt, *spaces)
     agent = Agent(bundle, opt, optim, optimizer=optimizer, scheduler=scheduler)
+    agent.settle(facts)
     agent.actor.bind(*spaces)
     return agent
-
-
-def _as_simulator(env: Any) -> Any:
-    return env if isinstance(env, VectorEnv) else as_env(env)
 
 
 def new_game_bundle(opt: Options, observation_space: Any, action_space: Any) -> Bundle:

@@ -5,12 +5,13 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from framework.comm.ranks import own_rank
+from framework.config.defaults import Data, Values
 from framework.config.experience import ControlOptions, EnvOptions, NetworkOptions, WorkerOptions
 from framework.config.options import Options, view
 from framework.errors import UsageError, require_extra
-from framework.tasks.recipes import ATARI_NETWORK, ON_ENVIRONMENTS, Q_NETWORK, RECIPES, WITH_HINDSIGHT
-from framework.tasks.task import Task, Values
-from framework.updates import RULES, rule_entry
+from framework.tasks.recipes import ATARI_NETWORK, RECIPES
+from framework.tasks.task import Task
+from framework.updates import rules_for
 
 if TYPE_CHECKING:
     from bundles import Bundle
@@ -18,47 +19,50 @@ if TYPE_CHECKING:
 
 
 class Control(Task):
-    source, recipes = "env", RECIPES
-    rules = tuple(rule for rule in RULES if rule not in ("supervised", "alphazero"))
-    groups: tuple[type, ...] = (EnvOptions, ControlOptions, NetworkOptions, WorkerOptions)
+    name = "environment"
+    title = "an environment"
+    source = "env"
+    data = Data.ENVIRONMENT
+    groups = (EnvOptions, ControlOptions, NetworkOptions, WorkerOptions)
+    usual_rule = "ppo"
+    recipes = RECIPES
 
-    def claims(self, values: Values) -> bool:
-        return True
+    def defaults(self, asked: Values) -> Values:
+        module, _, name = (asked.get("env") or "").rpartition(":")
+        is_id = bool(name) and not (module and name.isidentifier())
+        atari = asked.get("atari")
+        if atari is None:
+            atari = is_id and _is_standard_atari(asked["env"], asked.get("env_kwargs", {}))
+        return {"nthread": 0, "vector_env": is_id, "atari": atari} | (ATARI_NETWORK if atari else {})
 
-    def default_rule(self, values: Values) -> str:
-        return "q_learning" if values.get("actor") == "q" and values.get("sampling") != "replay" else "ppo"
-
-    def defaults(self, rule: str, values: Values, recipe: Values) -> list[Values]:
-        return [ON_ENVIRONMENTS, rule_entry(rule).defaults, recipe or rule_entry(rule).robust]
-
-    def implied(self, values: Values, decided: Set[str], start: Values, by_command: bool) -> Values:
-        """A script or a factory may change its environments after making them, so theirs stay as they are."""
-        module, _, name = (values["env"] or "").rpartition(":")
-        by_id = by_command and bool(name) and not (module and name.isidentifier())
-        found: dict[str, Any] = {"vector_env": by_id} | (WITH_HINDSIGHT if values.get("her") else {})
-        own_models = module and (values["model_name"] or values.get("encoder"))  # they may be meant for raw frames
-        open_choice = by_id and not (own_models or values["init_from"] or "atari" in decided)
-        if values.get("atari") and "atari" in decided and not name:
-            raise UsageError("--atari needs --env: it does not wrap the environments of your own generator")
-        if values.get("atari") or (open_choice and _is_standard_atari(values["env"], values["env_kwargs"])):
-            found |= {"atari": True} if values["recipe"] or start else ATARI_NETWORK
-            found |= {"shared_model": False} if values.get("critic_alpha") and not start else {}
-        elif by_command and not (values["recipe"] or values["init_from"] or values["model_name"]):
-            found |= Q_NETWORK  # not in a script, which may load saved weights into its new networks
+    def implied(self, values: Values, decided: Set[str], start: Values) -> Values:
+        if values["atari"] and "atari" in decided and not values["env"]:
+            raise UsageError("--atari needs --env, the id of the game")
+        found: dict[str, Any] = {}
+        if values.get("her"):
+            found |= {"return_steps": 1, "eps_repeat": 1}
+        if values["atari"] and values.get("critic_alpha") and not start:
+            found["shared_model"] = False
         return found
 
-    def complete(self, opt: Options) -> None:
-        if not (workers := view(opt, WorkerOptions)).asynchronous:
-            if rule_entry(opt.optim).defaults.get("asynchronous"):
-                raise UsageError(f"--optim {opt.optim} is always asynchronous; its synchronous form is actor_critic")
-            if workers.num_workers:
+    def completed(self, values: Values) -> Values:
+        if not values["asynchronous"]:
+            if rules_for(self.data)[values["optim"]].defaults.get("asynchronous"):
+                raise UsageError(
+                    f"--optim {values['optim']} is always asynchronous; its synchronous form is actor_critic"
+                )
+            if values["num_workers"]:
                 raise UsageError("--num_workers needs --asynchronous; --nthread gives threads that step environments")
+        return {}
 
-    def introduction(self, opt: Options) -> str:
-        how = ", with the standard preprocessing" if view(opt, EnvOptions).atari else ""
-        if not how and _is_standard_atari(_env_name(opt), opt.env_kwargs):
-            how = ", from raw frames; --atari would apply the standard preprocessing"
-        return f"Training {opt.optim} on {_env_name(opt)}{how}."
+    def describe(self, opt: Options) -> str:
+        if not opt.env:
+            return "the script's own environment"
+        if opt.atari:
+            return f"the environment {opt.env}, with the standard preprocessing"
+        if _is_standard_atari(opt.env, opt.env_kwargs):
+            return f"the environment {opt.env}, from raw frames; --atari would apply the standard preprocessing"
+        return f"the environment {opt.env}"
 
     def new_agent(self, opt: Options) -> "Agent":
         from framework.io import checkpoints

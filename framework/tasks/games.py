@@ -3,12 +3,12 @@
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
+from framework.config.defaults import Data, Values
 from framework.config.experience import NetworkOptions
 from framework.config.games import GameOptions
 from framework.config.options import Options, view
 from framework.errors import UsageError
-from framework.tasks.task import Task, Values
-from framework.updates import rule_entry
+from framework.tasks.task import Task
 
 if TYPE_CHECKING:
     from bundles import Bundle
@@ -17,20 +17,21 @@ if TYPE_CHECKING:
 
 
 class Games(Task):
-    source, rules, variant = "game", ("alphazero",), "outside Go, "
+    name = "game"
+    title = "a game other than Go"
+    source = "game"
+    data = Data.GAME
     groups: tuple[type, ...] = (GameOptions, NetworkOptions)
-    unused: tuple[str, ...] = ("actor", "sampling", "nthread", "hidden_sizes", "activation")
+    usual_rule = "alphazero"
 
-    def claims(self, values: Values) -> bool:
-        """The rule decides where there is one, since `game` may be a script's own flag."""
-        return values["optim"] in self.rules if values.get("optim") else bool(values.get("game"))
+    def defaults(self, asked: Values) -> Values:
+        return {"sampling": "random"}
 
-    def defaults(self, rule: str, values: Values, recipe: Values) -> list[Values]:
-        return [rule_entry(rule).defaults, recipe]
+    def describe(self, opt: Options) -> str:
+        return f"self-play in {self.game_title(opt)}, with {opt.simulations} simulations a move"
 
-    def introduction(self, opt: Options) -> str:
-        start = f", from {opt.init_from}" if opt.init_from else ""
-        return f"Training {opt.optim} on {_game_name(opt)} with {opt.simulations} simulations a move{start}."
+    def game_title(self, opt: Options) -> str:
+        return opt.game or "the script's own game"
 
     def game(self, opt: Options) -> "BatchedGame":
         from forward_models.games.make import as_game

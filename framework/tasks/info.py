@@ -5,14 +5,15 @@ from typing import Any
 
 import torch
 
+from framework.config.stored import values_of
 from framework.io import checkpoints
 from framework.io.run_folder import BEST, LAST, METRICS, read_metrics, read_options, seed_folders
-from framework.tasks.registry import task_for
+from framework.tasks.registry import stored_task
 
 
 def _job(options: dict[str, Any]) -> dict[str, Any]:
-    source = task_for(options).source
-    return {"optim": options["optim"], source: options.get(source), "options": options}
+    source = stored_task(options).source
+    return {"optim": options["optim"], source: options.get(source), "options": values_of(options)}
 
 
 def describe_checkpoint(path: Path) -> dict[str, Any]:

@@ -14,8 +14,9 @@ from framework.config.flags import Trait
 from framework.config.options import Options, names_with, view
 from framework.errors import UsageError
 from framework.io import checkpoints
-from framework.tasks.parsing import require_named, restore_options
-from framework.tasks.registry import task_for
+from framework.tasks.option_sources import require_named
+from framework.tasks.resolver import restore_options
+from framework.tasks.task import task_of
 
 MAKE_MODELS = ("model_name", "encoder")
 
@@ -26,10 +27,9 @@ def load_agent(path: str | Path, bundle: Bundle | None = None, **options: Any) -
     Moyo rebuilds its own networks. For yours, pass them as `bundle`, whose weights are then replaced. Other keywords
     override the saved options, as in `device="cpu"`.
     """
-    saved = checkpoints.load(path, *EXPORTED, optional=["script_flags"])
-    # The first release did not list them, but then any flag that is newer can only be the script's.
-    opt = restore_options(saved["options"], saved.get("script_flags", saved["options"]), options)
-    task = task_for(vars(opt))
+    saved = checkpoints.load(path, *EXPORTED)
+    opt = restore_options(saved["options"], options)
+    task = task_of(opt)
     with torch.random.fork_rng(devices=[]):  # weights that are about to be replaced should not use up random numbers
         if bundle is None and options.keys() & set(MAKE_MODELS):
             require_named(vars(opt), options, names_with(opt, Trait.CODE | Trait.NETWORK))
@@ -53,8 +53,8 @@ def load_trusted(
 def _rebuild(models: Mapping[str, Any], opt: Options) -> dict[str, torch.nn.Module]:
     for key, model in models.items():
         if model["blueprint"] is None:
-            name = opt.model_name if ":" in (opt.model_name or "") else "module:function"
-            encoder = view(opt, NetworkOptions).encoder
+            name, encoder = view(opt, NetworkOptions).model_name, view(opt, NetworkOptions).encoder
+            name = name if ":" in (name or "") else "module:function"
             remedy = f"--encoder {encoder} (encoder= in a script)" if encoder else f"--model_name {name}"
             raise UsageError(
                 f"model {key!r} is not a built-in network: pass bundle= to load_agent, or {remedy} to the command"

@@ -5,23 +5,15 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from framework.comm.ranks import say
-from framework.config.experience import (
-    REPLAY_NEEDS,
-    ControlOptions,
-    EnvOptions,
-    EpsilonOptions,
-    NetworkOptions,
-    OfflineOptions,
-    ReplayOptions,
-)
-from framework.config.flags import flags_of
+from framework.config import settle
+from framework.config.defaults import Data, Values
+from framework.config.experience import ControlOptions, EnvOptions, NetworkOptions, OfflineOptions, ReplayOptions
 from framework.config.options import Options, view
 from framework.errors import UsageError
 from framework.io.run_folder import has_begun, named_folder
 from framework.tasks.control import Control
-from framework.tasks.recipes import OFFLINE, ON_ENVIRONMENTS
-from framework.tasks.task import Task, Values
-from framework.updates import rule_entry
+from framework.tasks.recipes import PLAIN
+from framework.tasks.task import Task
 
 if TYPE_CHECKING:
     from framework.agent import Agent
@@ -31,32 +23,32 @@ SCALING_ROWS = 100_000
 
 
 class Offline(Task):
-    source, explicit, recorded = "minari", True, True
-    rules = ("supervised", "q_learning", "double_q_learning", "ddpg", "td3", "sac")
+    name = "minari"
+    title = "recorded episodes"
+    source = "minari"
+    data = Data.EPISODES
     groups = (OfflineOptions, EnvOptions, ControlOptions, NetworkOptions)
-    unused = (
-        "replay_capacity",
-        "warmup",
-        "opt_interval",
-        "updates_per_opt",
-        "action_noise",
-        "T",
-        "normalize_reward",
-        "normalize_interval",
-        *REPLAY_NEEDS,
-        *REPLAY_NEEDS.values(),
-        *flags_of([EpsilonOptions]),
-    )
+    usual_rule = "supervised"
+    recipes = {"plain": PLAIN}
     named_bundle = Control().named_bundle
 
-    def default_rule(self, values: Values) -> str:
-        return "q_learning" if values.get("actor") == "q" else "supervised"
+    def defaults(self, asked: Values) -> Values:
+        return {
+            "sampling": "replay",
+            "total_steps": 2_560_000,
+            "epoch_size": 256_000,
+            "batchsize": 256,
+            "hidden_sizes": (128, 128),
+            "normalize_obs": True,
+            "num_forward_models": 10,
+            "nthread": 0,
+            "warmup": 0,
+            "atari": None,  # the episodes tell
+        }
 
-    def defaults(self, rule: str, values: Values, recipe: Values) -> list[Values]:
-        return [ON_ENVIRONMENTS, rule_entry(rule, True).defaults, OFFLINE["any"], OFFLINE.get(rule, {}), recipe]
-
-    def introduction(self, opt: Options) -> str:
-        return f"Training {opt.optim} on {', '.join(opt.minari)}."
+    def describe(self, opt: Options) -> str:
+        tests = f"in {opt.env}" if opt.env else "on held-out episodes"
+        return f"the recorded episodes {', '.join(opt.minari)}, evaluated {tests}"
 
     def new_agent(self, opt: Options) -> "Agent":
         from forward_models.data import minari_sets
@@ -65,7 +57,8 @@ class Offline(Task):
 
         _, observation_space, action_space, spec = minari_sets.read(opt.minari, with_episodes=False)
         if spec is not None and not (opt.out and has_begun(named_folder(opt.out))):  # a saved run has its own
-            _adopt_environment(view(opt, EnvOptions), spec, observation_space.shape)
+            settle.fill(opt, **_recorded_environment(view(opt, EnvOptions), spec, observation_space.shape))
+        settle.fill(opt, atari=bool(opt.atari))
         if not opt.env and opt.optim != "supervised":
             raise UsageError(f"--optim {opt.optim} is evaluated in an environment, but there is none: give --env")
         agent = Agent(new_bundle(opt, observation_space, action_space), opt)
@@ -77,7 +70,7 @@ class Offline(Task):
         return {"forward_model_generator": partial(_generate, agent, playing)}
 
 
-def _adopt_environment(opt: EnvOptions, spec: Any, shape: Any) -> None:
+def _recorded_environment(opt: EnvOptions, spec: Any, shape: Any) -> Values:
     """Only by a registered id: a data set's entry points and wrappers would choose the code that runs."""
     import gymnasium as gym
 
@@ -89,20 +82,20 @@ def _adopt_environment(opt: EnvOptions, spec: Any, shape: Any) -> None:
     if not opt.env and (spec.additional_wrappers or module):
         raise UsageError(f"--minari: the episodes are of {spec.id} with wrappers or a module; make it with --env")
     if name != spec.id.rpartition(":")[2] or (module and hasattr(import_module(module, "--env"), name)):
-        return  # another environment, or a factory
+        return {}  # another environment, or a factory
     if not opt.env and not spec_of(name):
         say(f"The episodes are of {name}, which is not registered. To evaluate in it, give --env MODULE:{name}.")
-        return
+        return {}
     if wrappers := [wrapper.name for wrapper in spec.additional_wrappers]:
         warnings.warn(f"--env lacks the data's wrappers {', '.join(wrappers)}: add them in a factory", stacklevel=1)
-    if atari.is_atari(spec) and shape == atari.SHAPE and not opt.atari:  # as --record stores them
-        opt.atari = True
-    replaced = "render_mode", *(atari.ARGUMENTS if opt.atari else ())
+    # --record stores the frames as the agent saw them.
+    preprocessed = atari.is_atari(spec) and shape == atari.SHAPE if opt.atari is None else opt.atari
+    replaced = "render_mode", *(atari.ARGUMENTS if preprocessed else ())
     kwargs = {key: value for key, value in spec.kwargs.items() if key not in replaced}
-    opt.env, opt.max_episode_steps = opt.env or name, opt.max_episode_steps or spec.max_episode_steps
-    if not opt.max_episode_steps and getattr(gym.registry.get(name), "max_episode_steps", None):
+    has_limit = opt.max_episode_steps or spec.max_episode_steps
+    if not has_limit and getattr(gym.registry.get(name), "max_episode_steps", None):
         kwargs["max_episode_steps"] = -1  # the data was gathered without the registered limit
-    opt.env_kwargs = kwargs | opt.env_kwargs
+    return {"env": name, "max_episode_steps": spec.max_episode_steps, "env_kwargs": kwargs, "atari": preprocessed}
 
 
 def _generate(agent: "Agent", make_env: Any, context: None, partition: str) -> Any:

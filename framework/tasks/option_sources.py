@@ -1,55 +1,103 @@
 """Where the values of flags come from, besides the command line, and how such layers add up."""
 
+import shlex
 import tomllib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from framework.config.flags import ALIASES, Flag, Trait, flags_of, flags_with
+from forward_models.user_code import names_code
+from framework.config.defaults import Values
+from framework.config.flags import Flag, Trait, flags_of, flags_with, merged_dict
 from framework.config.run import COMMON
+from framework.config.stored import ORIGIN, values_of
 from framework.errors import UsageError
-from framework.io.run_folder import existing_run, has_begun, named_folder, named_path, read_options
-from framework.tasks.registry import task_for
+from framework.io.run_folder import OPTIONS, existing_run, has_begun, named_folder, named_path, read_options
+from framework.tasks.registry import stored_task
 from framework.tasks.task import Task
 from framework.updates import rule_name
 
+UNCHOSEN = "moyo-defaults"  # in a TOML file, the values that were Moyo's own choice
+PLACEMENT = ("device", "nGPU")  # a resumed run may move, but a repeat needs them to reach the same bits
+_COMMON = flags_of(COMMON)
 
-def merge(flags: Mapping[str, Flag], layers: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
-    values = {name: flag.default for name, flag in flags.items()}
+
+class Config(NamedTuple):
+    """What --config names."""
+
+    values: Values = {}
+    unchosen: Values = {}
+    run: Task | None = None  # the job, if it is a run folder
+
+
+def merge(flags: Mapping[str, Flag], layers: Sequence[Values]) -> dict[str, Any]:
+    """Each layer beats the one before. A recipe's value may be a function of the others."""
+    values = {name: merged_dict(None, flag.default) for name, flag in flags.items()}
     derived: dict[str, Any] = {}
+    alternatives = flags_with(flags, Trait.BUDGET), flags_with(flags, Trait.TARGET)
     for layer in layers:
-        for names in (flags_with(flags, Trait.BUDGET), flags_with(flags, Trait.TARGET)):
+        for names in alternatives:
             if any(layer.get(name) for name in names):
                 values |= dict.fromkeys(names)
         for name, value in layer.items():
             derived.pop(name, None)
-            (derived if callable(value) and name in flags_of(COMMON) else values)[name] = value
+            if callable(value) and name in _COMMON:
+                derived[name] = value
+            else:
+                values[name] = merged_dict(values.get(name), value)
     return values | {name: derive(values) for name, derive in derived.items()}
 
 
-def unalias(values: Mapping[str, Any]) -> dict[str, Any]:
-    return {ALIASES.get(name, name).replace("-", "_"): value for name, value in values.items()}
+def unalias(values: Values, aliases: Mapping[str, str]) -> dict[str, Any]:
+    spellings: dict[str, str] = {}
+    for spelling in values:
+        name = spelling.replace("-", "_")
+        if (other := spellings.setdefault(aliases.get(name, name), spelling)) != spelling:
+            raise UsageError(f"{other} and {spelling} are the same flag: give only one")
+    return {name: values[spelling] for name, spelling in spellings.items()}
 
 
-def from_saved(saved: Mapping[str, Any], flags: Mapping[str, Flag]) -> dict[str, Any]:
+def from_saved(saved: Values, flags: Mapping[str, Flag]) -> dict[str, Any]:
     """What a saved run passes on. JSON lost the tuples and paths; anything else stays as the run had it."""
+    unsaved = flags_with(flags, Trait.UNSAVED)
     return {
         name: flags[name].convert(value) if name in flags and isinstance(value, list | str) else value
-        for name, value in saved.items()
-        if name not in flags_with(flags, Trait.UNSAVED)
+        for name, value in values_of(saved).items()
+        if name not in unsaved
     }
 
 
-def from_config(path: str | Path | None) -> dict[str, Any]:
-    if path is None:
-        return {}
+def read_config(name: str | Path | None, aliases: Mapping[str, str]) -> Config:
+    if name is None:
+        return Config()
+    if (path := Path(name).expanduser()).is_dir():
+        return _of_run(path)
     try:
-        return unalias(tomllib.loads(Path(path).expanduser().read_text(encoding="utf-8-sig")))
+        values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except (OSError, ValueError) as error:
-        raise UsageError(f"--config {path}: {error}") from error
+        raise UsageError(f"--config {name}: {error}") from error
+    if "config" in values:
+        raise UsageError(f"--config {name}: one such file cannot name another")
+    if not isinstance(unchosen := values.pop(UNCHOSEN, {}), dict):
+        raise UsageError(f"--config {name}: {UNCHOSEN} must be a table of flags")
+    return Config(unalias(values, aliases), unchosen)
 
 
-def saved_run(asked: Mapping[str, Any]) -> dict[str, Any]:
+def _of_run(folder: Path) -> Config:
+    if not (folder / OPTIONS).is_file():
+        raise UsageError(f"--config {folder} holds no run: it has no {OPTIONS}")
+    task = stored_task(saved := read_options(folder))
+    flags, kept = task.flags(saved["optim"]), settings_in(task.offered(saved["optim"]))
+    values = {name: value for name, value in values_of(saved).items() if name in kept or name not in flags}
+    return Config(values, {name: values.get(name) for name in saved[ORIGIN]["unchosen"]}, task)
+
+
+def settings_in(flags: Mapping[str, Flag]) -> list[str]:
+    """The flags that say what a run is, and not what one command should do with it."""
+    return [name for name, spec in flags.items() if Trait.UNSAVED not in spec.traits or name in PLACEMENT]
+
+
+def saved_run(asked: Values) -> dict[str, Any]:
     if not (asked.get("skip_training") or (asked.get("resume") and has_begun(named_folder(asked.get("out"))))):
         return {}
     saved = read_options(existing_run(asked.get("out")))
@@ -60,13 +108,23 @@ def saved_run(asked: Mapping[str, Any]) -> dict[str, Any]:
 
 def from_checkpoint(task: Task, rule: str, path: str | None) -> dict[str, Any]:
     """The options that shaped the networks of --init_from. A missing file is reported when it is loaded."""
-    if not (path and named_path(path).exists()):
+    if not (path and named_path(path).exists() and task.inherited(rule)):
         return {}
     from framework.io import checkpoints  # it brings in torch
 
-    saved = checkpoints.load(path, "options", optional=["script_flags"])
-    theirs, scripts = saved["options"], saved.get("script_flags", flags_with(task.flags(rule), Trait.YIELDS))
-    if task_for(theirs).options_class is not task.options_class:
+    saved = checkpoints.load(path, "options")["options"]
+    other = stored_task(saved)
+    if other.options_class is not task.options_class:
         return {}
-    values = {name: theirs[name] for name in task.inherited(rule) if name in theirs and name not in scripts}
-    return {name: tuple(value) if isinstance(value, list) else value for name, value in values.items()}
+    theirs = other.flags(saved["optim"])
+    values = {name: saved[name] for name in task.inherited(rule) if name in theirs and name in saved}
+    return from_saved(values, theirs)
+
+
+def require_named(saved: Values, given: Values, names: Iterable[str]) -> None:
+    """Files from someone else must not be able to choose the code that runs here."""
+    for name in names:
+        if name not in given and names_code(name, value := saved.get(name, "")):
+            raise UsageError(
+                f"a saved run cannot import code by itself: if you trust it, pass --{name} {shlex.quote(value)}"
+            )

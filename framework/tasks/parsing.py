@@ -1,28 +1,24 @@
-"""Builds `opt` from defaults, a recipe, a script's keywords, a config file and flags, each beating the one before."""
+"""`parse_options`, and the two flags that show the settings instead of running: --help and --print_config."""
 
 import dataclasses
-import shlex
+import json
 import sys
 import textwrap
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from forward_models.user_code import names_code
-from framework.comm.ranks import seed_of_process
-from framework.config.flags import Flag, Parser, Trait, flag_name, flags_of, flags_with, unknown_argument
-from framework.config.options import Options, declared, mark_unchosen
-from framework.config.run import DeviceOptions, RunOptions
+from framework.config.flags import NONE, Flag, Parser, flags_of
+from framework.config.options import Options, origin_of
+from framework.config.stored import ORIGIN, stored
 from framework.errors import UsageError
-from framework.io.run_folder import UNCHOSEN, named_folder, refuse_changes
 from framework.tasks import option_sources as sources
-from framework.tasks.registry import RECIPES, TASKS, named_recipe, task_for
-from framework.tasks.task import Task, Values
-from framework.updates import RULES, rule_name
+from framework.tasks.registry import RECIPES
+from framework.tasks.resolver import DATA_FLAGS, Request, Resolver
+from framework.tasks.task import task_of
+from framework.updates import RULES
 
-OF_TASKS = {name: spec for task in TASKS for name, spec in flags_of(task.groups).items()}
-DATA_FLAGS = {task.source: OF_TASKS[task.source] for task in TASKS}
-DECIDING = flags_of([RunOptions, DeviceOptions]) | DATA_FLAGS
 FIRST = ("env", "game", "datasource", "optim", "total_steps", "max_seconds", "out", "resume", "seed")
+HELP = ("-h", "--help")
 EXAMPLES = """Train an agent in an environment, on a game, or on Go records:
 
   moyo train --env CartPole-v1 --optim ppo --total_steps 80000
@@ -30,7 +26,7 @@ EXAMPLES = """Train an agent in an environment, on a game, or on Go records:
   moyo train --datasource NAME"""
 EPILOG = textwrap.fill(
     "Each algorithm and kind of data has its own flags and defaults. To see them, add --help to `--optim NAME`, "
-    f"`--game go`, `--self_play` or `--minari ID`. The algorithms are {', '.join(RULES)}. "
+    f"`--datasource NAME`, `--game go`, `--self_play` or `--minari ID`. The algorithms are {', '.join(RULES)}. "
     f"The recipes are {', '.join(RECIPES)}.",
     break_on_hyphens=False,
 )
@@ -46,156 +42,74 @@ def parse_options(argv: Sequence[str] | None = None, *, extra: type | None = Non
         raise UsageError("parse_options takes a list of flags, not one string: use shlex.split")
     if extra is not None and not dataclasses.is_dataclass(extra):
         raise UsageError("extra must be a dataclass")
-    for name in flags_of([extra] if extra else []).keys() & {task.source for task in TASKS if task.explicit}:
-        raise UsageError(f"--{name} is already a flag: set its default with a keyword")
-    from_shell = argv is None and "ipykernel" not in sys.modules
-    words = sys.argv[1:] if from_shell else [str(word) for word in argv or ()]
     if callable(defaults.get("optimizer")):
         raise UsageError("the option optimizer is a name: give a class or a function as rl.Agent(..., optimizer=)")
-    opt = resolve(words, (extra,) if extra else (), sources.unalias(defaults))
+    from_shell = argv is None and "ipykernel" not in sys.modules
+    words = sys.argv[1:] if from_shell else [str(word) for word in argv or ()]
+    own_flags = flags_of([extra] if extra else [])
+    opt = read_request(Request(words, defaults, own_flags, has_own_data=True))
     opt.command_line = [sys.executable, *sys.orig_argv[1:]] if from_shell and sys.argv[0] else None
+    if opt.print_config:
+        print(config_text(opt, own_flags), end="")
+        sys.exit(0)
     return opt
 
 
-def _first_look(argv: list[str], values: Values, own: Iterable[str] = ()) -> dict[str, Any]:
-    """Which flags exist depends on the job and the rule, so these are read first."""
-    flags = _without(DECIDING, own)
-    early = Parser(flags, add_help=False).split(argv)[0]
-    return {name: flags[name].convert(value) for name, value in {**values, **early}.items() if name in flags}
-
-
-def _choose_job(hints: Values, afresh: bool) -> tuple[Task, str, Values]:
-    """The task, its rule and its recipe."""
-    recipe = named_recipe(hints["recipe"]) if hints.get("recipe") else {}
-    rule = rule_name(hints.get("optim") or recipe.get("optim") or task_for(hints).default_rule(hints))
-    if recipe.get("optim", rule) != rule:
-        raise UsageError(f"--recipe {hints['recipe']} is for --optim {recipe['optim']}, not {rule}")
-    task = task_for({**hints, "optim": rule})
-    if rule not in task.rules:
-        raise UsageError(f"--{task.source} works with --optim {', '.join(task.rules)}, not {rule}")
-    return task, rule, task.default_recipe(hints) if afresh and not recipe else recipe
-
-
-def _converted(layer: Values, flags: Mapping[str, Flag]) -> dict[str, Any]:
-    values = {name: flags[name].convert(value) for name, value in layer.items()}
-    return values | {"optim": rule_name(values["optim"])} if values.get("optim") else values
-
-
-def resolve(argv: list[str], extras: tuple[type, ...], keywords: Values, prog: str | None = None) -> Options:
-    """`prog` names the command, if it is ours and not a script."""
-    own = flags_of(extras)
-    config = sources.from_config(_first_look(argv, keywords, own).get("config"))
-    asked = _first_look(argv, {**keywords, **config}, own)
-    saved, wants_help = sources.saved_run(asked), not {"-h", "--help"}.isdisjoint(argv)
-    left_open = saved.pop(UNCHOSEN, ()) if saved else None
-    hints, afresh = {**asked, **saved}, not (saved or wants_help)
-    task, rule, recipe = _choose_job(hints, afresh)
-    ours = _without(task.flags(rule), own)
-    for name in own.keys() & ours.keys():
-        raise UsageError(f"{extras[0].__name__}.{name} is already a flag: set its default with a keyword")
-    every = ours | own
-    inherited = sources.from_checkpoint(task, rule, hints.get("init_from")) if afresh else {}
-    tuned = [
-        {name: value for name, value in layer.items() if name in ours}
-        for layer in (*task.defaults(rule, hints, recipe), inherited)
-        if not saved  # a flag that is newer than a saved run keeps the default under which it changes nothing
-    ]
-
-    flags = {name: spec for name, spec in every.items() if name not in task.unused or name not in ours}
-    if wants_help and task is task_for({}) and "optim" not in hints:
-        flags = flags | DATA_FLAGS
-    shown = sources.merge(flags, [*tuned, keywords, {"optim": rule}])
-    description = EXAMPLES if prog else "Train an agent."
-    parser = Parser(flags, shown, FIRST, prog=prog, description=description, usage="%(prog)s [flags]", epilog=EPILOG)
-    if prog:
-        parser.add_json()
-    given, rest = parser.split(argv)
-    for word in [*rest[:1], *(f"--{name}" for name in (*keywords, *config) if name not in flags)]:
-        raise _refusal(word, task, rule, flags)
-    given, keywords, config = (_converted(layer, flags) for layer in (given, keywords, config))
-    saved = sources.from_saved(saved, every)
-
-    if keywords.get("resume") or keywords.get("skip_training"):  # then they are meant for this call, not as defaults
-        config = {**keywords, **config}
-    if asked.get("resume"):
-        refuse_changes({**config, **given}, saved, named_folder(asked["out"]), _traits(ours, every))
-    scripted = {name: value for name, value in keywords.items() if value == saved.get(name)}
-    require_named(saved, {**scripted, **config, **given}, flags_with(ours, Trait.CODE))
-    require_named(inherited, {**keywords, **config, **given}, flags_with(ours, Trait.CODE))
-    values = sources.merge(every, [*tuned, keywords, saved, config, given, {"optim": rule}])
-    decided = {*keywords, *config, *given}
-    if afresh:
-        implied = task.implied({name: values[name] for name in ours}, decided, inherited, prog is not None)
-        values |= {name: value for name, value in implied.items() if name in ours and name not in decided}
-    for name, value in values.items():
-        if value is dataclasses.MISSING:
-            raise UsageError(f"--{name} is required")
-        if name in flags_with(ours, Trait.OUTPUT) and value and not values["skip_training"]:
-            raise UsageError(f"--{name} is for evaluation: add --skip_training, or use `moyo evaluate`")
-    if "seeds" in ours and values["seeds"]:
-        values |= seed_of_process()
+def read_request(request: Request, command: str | None = None) -> Options:
+    """`command` is the name for the help, if it is ours and not a script."""
+    resolver = Resolver(request._replace(argv=[word for word in request.argv if word not in HELP]))
+    if any(word in HELP for word in request.argv):
+        _help(resolver, command).print_help()
+        sys.exit(0)
+    opt = resolver.options()
     import torch  # not before, so that --help is quick
 
-    torch.manual_seed(values["seed"])
-    opt = _options(task, ours, values)
-    decided |= {*(recipe if values["recipe"] else ())}
-    mark_unchosen(opt, [name for name in ours if name not in decided and (left_open is None or name in left_open)])
+    torch.manual_seed(opt.seed)
     return opt
 
 
-def restore_options(saved: Values, script_flags: Iterable[str], changes: Values) -> Options:
-    """The options of a checkpoint. A flag that is newer than the checkpoint has its default."""
-    task, rule = task_for(saved), rule_name(saved["optim"])
-    flags, offered = _without(task.flags(rule), script_flags), task.offered(rule)
-    for name in changes.keys() - offered.keys():
-        raise _refusal(f"--{name}", task, rule, offered)
-    saved = sources.from_saved({**task.restored(saved, changes), "init_from": None, "compile": None}, flags)
-    return _options(task, flags, sources.merge(flags, [saved, changes]))
+def _help(resolver: Resolver, command: str | None) -> Parser:
+    flags = resolver.offered
+    details: dict[str, Any] = {"prog": command, "usage": "%(prog)s [flags]"}
+    if not command:
+        return Parser(flags, resolver.shown_defaults(), FIRST, resolver.aliases, **details)
+    if resolver.asked.keys().isdisjoint({"optim", "recipe", *DATA_FLAGS}):
+        flags = DATA_FLAGS | flags
+    parser = Parser(flags, resolver.shown_defaults(), FIRST, description=EXAMPLES, epilog=EPILOG, **details)
+    parser.add_json()
+    return parser
 
 
-def _without(flags: Mapping[str, Flag], script_flags: Iterable[str]) -> dict[str, Flag]:
-    taken = set(script_flags) & set(flags_with(flags, Trait.YIELDS))
-    return {name: spec for name, spec in flags.items() if name not in taken}
+def config_of(opt: Options) -> dict[str, Any]:
+    """The settings from which --config repeats the run."""
+    saved = stored(opt)
+    names = [*sources.settings_in(task_of(opt).offered(opt.optim)), *saved[ORIGIN]["script_flags"]]
+    return {name: saved[name] for name in names}
 
 
-def _traits(flags: Mapping[str, Flag], names: Iterable[str]) -> dict[str, Trait]:
-    """A script's own flag, such as `num_workers`, may change where another job's flag of that name may."""
-    lenient = {name: spec.traits & (Trait.FREE | Trait.LOCAL) for name, spec in OF_TASKS.items()}
-    own = {name: Trait.SCRIPT | lenient.get(name, Trait.NONE) for name in names}
-    return own | {name: spec.traits for name, spec in flags.items()}
+def config_text(opt: Options, own_flags: Mapping[str, Flag]) -> str:
+    import tomli_w
+
+    flags, origin = {**task_of(opt).flags(opt.optim), **own_flags}, origin_of(opt)
+    values, comments = {}, []
+    for name, value in config_of(opt).items():
+        if value is not None:
+            values[name] = json.dumps(value) if _holds_none(value) else value
+        elif name in origin.open_defaults:
+            comments.append(f"# {name} is left open: {origin.open_defaults[name]}\n")
+        elif _would_get_a_value(opt, flags.get(name)):
+            values[name] = NONE
+    unchosen = {name: values[name] for name in stored(opt)[ORIGIN]["unchosen"] if name in values}
+    note = "# A script's own optimizer, loader or environments may overrule a flag that still has the value below.\n"
+    return f"{''.join(comments)}{tomli_w.dumps(values)}\n{note}{tomli_w.dumps({sources.UNCHOSEN: unchosen})}"
 
 
-def _options(task: Task, flags: Mapping[str, Flag], values: Values) -> Options:
-    if values["resume"] and values["skip_training"]:
-        raise UsageError("--resume and --skip_training exclude each other")
-    if (values["sampling"] == "replay") != task.recorded:
-        raise UsageError(
-            f"--optim {values['optim']} cannot use --sampling {values['sampling']} here: "
-            "replay is for recorded data, and the others are for environments"
-        )
-    opt = declared(task.options_class, values, _traits(flags, values))
-    task.complete(opt)
-    return opt
+def _holds_none(value: Any) -> bool:
+    """TOML has no such value, but a dict can be given as JSON."""
+    parts = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return value is None or any(map(_holds_none, parts))
 
 
-def require_named(saved: Values, given: Values, names: Iterable[str]) -> None:
-    """Files from someone else must not be able to choose the code that runs here."""
-    for name in names:
-        if name not in given and names_code(name, value := saved.get(name, "")):
-            raise UsageError(
-                f"a saved run cannot import code by itself: if you trust it, pass --{name} {shlex.quote(value)}"
-            )
-
-
-def _refusal(word: str, task: Task, rule: str, flags: Mapping[str, Flag]) -> UsageError:
-    name = flag_name(word)
-    if word.startswith("--") and name not in flags:
-        users = [user for other in TASKS if not other.explicit for user in other.rules if name in other.offered(user)]
-        users = list(dict.fromkeys(users)) or [
-            f"--{other.source}" for other in TASKS if name in other.offered(other.rules[0])
-        ]
-        job = f"--{task.source} with " if task.explicit else task.variant if rule in users else ""
-        if users:
-            others = "" if rule in users else f", which is for {', '.join(users)}"
-            return UsageError(f"{job}--optim {rule} ignores --{name}{others}")
-    return unknown_argument(word, flags)
+def _would_get_a_value(opt: Options, spec: Flag | None) -> bool:
+    """Whether a None is the user's choice, which a default would replace."""
+    return spec is not None and spec.reads_none and spec.name not in origin_of(opt).unchosen

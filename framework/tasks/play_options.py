@@ -39,7 +39,7 @@ class ThinkingOptions:
     """Search on a clock, in Go."""
 
     seconds: float | None = flag(
-        None, "the time limit for a move; in `moyo gtp`, 1 by default if the network predicts ownership", gt=0
+        None, "the time limit for a move; in `moyo gtp`, 1 by default if the network has a value head", gt=0
     )
 
 
@@ -48,12 +48,7 @@ class EngineOptions:
     """The engine."""
 
     resign: float = flag(0.05, "with search, resign below this chance of winning; 0 never resigns", ge=0, le=0.5)
-    T: float | None = flag(
-        None,
-        "the temperature of the opening moves; by default 0.7 with --seed or a network that predicts ownership, else 0",
-        ge=0,
-        le=100,
-    )
+    T: float = flag(0.7, "the temperature of the opening moves; 0 always plays the best", ge=0, le=100)
     seed: int | None = flag(None, "seeds the openings; by default they differ with each start", ge=0)
 
 
@@ -97,7 +92,7 @@ class ReviewOptions:
     out: str = flag("review.html", "the file to write: a page, or with .sgf a record with comments and variations")
     simulations: int | None = flag(
         None,
-        "simulations for each position; 100 by default, or 0 if the network does not predict ownership",
+        "simulations for each position; 100 by default, or 0 if the network has no value head",
         **_SIMULATIONS,
     )
     progress: bool | None = flag(None, "show a progress bar; on by default in a terminal")

@@ -18,7 +18,8 @@ from framework.config.games import GameOptions
 from framework.config.options import view
 from framework.errors import UsageError
 from framework.tasks.loading import load_trusted
-from framework.tasks.registry import task_for
+from framework.tasks.registry import GO_GAME
+from framework.tasks.task import task_of
 
 
 class Analysis(NamedTuple):
@@ -81,9 +82,9 @@ def load_player(
     """
     agent = load_trusted(checkpoint, options, bundle, replaced=["game"] * (game is not None))
     if game is None or (isinstance(game, str) and game == view(agent.opt, GameOptions).game):
-        rules = task_for(vars(agent.opt)).game(agent.opt)
+        rules = task_of(agent.opt).game(agent.opt)
     elif isinstance(game, str) and game == "go":
-        rules = task_for({"game": game}).game(agent.opt)
+        rules = GO_GAME.game(agent.opt)
     else:
         rules = as_game(game)
     known, actions = agent.actor.observation_space, agent.actor.codec.width

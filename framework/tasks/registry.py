@@ -1,5 +1,9 @@
-"""The built-in jobs."""
+"""The kinds of job, and which one a user has asked for."""
 
+from collections.abc import Set
+
+from framework.config.defaults import Values
+from framework.config.stored import ORIGIN
 from framework.errors import UsageError, suggestion
 from framework.tasks.control import Control
 from framework.tasks.games import Games
@@ -7,17 +11,57 @@ from framework.tasks.go.alphazero import GoAlphaZero
 from framework.tasks.go.records import GoRecords
 from framework.tasks.go.self_play import SelfPlay
 from framework.tasks.offline import Offline
-from framework.tasks.task import Task, Values
+from framework.tasks.own_data import OwnData, OwnDataSet
+from framework.tasks.task import Task
+from framework.updates import rule_name, rules_for
 
-TASKS = (SelfPlay(), Offline(), GoAlphaZero(), Games(), GoRecords(), Control())
-RECIPES = {name: recipe for task in TASKS for name, recipe in task.recipes.items()}
+SAMPLE_JOB, OWN_DATA, ENVIRONMENT, GAME, GO_GAME = GoRecords(), OwnData(), Control(), Games(), GoAlphaZero()
+# The first that is named counts.
+TASKS: tuple[Task, ...] = (SelfPlay(), Offline(), GO_GAME, GAME, SAMPLE_JOB, OwnDataSet(), ENVIRONMENT, OWN_DATA)
+RECIPES = {name: recipe for task in (SAMPLE_JOB, *TASKS) for name, recipe in task.recipes.items()}
+_ONLY_FOR_GO = SAMPLE_JOB.offered("supervised").keys() - OWN_DATA.offered("supervised").keys()
 
 
-def task_for(values: Values) -> Task:
-    return next(task for task in TASKS if task.claims(values))
+def stored_task(saved: Values) -> Task:
+    name = saved[ORIGIN]["job"]
+    for task in TASKS:
+        if task.name == name:
+            return task
+    raise UsageError(f"this version of Moyo has no job {name!r}: upgrade it")
 
 
-def named_recipe(name: str) -> Values:
+def choose_job(asked: Values, mentioned: Set[str], has_own_data: bool) -> tuple[Task, str]:
+    """The job and its algorithm. `mentioned` has the names of all the flags that the user has given."""
+    recipe = _named_recipe(asked["recipe"]) if asked.get("recipe") else {}
+    rule = rule_name(named) if (named := asked.get("optim") or recipe.get("optim")) else None
+    if recipe.get("optim", rule) != rule:
+        raise UsageError(f"--recipe {asked['recipe']} is for --optim {recipe['optim']}, not {rule}")
+    task = next((task for task in TASKS if task.is_named(asked)), None)
+    task = task or _without_named_data(asked, rule, has_own_data and mentioned.isdisjoint(_ONLY_FOR_GO))
+    if recipe and asked["recipe"] not in task.recipes:
+        fitting = f"; its recipes are {', '.join(task.recipes)}" if task.recipes else ", which has no recipes"
+        raise UsageError(f"--recipe {asked['recipe']} does not fit {task.title}{fitting}")
+    rule = rule or task.default_rule(asked)
+    if rule not in rules_for(task.data):
+        raise UsageError(f"--{task.source} works with --optim {', '.join(rules_for(task.data))}, not {rule}")
+    return task, rule
+
+
+def _without_named_data(asked: Values, rule: str | None, has_own_data: bool) -> Task:
+    """A script brings what the algorithm learns from. The bare command has the sample of Go games."""
+    task: Task
+    for task in (SAMPLE_JOB, ENVIRONMENT):
+        if asked.get("recipe") in task.recipes and rule in (None, *rules_for(task.data)):
+            return task
+    if rule is None and asked.get("actor") == "q" and asked.get("sampling") != "replay":
+        return ENVIRONMENT
+    for task in (ENVIRONMENT, GAME):
+        if rule in rules_for(task.data):
+            return task
+    return OWN_DATA if has_own_data else SAMPLE_JOB
+
+
+def _named_recipe(name: str) -> Values:
     if name not in RECIPES:
         hint = suggestion(name, RECIPES) or f"; use one of {', '.join(RECIPES)}"
         raise UsageError(f"unknown --recipe {name!r}{hint}")

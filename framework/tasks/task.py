@@ -1,63 +1,68 @@
-"""What the commands ask of a kind of job."""
+"""What the resolver and the commands ask of a kind of job."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Set
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
+from framework.config.defaults import Data, Fact, Values
 from framework.config.flags import Flag, Trait, flags_of, flags_with
-from framework.config.options import Options
+from framework.config.options import Options, origin_of
 from framework.config.run import COMMON
 from framework.errors import UsageError
-from framework.updates import rule_entry
+from framework.updates import rules_for
 
 if TYPE_CHECKING:
     from bundles import Bundle
     from forward_models.games.base import BatchedGame
     from framework.agent import Agent
 
-Values = Mapping[str, Any]
-
 
 class Task(ABC):
-    """Its module imports torch and numba within methods only, so that `--help` is quick."""
+    """Its module imports torch and numba within methods only, so that `--help` is quick.
 
+    Methods that take `asked` get the values that the user has given or that a saved run has, without any defaults.
+    """
+
+    name: str  # stored with each run
+    title: str  # how a message names its data
     source: str  # the flag that names its data
-    explicit = False  # whether that flag alone selects it
-    variant = ""  # how a message tells it from another task of the same rule
-    recorded = False  # whether it learns from records, under --sampling replay
-    rules: tuple[str, ...]
-    groups: tuple[type, ...]  # the dataclasses of its flags, apart from the common ones and the rule's
-    unused: tuple[str, ...] = ()  # flags of those groups and rules that keep their defaults
-    options_class = Options  # tasks with the same one can start from each other's networks
+    data: Data  # which decides the algorithms that it takes, and the flags that it offers
+    groups: tuple[type, ...]  # the dataclasses of its flags, apart from the common ones and the algorithm's
+    usual_rule: str
     recipes: Mapping[str, Values] = {}
+    ruled_out: tuple[Fact, ...] = ()  # the facts that hold in none of its runs
+    options_class = Options  # tasks with the same one can start from each other's networks
 
-    def claims(self, values: Values) -> bool:
-        return bool(values.get(self.source))
+    def is_named(self, asked: Values) -> bool:
+        return bool(asked.get(self.source))
 
-    def default_rule(self, values: Values) -> str:
-        return self.rules[0]
-
-    def default_recipe(self, values: Values) -> Values:
-        return {}
+    def default_rule(self, asked: Values) -> str:
+        """The model that acts is the one that is trained."""
+        return "q_learning" if asked.get("actor") == "q" and "q_learning" in rules_for(self.data) else self.usual_rule
 
     def flags(self, rule: str) -> dict[str, Flag]:
-        return flags_of([*COMMON, *self.groups, rule_entry(rule, self.recorded).options])
+        return flags_of([*COMMON, rules_for(self.data)[rule].options, *self.groups])
 
     def offered(self, rule: str) -> dict[str, Flag]:
-        return {name: spec for name, spec in self.flags(rule).items() if name not in self.unused}
+        """The others keep their defaults."""
+        return {name: spec for name, spec in self.flags(rule).items() if self.data in spec.only}
 
     def inherited(self, rule: str) -> list[str]:
         """The flags that --init_from brings along, so that its models fit."""
-        return flags_with(self.flags(rule), Trait.NETWORK)
+        return flags_with(self.offered(rule), Trait.NETWORK)
 
-    @abstractmethod
-    def defaults(self, rule: str, values: Values, recipe: Values) -> list[Values]:
-        """Layers of values, each beating the one before."""
+    def defaults(self, asked: Values) -> Values:
+        """They beat the algorithm's."""
+        return {}
 
-    def implied(self, values: Values, decided: Set[str], start: Values, by_command: bool) -> Values:
-        """For a new run, better defaults that follow from the other values. Those that the user `decided` stay.
+    def default_recipe(self, asked: Values) -> Values:
+        """If the user names none."""
+        return {}
 
-        `start` is what --init_from brought along, and `by_command` tells `moyo train` from a script.
+    def implied(self, values: Values, decided: Set[str], start: Values) -> Values:
+        """For a new run, the defaults that follow from the other values. Those that the user `decided` stay.
+
+        `start` is what --init_from brought along.
         """
         return {}
 
@@ -65,11 +70,16 @@ class Task(ABC):
         """What still holds of a checkpoint's options, once a command has changed some."""
         return saved
 
-    def complete(self, opt: Options) -> None:  # noqa: B027
-        """Check the options, and work out those that follow from others."""
+    def completed(self, values: Values) -> Values:
+        """Check the values of any run, and return those that are looked up when they are None."""
+        return {}
 
     @abstractmethod
-    def introduction(self, opt: Options) -> str: ...
+    def describe(self, opt: Options) -> str:
+        """For the first line of a run."""
+
+    def check_data(self, opt: Options, bundle: Any, data: object) -> None:  # noqa: B027
+        """Refuse what a script's generator has returned for training, if the options were settled for other data."""
 
     @abstractmethod
     def new_agent(self, opt: Options) -> "Agent": ...
@@ -89,3 +99,7 @@ class Task(ABC):
     def criteria(self, opt: Options, models: Values) -> Any:
         """Those of the built-in networks in a checkpoint."""
         return None
+
+
+def task_of(opt: Options) -> Task:
+    return cast(Task, origin_of(opt).job)

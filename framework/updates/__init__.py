@@ -1,62 +1,31 @@
-"""Update rules, one a file. They are named here as text, so that listing them does not import torch."""
+"""Update rules: the algorithms, what they share, and how one is found by its name."""
 
 import pkgutil
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from importlib import import_module
+from typing import Any
 
-from framework.config import rules
-from framework.config.experience import OfflineOptions, RecordOptions
-from framework.config.games import AlphaZeroOptions
-from framework.config.options import Options, view
+from framework.config.defaults import Data
+from framework.config.options import Options, origin_of
 from framework.errors import UsageError, suggestion
-from framework.updates import defaults
-
-if TYPE_CHECKING:
-    from framework.updates.rule import Rule
+from framework.updates import algorithms
+from framework.updates.rule import Rule
 
 
-class Entry(NamedTuple):
-    """What is known of a rule without importing it."""
-
-    place: str
-    options: type
-    defaults: Mapping[str, Any]
-    robust: Mapping[str, Any] = {}  # the defaults that a recipe replaces
-    continuous: Mapping[str, Any] = {}  # changes to those for a Box of actions
-    multi_agent: Mapping[str, Any] = {}  # further changes for several agents
+def _declared() -> list[type[Rule[Any]]]:
+    modules = [
+        import_module(f"{algorithms.__name__}.{file.name}") for file in pkgutil.iter_modules(algorithms.__path__)
+    ]
+    own = [member for module in modules for member in vars(module).values() if _is_rule_of(member, module.__name__)]
+    return sorted(own, key=lambda rule: rule.name)
 
 
-_Q = "q_learning:QLearning", rules.QOptions, defaults.Q_LEARNING, defaults.ROBUST_Q
-_ACTOR_CRITIC = "actor_critic:ActorCritic", rules.AdvantageOptions
-RULES = {
-    "supervised": Entry("supervised:Supervised", RecordOptions, {}),
-    "q_learning": Entry(*_Q),
-    "double_q_learning": Entry(*_Q),
-    "policy_gradient": Entry("policy_gradient:PolicyGradient", rules.ReinforceOptions, defaults.POLICY_GRADIENT),
-    "actor_critic": Entry(*_ACTOR_CRITIC, defaults.ACTOR_CRITIC),
-    "a3c": Entry(*_ACTOR_CRITIC, defaults.ASYNCHRONOUS),
-    "impala": Entry("impala:Impala", rules.ImpalaOptions, defaults.ASYNCHRONOUS),
-    "ppo": Entry(
-        "ppo:PPO",
-        rules.PPOOptions,
-        defaults.PPO,
-        defaults.ROBUST_PPO,
-        defaults.CONTINUOUS_PPO,
-        defaults.MULTI_AGENT_PPO,
-    ),
-    "ddpg": Entry("ddpg:DDPG", rules.DeterministicOptions, defaults.DETERMINISTIC, defaults.ROBUST_DETERMINISTIC),
-    "td3": Entry("td3:TD3", rules.TD3Options, defaults.DETERMINISTIC, defaults.ROBUST_DETERMINISTIC),
-    "sac": Entry("sac:SAC", rules.SACOptions, defaults.DETERMINISTIC, defaults.ROBUST_SAC),
-    "cacla": Entry("cacla:Cacla", rules.CaclaOptions, defaults.CACLA),
-    "alphazero": Entry("alphazero:AlphaZero", AlphaZeroOptions, defaults.ALPHAZERO),
-}
-CLONING = Entry("cloning:Cloning", rules.CloningOptions, {})
-OTHER_NAMES = {
-    "dqn": "q_learning",
-    "double_dqn": "double_q_learning",
-    "reinforce": "policy_gradient",
-    "a2c": "actor_critic",
-}
+def _is_rule_of(member: object, module: str) -> bool:
+    return isinstance(member, type) and member.__module__ == module and issubclass(member, Rule)
+
+
+_DECLARED = _declared()
+RULES = list(dict.fromkeys(rule.name for rule in _DECLARED))
+OTHER_NAMES = {other: rule.name for rule in _DECLARED for other in vars(rule).get("other_names", ())}
 
 
 def rule_name(name: str) -> str:
@@ -67,12 +36,10 @@ def rule_name(name: str) -> str:
     return name
 
 
-def rule_entry(name: str, on_episodes: bool = False) -> Entry:
-    """`on_episodes`: the data are recorded episodes of an environment, whose spaces are known."""
-    name = rule_name(name)
-    return CLONING if on_episodes and name == "supervised" else RULES[name]
+def rules_for(data: Data) -> dict[str, type[Rule[Any]]]:
+    """By name. `supervised` names one rule for records, and another for episodes."""
+    return {rule.name: rule for rule in _DECLARED if data in rule.data}
 
 
-def rule_of(opt: Options) -> "type[Rule[Any]]":
-    entry = rule_entry(opt.optim, bool(view(opt, OfflineOptions).minari))
-    return pkgutil.resolve_name(f"{__name__}.{entry.place}")
+def rule_of(opt: Options) -> type[Rule[Any]]:
+    return rules_for(origin_of(opt).job.data)[opt.optim]

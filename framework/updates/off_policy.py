@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from bundles.outputs import TARGET
 from framework.capture.hooks import outside, recording
 from framework.updates.returns import td_target
 from framework.updates.rule import Rule, Sample
@@ -20,6 +21,10 @@ def update_targets(rule: Rule[Any]) -> None:
         outside(rule.learner.count, "updates")
     elif rule.learner.count("updates") % (rule.opt.target_interval or 1) == 0 and rule.learner.training:
         rule.learner.sync_target(rule.opt.tau or 1.0)
+
+
+def target_or_self(rule: Rule[Any], name: str) -> str:
+    return TARGET + name if TARGET + name in rule.bundle else name
 
 
 def scaled(rule: Rule[Any], value: Tensor) -> Tensor:

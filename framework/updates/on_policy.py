@@ -1,8 +1,8 @@
 """What the rules on fresh rollouts share."""
 
-from collections.abc import Callable
-from contextlib import ExitStack
-from functools import partial, wraps
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Any
 
 import torch
@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from bundles.blueprints import blueprint
 from bundles.control import Networks
-from bundles.fast_paths import EvalMode, modules
+from bundles.fast_paths import EvalMode
 from bundles.recurrent import Sequences, unroll
 from framework.buffers.rollout import flatten_time
 from framework.comm.ranks import say
@@ -20,8 +20,6 @@ from framework.errors import UsageError
 from framework.learning.normalization import normalized_rewards
 from framework.updates.returns import gae
 from framework.updates.rule import Rule, Sample
-
-Result = dict[str, Tensor]
 
 
 def policy_and_value(networks: Networks, opt: Options) -> dict[str, nn.Module]:
@@ -47,20 +45,20 @@ def check_on_policy(rule: Rule[Any], *names: str) -> None:
         say(f"--optim {opt.optim} keeps the policy in eval mode: its dropout is off, and its batch norm is fixed.")
 
 
-def in_eval_mode(update: Callable[[Any, Sample], Result]) -> Callable[[Any, Sample], Result]:
+@contextmanager
+def as_it_acted(rule: Rule[Any]) -> Iterator[None]:
     """The policy learns in the mode in which it acted: under dropout or batch statistics it would be another policy."""
+    policy = rule.bundle.models[rule.bundle.key_of("policy")]
+    recurrent = {each: each.dropout for each in policy.modules() if isinstance(each, nn.RNNBase) and each.training}
+    with EvalMode(policy, torch.is_grad_enabled()), ExitStack() as restore:
+        for layer, dropout in recurrent.items():  # cuDNN has no backward pass in eval mode
+            restore.callback(setattr, layer, "dropout", dropout)
+            layer.train().dropout = 0.0
+        yield
 
-    @wraps(update)
-    def as_it_acted(rule: Rule[Any], sample: Sample) -> Result:
-        policy = rule.bundle.models[rule.bundle.key_of("policy")]
-        recurrent = {each: each.dropout for each in modules(policy) if isinstance(each, nn.RNNBase) and each.training}
-        with EvalMode(policy, torch.is_grad_enabled()), ExitStack() as restore:
-            for layer, dropout in recurrent.items():  # cuDNN has no backward pass in eval mode
-                restore.callback(setattr, layer, "dropout", dropout)
-                layer.train().dropout = 0.0
-            return update(rule, sample)
 
-    return as_it_acted
+def next_rows(sample: Sample) -> Any:
+    return flatten_time(sample["s_next"])
 
 
 def rows_of(rule: Rule[Any], sample: Sample) -> dict[str, Any]:

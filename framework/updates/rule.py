@@ -1,21 +1,24 @@
 """What the agent asks of an update rule."""
 
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from functools import wraps
-from typing import Any, ClassVar, Generic, Literal, TypeVar, cast
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, TypeVar, cast
 
-from torch import Tensor, nn
-
-from bundles import Bundle
-from bundles.control import Networks
-from framework.acting.actor import Actor
-from framework.acting.distributions import Continuous
-from framework.acting.policy import ActorPolicy
+from framework.config.defaults import Data, Fact, Values
 from framework.config.options import Options, view
 from framework.config.run import RunOptions
 from framework.errors import UsageError
-from framework.learning.learner import Learner
+
+if TYPE_CHECKING:
+    from torch import Tensor, nn
+
+    from bundles import Bundle
+    from bundles.control import Networks
+    from framework.acting.actor import Actor
+    from framework.learning.learner import Learner
 
 Sample = dict[str, Any]
 Own = TypeVar("Own", covariant=True)
@@ -29,7 +32,7 @@ def captured(method: Method) -> Method:
     )
 
     @wraps(method)
-    def call(rule: "Rule[Any]", *arguments: Any) -> Any:
+    def call(rule: Rule[Any], *arguments: Any) -> Any:
         if not rule.bundle.training:
             return method(rule, *arguments)
         return rule.learner.compiler.call(name, method, rule, *arguments)
@@ -40,13 +43,18 @@ def captured(method: Method) -> Method:
 class Rule(ABC, Generic[Own]):
     """A rule has no state: what must last from one update to the next goes into `learner.saved`."""
 
+    name: ClassVar[str]  # for --optim
+    other_names: ClassVar[tuple[str, ...]] = ()
+    data: ClassVar[Data]  # the kinds that it can learn from
     options: ClassVar[type]  # the dataclass of its flags, of which `opt` is the view
+    defaults: ClassVar[Values] = {}  # for the flags that other parts declare; none depends on an environment's id
+    cases: ClassVar[Mapping[Data | Fact, Values]] = {}  # changes to its defaults; a later one beats an earlier
     # Under --sampling replay, it gets records instead.
     stream: ClassVar[Literal["records", "replay", "rollouts", "episodes", "actors", "self_play"]]
-    policy: ClassVar[type[ActorPolicy]] = ActorPolicy
+    policy: ClassVar[str] = "policy:ActorPolicy"  # a file of framework.acting, and its class
     target_networks: ClassVar[tuple[str, ...]] = ()  # the models that need one
     discrete: ClassVar[bool] = True  # whether it can choose among discrete actions
-    continuous: ClassVar[Continuous] = None  # how its policy's output gives a Box action
+    continuous: ClassVar[str | None] = None  # the class in acting/distributions.py that gives its Box actions
     takes_memory: ClassVar[bool] = False  # whether it can train recurrent models
     gives_predictions: ClassVar[bool] = False  # whether it calls `learner.on_predictions`
     tests_on_records = False

@@ -3,7 +3,7 @@ import torch
 from torch import nn
 
 from bundles import Bundle, BundleError
-from bundles.scaling import MANY, Scaling, moments
+from bundles.scaling import Scaling, moments
 
 
 class Shared(nn.Module):
@@ -59,8 +59,8 @@ def test_scaling_merges_batches_and_leaves_constants_and_images_alone():
 
 
 def test_the_moments_of_a_large_batch_are_exact_far_from_zero_and_for_a_constant():
-    noise = torch.randn(MANY, generator=torch.Generator().manual_seed(0))
-    x = torch.stack([noise, 1e4 + noise, torch.full((MANY,), 0.1)], 1)
+    noise = torch.randn(2**16, generator=torch.Generator().manual_seed(0))
+    x = torch.stack([noise, 1e4 + noise, torch.full((2**16,), 0.1)], 1)
     variance, mean = moments(x)[1][0]
     expected = torch.var_mean(x.double(), 0, correction=0)
     torch.testing.assert_close((variance.double(), mean.double()), expected, atol=1e-6, rtol=1e-5)

@@ -11,7 +11,7 @@ from tests.toy_envs import Match, run, tiny
 pytestmark = pytest.mark.filterwarnings("ignore:.*torch.jit")
 
 
-@pytest.mark.parametrize("path", ["MODULE_DICTS", "FOREACH", "FUSED_ADAM"])
+@pytest.mark.parametrize("path", ["REGISTERS", "FUSED_ADAM"])
 @pytest.mark.parametrize("optimizer", ["adam", "adamw"])
 def test_a_run_without_a_fast_path_ends_with_the_same_weights(path, optimizer, monkeypatch):
     def weights():
@@ -20,14 +20,14 @@ def test_a_run_without_a_fast_path_ends_with_the_same_weights(path, optimizer, m
 
     assert getattr(fast_paths, path)
     fast = weights()
-    monkeypatch.setattr(fast_paths, path, False)
+    monkeypatch.setattr(fast_paths, path, None)
     torch.testing.assert_close(weights(), fast)
 
 
 def test_a_product_without_onednn(monkeypatch):
     x, weight, bias = torch.rand(4, 3), torch.rand(2, 3), torch.rand(2)
     fast = fast_paths.onednn_linear(x, weight, bias)
-    monkeypatch.setattr(fast_paths, "ONEDNN", False)
+    monkeypatch.setattr(fast_paths, "ONEDNN", None)
     torch.testing.assert_close([fast, fast_paths.onednn_linear(x, weight, bias)], [x @ weight.T + bias] * 2)
 
 

@@ -2,7 +2,7 @@ import pytest
 import torch
 
 import framework as rl
-from bundles import BundleError, fast_paths
+from bundles import BundleError
 from bundles.blueprints import build
 from bundles.games import game_network
 
@@ -17,10 +17,8 @@ def test_the_default_network_fits_any_board_or_a_vector(shape, actions):
     torch.testing.assert_close(model(s[2:3]), (logits[2:3], values[2:3]))
 
 
-@pytest.mark.parametrize("fused", [True, False])
 @pytest.mark.parametrize("name", ["resnet-2x8", "mlp-2x8", "go"])
-def test_a_folded_tower_gives_what_the_plain_one_does(name, fused, monkeypatch):
-    monkeypatch.setattr(fast_paths, "ONEDNN_CONV", fused and fast_paths.ONEDNN_CONV)
+def test_a_folded_tower_gives_what_the_plain_one_does(name):
     go = {"planes": 3, "nstep": 1, "blocks": 2, "channels": 8, "symmetric": True, "with_value": True}
     model = build("go.resnet", **go) if name == "go" else game_network(name, (3, 5, 5), 26, False)
     model(3 * torch.randn(16, 3, 5, 5) + 1)  # moves the statistics of batch norm

@@ -43,7 +43,7 @@ def test_a_tower_learns_the_same_by_either_method(monkeypatch):
     tower, x, found = Tower(3, 1, 32, plain_conv), torch.randn(2, 3, 13, 13), []
     monkeypatch.setattr(board_conv, "MAX_THREADS", torch.get_num_threads())
     for suits in (True, False):
-        monkeypatch.setattr(board_conv, "_suits_processor", lambda suits=suits: suits)
+        monkeypatch.setattr(board_conv, "suits_processor", lambda suits=suits: suits)
         conv = tower[3].branch[0]
         assert isinstance(conv(torch.ones(1, 32, 13, 13)).grad_fn, Convolution._backward_cls) == suits
         y = tower(x)

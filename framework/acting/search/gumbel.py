@@ -12,7 +12,7 @@ from forward_models.kernels import kernel
 from framework.acting.search.network import Network
 from framework.acting.search.policy import Findings, Search
 from framework.acting.search.tree import NONE, finish_descent, is_lost, proven_edge
-from framework.config.games import AlphaZeroOptions
+from framework.config.games import SearchedPlayOptions
 
 FEWEST_CONSIDERED, CONSIDERED = 4, 16  # actions at the root
 BASE_VISITS = 50  # the paper's c_visit
@@ -141,7 +141,7 @@ class GumbelSearch(Search):
         game: BatchedGame,
         network: Network,
         simulations: int,
-        q_scale: float = AlphaZeroOptions.q_scale,
+        q_scale: float = SearchedPlayOptions.q_scale,
         random: np.random.Generator | None = None,
     ) -> None:
         super().__init__(game, network, simulations)

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from framework.config.defaults import Values
 from framework.config.games import GameOptions
 from framework.config.options import Options
 from framework.errors import UsageError
@@ -9,40 +10,36 @@ from framework.tasks.games import Games
 from framework.tasks.go.options import GoOptions, KomiOptions
 from framework.tasks.go.recipes import ALPHAZERO
 from framework.tasks.go.task import GoTask, new_bundle, require_pass
-from framework.tasks.task import Values
 
 if TYPE_CHECKING:
     from framework.agent import Agent
 
 
 class GoAlphaZero(GoTask, Games):
-    variant = "--game go with "
+    name = "go_game"
+    title = "--game go"
     groups = (GameOptions, KomiOptions, GoOptions)
-    unused = ("actor", "sampling", "nthread", "with_passes", *GoTask.unused)
 
-    def claims(self, values: Values) -> bool:
-        return values.get("game") == "go" and super().claims(values)
+    def is_named(self, asked: Values) -> bool:
+        return asked.get("game") == "go"
 
     def inherited(self, rule: str) -> list[str]:
         """A network without a value head gains one."""
         return [name for name in (*super().inherited(rule), "board_size") if name != "with_value"]
 
-    def defaults(self, rule: str, values: Values, recipe: Values) -> list[Values]:
-        return [*super().defaults(rule, values, ALPHAZERO), recipe]
+    def defaults(self, asked: Values) -> Values:
+        return {**super().defaults(asked), **ALPHAZERO}
 
-    def wants_ownership(self, values: Values, start: Values, by_command: bool) -> bool:
+    def wants_ownership(self, values: Values, start: Values) -> bool:
         return True
 
-    def keeps_ownership(self, by_command: bool) -> bool:
-        return True
-
-    def complete(self, opt: Options) -> None:
-        if not opt.with_value:
+    def completed(self, values: Values) -> Values:
+        if not values["with_value"]:
             raise UsageError("--game go requires --with_value, because the search needs a value head")
-        super().complete(opt)
+        return super().completed(values)
 
-    def introduction(self, opt: Options) -> str:
-        return super().introduction(opt).replace(" on go ", f" on {opt.board_size}×{opt.board_size} Go ", 1)
+    def game_title(self, opt: Options) -> str:
+        return f"{opt.board_size}×{opt.board_size} Go"
 
     def new_agent(self, opt: Options) -> "Agent":
         from framework.agent import Agent

@@ -15,7 +15,7 @@ from framework.tasks.go.player import RESIGN, Player
 from framework.tasks.go.thinking import Budget
 from framework.tasks.play_options import EngineOptions
 
-SECONDS, TEMPERATURE = 1.0, 0.7  # the defaults of a network that has ownership
+SECONDS = 1.0  # for a move, without a clock or a limit
 OPENING = 0.05  # moves for each point
 NEARLY_BEST = 0.05  # in utility: a move that is further behind is never drawn
 HOPELESS_MOVES = 3  # in a row
@@ -24,13 +24,9 @@ BEHIND = 0.5  # points for each line of the board
 
 
 class Engine:
-    """Unless it is told otherwise, a network without ownership plays as it did in training, the same way every time."""
-
     def __init__(self, player: Player, opt: EngineOptions, budget_is_given: bool) -> None:
         self.player, self._opt, self._random = player, opt, np.random.default_rng(opt.seed)
-        self._uses_all_time = player.has_ownership and not budget_is_given
-        varies = player.has_ownership or opt.seed is not None
-        self._temperature = TEMPERATURE * varies if opt.T is None else opt.T
+        self._uses_all_time = player.has_value and player.has_pass and not budget_is_given
         if opt.resign and not self._searches and opt.resign != EngineOptions.resign:
             raise UsageError("--resign needs a search: give --seconds or --simulations")
         self._hopeless: list[int] = []  # the plies at which it has thought so
@@ -70,9 +66,9 @@ class Engine:
         """Yields while it thinks, and returns a point or RESIGN. With `cleanup`, it first takes dead stones."""
         began, player = time.monotonic(), self.player
         mask, budget = player.candidates(board, colour, cleanup), self._budget(board, colour)
-        varies = self._temperature and len(board.moves) < max(OPENING * board.size**2, 2)
+        varies = self._opt.T and len(board.moves) < max(OPENING * board.size**2, 2)
         if budget is None or not player.has_pass:
-            noise = self._temperature * self._random.gumbel(size=len(mask)) if varies else 0.0
+            noise = self._opt.T * self._random.gumbel(size=len(mask)) if varies else 0.0
             return player.best(board, colour, mask, noise)
         thinker = player.thinker(board)
         budget = budget._replace(seconds=budget.seconds - (time.monotonic() - began))
@@ -84,7 +80,7 @@ class Engine:
 
     def _draw(self, lines: list[Line]) -> int:
         good = [line for line in lines if line.q >= lines[0].q - NEARLY_BEST]
-        logits = np.log([line.visits for line in good]) + self._temperature * self._random.gumbel(size=len(good))
+        logits = np.log([line.visits for line in good]) + self._opt.T * self._random.gumbel(size=len(good))
         return good[logits.argmax()].moves[0]
 
     def _gives_up(self, board: Board, colour: int, best: Line) -> bool:

@@ -7,22 +7,20 @@ from typing import Any
 
 import forward_models
 from forward_models.user_code import import_named
+from framework.config.defaults import Data
+from framework.config.experience import DataSetOptions
 from framework.config.flags import Trait, flag
 from framework.config.options import Options, view
 
-SAMPLE = "moyo_sample"
 SAMPLE_DIR = str(Path(forward_models.__file__).parent / "go" / "sample")
-_NEWER_NETWORK = Trait.NETWORK | Trait.YIELDS
 
 
 @dataclass
-class GoRecordOptions:
+class GoRecordOptions(DataSetOptions):
     """Recorded Go."""
 
-    datasource: str = flag(SAMPLE, "the Go data set, by the name that `moyo index` was given")
-    dataset_dir: str | None = flag(None, "the folder of --datasource; ./dataset by default", Trait.FREE | Trait.LOCAL)
     data_augmentation: bool = flag(False, "apply one of the 8 symmetries to each training position")
-    player: str | None = flag(None, "learn only from the moves of the player of this name", Trait.YIELDS)
+    player: str | None = flag(None, "learn only from the moves of the player of this name")
     value_weight: float = flag(0.25, "with --with_value, the weight of its squared error in the loss", ge=0)
 
 
@@ -52,18 +50,17 @@ class GoOptions:
     )
     userank: bool = flag(False, "add 9 input planes for the rank of the player to move", Trait.NETWORK)
     all_ranks: bool = flag(
-        False, "add 2 planes for kyu and professional ranks; on by default in `moyo train --userank`", _NEWER_NETWORK
+        False, "add 2 planes for kyu and professional ranks; on by default with --userank", Trait.NETWORK
     )
     nstep: int = flag(1, "the number of next moves to predict", Trait.NETWORK, gt=0)
-    with_passes: bool = flag(False, "train on pass moves too", Trait.NETWORK)
+    with_passes: bool = flag(False, "train on pass moves too", Trait.NETWORK, only=~Data.GAME)
     with_value: bool = flag(
         False, "add a value head, and 2 input planes for the colour to move and the komi", Trait.NETWORK
     )
-    with_ownership: bool = flag(
-        False, "add value, ownership and score heads; on by default in `moyo train --datasource`", _NEWER_NETWORK
+    with_ownership: bool = flag(False, "add value, ownership and score heads", Trait.NETWORK)
+    ownership_weight: float = flag(
+        1.0, "the weight of the ownership and the score in the loss", ge=0, only=~Data.OPPONENTS
     )
-    value_by_default: bool = flag(False, "set by Moyo, to record that the value head was a default", _NEWER_NETWORK)
-    ownership_weight: float = flag(1.0, "the weight of the ownership and the score in the loss", Trait.YIELDS, ge=0)
     model_name: str = flag(
         "resnet",
         "the network: resnet-BxC, resnet-BxC-sym, model-12-parallel-384-n-output-bn or module:function",
@@ -77,14 +74,7 @@ class GoOptions:
 class GoRunOptions(Options):
     """Adds what a Go network needs to know, worked out only if it is asked for."""
 
-    @property
-    def go_network(self) -> GoOptions:
-        """Moyo's own flags, even where a script has one of the same name."""
-        return view(self, GoOptions)
-
-    @property
-    def go_records(self) -> GoRecordOptions:
-        return view(self, GoRecordOptions)
+    __slots__ = ()  # so that options which named no data can become these
 
     @property
     def num_planes(self) -> int:

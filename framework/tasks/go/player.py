@@ -72,7 +72,7 @@ class Player:
 
     def _features(self, size: int) -> Features:
         opt = self._agent.opt
-        return _features(opt.feature_type, opt.userank, size, opt.with_value, opt.go_network.all_ranks)
+        return _features(opt.feature_type, opt.userank, size, opt.with_value, opt.all_ranks)
 
     def _next_logits(self, output: torch.Tensor) -> torch.Tensor:
         return output.reshape(len(output), self._agent.opt.nstep, -1)[:, 0]

@@ -69,26 +69,20 @@ RECIPES: dict[str, dict[str, Any]] = {
 }
 OWN_GAMES = ("go-cpu", "go-gpu")  # the recipes that a user's data set gets by default
 FINE_TUNING = 0.125  # of the rate, with --init_from: the full one would first undo much of what was learned
-SELF_PLAY: dict[str, dict[str, Any]] = {
-    "any": {
-        "board_size": 9,
-        "model_name": "resnet-4x48-sym",
-        "feature_type": "tactical",
-        "num_forward_models": 64,
-        "total_steps": 500_000,
-        "epoch_size": 100_000,
-        "episodes": 256,
-        "info_keys": ("win_percent",),
-        "gamma": 1.0,
-        "optimizer": "muon",
-        "alpha": 1.5e-3,
-        "T": 0.6,  # at 1, a policy gains mostly by growing sharper, which does nothing for its best move
-        "normalize_obs": False,
-        "normalize_reward": False,
-        "bfloat16": False,  # it acts in float32, and must learn about the policy that acted
-    },
-    "ppo": {"rollout_length": 64, "batchsize": 512, "ppo_epochs": 1, "gae_lambda": 0.97},
-    "policy_gradient": {"batchsize": 512},
+SELF_PLAY = {
+    "board_size": 9,
+    "model_name": "resnet-4x48-sym",
+    "feature_type": "tactical",
+    "num_forward_models": 64,
+    "total_steps": 500_000,
+    "epoch_size": 100_000,
+    "episodes": 256,
+    "info_keys": ("win_percent",),
+    "gamma": 1.0,
+    "optimizer": "muon",
+    "alpha": 1.5e-3,
+    "T": 0.6,  # at 1, a policy gains mostly by growing sharper, which does nothing for its best move
+    "bfloat16": False,  # it acts in float32, and must learn about the policy that acted
 }
 ALPHAZERO = {
     "board_size": 9,

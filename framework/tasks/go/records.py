@@ -1,81 +1,95 @@
-"""The built-in job for recorded Go. A script that trains on records of its own has these flags too."""
+"""The job for recorded Go."""
 
 import shlex
 from collections.abc import Set
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from framework.config.experience import RecordOptions
-from framework.config.flags import Flag, flags_of
-from framework.config.options import Options
-from framework.config.run import COMMON
+from framework.config.defaults import Data, Values
+from framework.config.experience import DATASET_DIR, SAMPLE
+from framework.config.options import Options, chosen
 from framework.errors import UsageError
-from framework.tasks.go.options import SAMPLE, SAMPLE_DIR, GoOptions, GoRecordOptions
+from framework.tasks.go.options import SAMPLE_DIR, GoOptions, GoRecordOptions
 from framework.tasks.go.recipes import FINE_TUNING, OWN_GAMES, RECIPES, recipe_for
 from framework.tasks.go.task import GoTask, new_bundle
-from framework.tasks.task import Values
 
 if TYPE_CHECKING:
     from forward_models import IndexedDataset
     from framework.agent import Agent
 
+USUAL_SIZE = 19
+PARTITIONS = {"train": "training", "test": "test"}
+
 
 class GoRecords(GoTask):
-    source, recorded, rules, recipes = "datasource", True, ("supervised",), RECIPES
-    groups = (RecordOptions, GoRecordOptions, GoOptions)
+    name = "go_records"
+    title = "Go records"
+    source = "datasource"
+    data = Data.RECORDS
+    groups = (GoRecordOptions, GoOptions)
+    usual_rule = "supervised"
+    recipes = RECIPES
 
-    def claims(self, values: Values) -> bool:
-        if values.get("optim"):
-            return values["optim"] in self.rules
-        sampling = values.get("sampling", "max" if values.get("actor") == "q" else "replay")
-        return sampling == "replay" and not values.get("env")
+    def is_named(self, asked: Values) -> bool:
+        """A missing data set is reported when it is opened."""
+        return bool(asked.get("datasource")) and _board_size(asked) is not None
 
-    def default_recipe(self, values: Values) -> Values:
-        return {} if values.get("datasource", SAMPLE) == SAMPLE else recipe_for(values.get("device", "auto"))
+    def default_recipe(self, asked: Values) -> Values:
+        darkforest = {name: value for name, value in RECIPES["darkforest"].items() if name != "datasource"}
+        if asked.get("model_name") == darkforest["model_name"]:
+            return darkforest | {"recipe": "darkforest"}
+        if asked.get("datasource", SAMPLE) == SAMPLE:
+            return RECIPES["small"] | {"recipe": "small"}
+        return recipe_for(asked.get("device", "auto"))
 
-    def flags(self, rule: str) -> dict[str, Flag]:
-        return flags_of([*COMMON, *self.groups])  # the rule adds none
+    def wants_ownership(self, values: Values, start: Values) -> bool:
+        return not start and values["datasource"] != SAMPLE and values["recipe"] in OWN_GAMES
 
-    def defaults(self, rule: str, values: Values, recipe: Values) -> list[Values]:
-        return [recipe or RECIPES["small"]]
-
-    def wants_ownership(self, values: Values, start: Values, by_command: bool) -> bool:
-        """Not in a script, which would not expect further outputs of `build_policy_model`."""
-        return by_command and not start and values["datasource"] != SAMPLE and values["recipe"] in OWN_GAMES
-
-    def implied(self, values: Values, decided: Set[str], start: Values, by_command: bool) -> Values:
-        fine_tunes = by_command and start and values["recipe"] in (None, *OWN_GAMES)
+    def implied(self, values: Values, decided: Set[str], start: Values) -> Values:
+        fine_tunes = start and ("recipe" not in decided or values["recipe"] in (None, *OWN_GAMES))
         rate = {"alpha": FINE_TUNING * values["alpha"]} if fine_tunes else {}
-        return {**super().implied(values, decided, start, by_command), **rate}
+        return {**super().implied(values, decided, start), **rate}
 
     def restored(self, saved: Values, changes: Values) -> Values:
         """Other data need not be in the folder of the training data, nor have its player."""
         same_data = changes.get("datasource", saved["datasource"]) == saved["datasource"]
         return saved if same_data else {**saved, "dataset_dir": None, "player": None}
 
-    def complete(self, opt: Options) -> None:
-        super().complete(opt)
-        if opt.dataset_dir is None:
-            opt.dataset_dir = SAMPLE_DIR if opt.datasource == SAMPLE else "./dataset"
-        elif opt.datasource == SAMPLE and not Path(opt.dataset_dir, f"{SAMPLE}_train.h5").exists():
+    def completed(self, values: Values) -> Values:
+        super().completed(values)
+        if values["datasource"] == SAMPLE and not _training_file(values).exists():
             raise UsageError("--dataset_dir needs --datasource, the name that was given to `moyo index`")
-        if opt.board_size is None:
-            from forward_models import IndexedDataset
+        return {"dataset_dir": _folder(values), "board_size": values["board_size"] or _board_size(values) or USUAL_SIZE}
 
-            # A missing data set is reported when it is opened; a script may never open it.
-            name = f"{opt.datasource}_train"
-            exists = Path(opt.dataset_dir, f"{name}.h5").expanduser().exists()
-            opt.board_size = int((exists and IndexedDataset([name], opt.dataset_dir).attribute("board_size")) or 19)
-
-    def introduction(self, opt: Options) -> str:
-        train, test = (len(open_games(opt, partition)) for partition in ("train", "test"))
-        games = f"{train:,} training and {test:,} test games"
-        if opt.dataset_dir != SAMPLE_DIR:
-            return f"Training {opt.model_name} on {opt.datasource} in {shlex.quote(opt.dataset_dir)}: {games}."
-        return (
-            f"Training {opt.model_name} on the shipped sample of professional games: {games}.\nTo use your own, "
-            "run `moyo index FOLDER_OR_ARCHIVE... --datasource NAME`, then add `--datasource NAME` here."
+    def describe(self, opt: Options) -> str:
+        if not _training_file(vars(opt)).exists() or _board_size(vars(opt)) != opt.board_size:
+            return "the script's own Go records"
+        files = {partition: Path(opt.dataset_dir, f"{opt.datasource}_{partition}.h5") for partition in PARTITIONS}
+        counts = (
+            f"{len(open_games(opt, name)):,} {PARTITIONS[name]}" for name in files if files[name].expanduser().exists()
         )
+        games = f"{' and '.join(counts)} games"
+        if opt.dataset_dir != SAMPLE_DIR:
+            return f"the Go records {opt.datasource} in {shlex.quote(opt.dataset_dir)}, {games}"
+        return f"the shipped sample of professional Go, {games}; for your own, see `moyo index` and --datasource"
+
+    def check_data(self, opt: Options, bundle: Any, data: object) -> None:
+        from bundles.blueprints import blueprint
+        from forward_models import BatchedForwardModel
+
+        if opt.resume or isinstance(data, BatchedForwardModel) or any(map(blueprint, bundle.models.values())):
+            return
+        if _board_size(vars(opt)) is None:
+            raise UsageError(
+                f"the data set {opt.datasource} did not exist when the options were settled, and they are those of Go: "
+                "write it before parse_options"
+            )
+        if not chosen(opt, "datasource"):
+            raise UsageError(
+                "the script brings its own data and models, but was given a flag or a recipe of Go records: "
+                "leave that out, or name the games with --datasource"
+            )
 
     def new_agent(self, opt: Options) -> "Agent":
         from framework.agent import Agent
@@ -95,6 +109,24 @@ class GoRecords(GoTask):
             "forward_model_init": lambda partition: open_games(opt, partition),
             "forward_model_generator": lambda dataset, partition: FMGo(dataset, partition, opt),
         }
+
+
+def _folder(values: Values) -> str:
+    return values.get("dataset_dir") or (SAMPLE_DIR if values["datasource"] == SAMPLE else DATASET_DIR)
+
+
+def _training_file(values: Values) -> Path:
+    return Path(_folder(values), f"{values['datasource']}_train.h5").expanduser()
+
+
+def _board_size(values: Values) -> int | None:
+    """None if the data set holds other records than games."""
+    if not (path := _training_file(values)).exists():
+        return USUAL_SIZE
+    from forward_models import IndexedDataset
+
+    with closing(IndexedDataset([path.stem], path.parent)) as dataset:
+        return None if (size := dataset.attribute("board_size")) is None else int(size)
 
 
 def open_games(opt: Options, partition: str) -> "IndexedDataset":

@@ -2,14 +2,12 @@
 
 from typing import TYPE_CHECKING, Any
 
+from framework.config.defaults import Data, Fact, Values
 from framework.config.experience import ControlOptions, EnvOptions
 from framework.config.options import Options
 from framework.tasks.go.options import GoOptions, SelfPlayOptions
 from framework.tasks.go.recipes import SELF_PLAY
 from framework.tasks.go.task import GoTask, new_bundle, require_pass
-from framework.tasks.recipes import ON_ENVIRONMENTS
-from framework.tasks.task import Values
-from framework.updates import rule_entry
 
 if TYPE_CHECKING:
     from framework.agent import Agent
@@ -18,27 +16,23 @@ FRESH_CRITIC = {"layers": 3, "channels": 24}
 
 
 class SelfPlay(GoTask):
-    source, explicit, rules = "self_play", True, ("ppo", "policy_gradient", "actor_critic")
+    name = "self_play"
+    title = "--self_play"
+    source = "self_play"
+    data = Data.OPPONENTS
     groups = (SelfPlayOptions, GoOptions, EnvOptions, ControlOptions)
-    unused = (
-        *("env", "env_kwargs", "nprocess", "nthread", "max_episode_steps", "info_keys", "csv", "video", "render"),
-        *("record", "normalize_obs", "normalize_reward", "shared_model", "ownership_weight", *GoTask.unused),
-        *("recurrent", "sequence_length", "atari", "initial_std"),
-    )
+    usual_rule = "ppo"
+    ruled_out = (Fact.CONTINUOUS, Fact.SEVERAL_AGENTS)
 
     def inherited(self, rule: str) -> list[str]:
-        return [*super().inherited(rule), "board_size"]
+        """These rules have no target for the ownership."""
+        return [name for name in (*super().inherited(rule), "board_size") if name != "with_ownership"]
 
-    def keeps_ownership(self, by_command: bool) -> bool:
-        """These rules have no target for it."""
-        return False
+    def defaults(self, asked: Values) -> Values:
+        return SELF_PLAY
 
-    def defaults(self, rule: str, values: Values, recipe: Values) -> list[Values]:
-        return [ON_ENVIRONMENTS, rule_entry(rule).defaults, SELF_PLAY["any"], SELF_PLAY.get(rule, {}), recipe]
-
-    def introduction(self, opt: Options) -> str:
-        start = opt.init_from or "random weights"
-        return f"Training {opt.optim} by self-play on {opt.board_size}×{opt.board_size}, from {start}."
+    def describe(self, opt: Options) -> str:
+        return f"self-play in {opt.board_size}×{opt.board_size} Go, without search"
 
     def new_agent(self, opt: Options) -> "Agent":
         from bundles.blueprints import build

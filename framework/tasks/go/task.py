@@ -4,10 +4,11 @@ import re
 from collections.abc import Set
 from typing import TYPE_CHECKING, Any
 
+from framework.config.defaults import Values
 from framework.config.options import Options, view
 from framework.errors import UsageError
 from framework.tasks.go.options import GoRunOptions, KomiOptions
-from framework.tasks.task import Task, Values
+from framework.tasks.task import Task
 
 if TYPE_CHECKING:
     from bundles import Bundle
@@ -16,34 +17,30 @@ if TYPE_CHECKING:
 
 class GoTask(Task):
     options_class = GoRunOptions
-    unused: tuple[str, ...] = ("value_by_default",)
 
-    def wants_ownership(self, values: Values, start: Values, by_command: bool) -> bool:
+    def wants_ownership(self, values: Values, start: Values) -> bool:
         """Whether a built-in residual network gets those heads unasked."""
         return False
 
-    def keeps_ownership(self, by_command: bool) -> bool:
-        """Whether they come along with --init_from. A script would not expect further outputs."""
-        return by_command
-
-    def implied(self, values: Values, decided: Set[str], start: Values, by_command: bool) -> Values:
-        implied, asked = {}, decided & {"with_value", "with_ownership"}
+    def implied(self, values: Values, decided: Set[str], start: Values) -> Values:
+        implied = {}
         if "with_value" in decided and not values["with_value"]:
             implied["with_ownership"] = False
-        elif re.match("resnet[^:]*$", values["model_name"]) and self.wants_ownership(values, start, by_command):
-            implied |= {"with_value": True, "with_ownership": True, "value_by_default": not asked}
-        elif values.get("with_ownership") and ("with_ownership" in decided or self.keeps_ownership(by_command)):
+        elif re.match("resnet[^:]*$", values["model_name"]) and self.wants_ownership(values, start):
+            implied |= {"with_value": True, "with_ownership": True}
+        elif values["with_ownership"]:
             implied["with_value"] = True
-        elif start.get("with_ownership"):
-            implied |= {"with_ownership": False, "with_value": by_command or not start["value_by_default"]}
-        if by_command and values["userank"] and not start.get("userank") and values["recipe"] != "darkforest":
+        if values["userank"] and not start.get("userank") and values["recipe"] != "darkforest":
             implied["all_ranks"] = True
-        return implied | ({"userank": True} if values.get("all_ranks") and "all_ranks" in decided else {})
+        if values["all_ranks"] and "all_ranks" in decided:
+            implied["userank"] = True
+        return implied
 
-    def complete(self, opt: Options) -> None:
+    def completed(self, values: Values) -> Values:
         for flag, needed in (("with_ownership", "with_value"), ("all_ranks", "userank")):
-            if getattr(opt.go_network, flag) and not getattr(opt, needed):
+            if values[flag] and not values[needed]:
                 raise UsageError(f"--{flag} requires --{needed}")
+        return {}
 
     def named_bundle(self, opt: Options, checkpoint: Values) -> "Bundle":
         return self.new_agent(opt).bundle

@@ -13,8 +13,7 @@ from forward_models.envs import make, registry
 from forward_models.protocol import ForwardModelError
 from framework.cli import main
 from framework.errors import UsageError
-from framework.tasks.parsing import resolve
-from tests.helpers import as_json, lines, python
+from tests.helpers import as_json, lines, python, same_weights
 from tests.toy_envs import assert_resumes_exactly, run
 
 INVADERS = partial(make.make_env, "ALE/SpaceInvaders-v5", {}, None, True)  # 3 lives, and 5 to 30 points a hit
@@ -78,7 +77,6 @@ def test_the_id_alone_trains_and_is_evaluated_and_filmed_alike(capsys):
 def test_raw_frames_are_not_used_without_a_word(capsys):
     assert not main(["train", "--env", "ALE/Pong-v5", "--no-atari", "--hidden_sizes", "4", *SMALL.split()])
     assert "from raw frames; --atari" in capsys.readouterr().out
-    assert not rl.parse_options([], env="ale_py:ALE/Pong-v5").atari
 
 
 @pytest.mark.parametrize(
@@ -109,14 +107,33 @@ def test_an_installed_package_is_imported_for_its_id(monkeypatch, tmp_path):
 
 def test_your_own_id_is_not_taken_for_a_game_of_that_name(monkeypatch):
     monkeypatch.setattr(registry, "spec_of", None)
-    assert not resolve(["--env", "mine:Pong-v0"], (), {}, "moyo train").atari
+    assert not rl.parse_options(["--env", "mine:Pong-v0"]).atari
 
 
 def test_a_critic_with_its_own_rate_gets_its_own_network():
-    opt = resolve(["--env", "ale_py:ALE/Pong-v5", "--critic_alpha", "0.1"], (), {}, "moyo train")
+    opt = rl.parse_options(["--env", "ale_py:ALE/Pong-v5", "--critic_alpha", "0.1"])
     assert opt.atari and not opt.shared_model
 
 
 def test_it_is_refused_for_a_scripts_own_environments():
     with pytest.raises(UsageError, match="--atari needs --env"):
         rl.parse_options([], optim="ppo", atari=True)
+
+
+def bare_game(*_):
+    return gym.make("ALE/Pong-v5")
+
+
+def test_a_scripts_bare_game_is_preprocessed_as_the_commands_is(capsys):
+    flags = ["--env", "ALE/Pong-v5", "--hidden_sizes", "4", "--device", "cpu", *SMALL.split()]
+    as_json(capsys, "train", *flags, "--out", "command")
+    opt = rl.parse_options(flags)
+    state = rl.run_rl(rl.make_agent(bare_game(), opt), {"forward_model_generator": bare_game})
+    assert same_weights(state.agent.bundle, rl.load_agent("command/last.safetensors").bundle)
+
+
+def test_a_users_model_is_not_given_frames_on_a_guess():
+    opt = rl.parse_options(["--env", "ALE/Pong-v5", *SMALL.split()])
+    models = {name: torch.nn.Linear(160, 6) for name in ("policy", "value")}
+    with pytest.raises(UsageError, match="give --atari for the standard preprocessing, or --no-atari"):
+        rl.run_rl(rl.make_agent(opt.env, opt, bundle=rl.Bundle(models)), {"forward_model_generator": bare_game})

@@ -93,7 +93,7 @@ def test_without_any_result_the_value_learns_the_estimated_winner():
 
 def test_the_komi_of_ownership_includes_the_handicap():
     game = "KM[0.5]RE[B+R]AB[cc][ee][ce];W[aa]"
-    planes = [samples(game, **{head: True})["s"][0, -1, 0, 0] for head in ("with_value", "with_ownership")]
+    planes = [samples(game, with_value=True, with_ownership=has)["s"][0, -1, 0, 0] for has in (False, True)]
     assert 7.5 * np.array(planes) == pytest.approx([0.5, 3.5])
 
 
@@ -102,9 +102,10 @@ def test_the_komi_of_ownership_includes_the_handicap():
     [("30k", 1, [3, 0]), ("1k", 1, [0.1, 0]), ("", 1, [0, 0]), ("4d", 4, [0, 0]), ("9p", 9, [0, 1])],
 )
 def test_every_rank_reaches_the_planes(rank, dan, more):
-    planes = samples(f"BR[{rank}];B[aa]", all_ranks=True)["s"][0, 39:, 0, 0]
+    planes = samples(f"BR[{rank}];B[aa]", all_ranks=True, with_value=False)["s"][0, 39:, 0, 0]
     assert planes.tolist() == pytest.approx([*np.eye(9)[dan - 1], *more])
-    assert samples(f"BR[{rank}];B[aa]", userank=True)["s"][0, 39:, 0, 0].tolist() == planes[:9].tolist()
+    dans_only = samples(f"BR[{rank}];B[aa]", userank=True, all_ranks=False, with_value=False)
+    assert dans_only["s"][0, 39:, 0, 0].tolist() == planes[:9].tolist()
 
 
 GAMES = [

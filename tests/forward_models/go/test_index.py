@@ -15,7 +15,8 @@ from forward_models.data.writer import DatasetWriter
 from forward_models.go import reading
 from forward_models.go.games import fingerprint, read_games
 from forward_models.go.index import index_games
-from framework.tasks.go.options import SAMPLE, SAMPLE_DIR
+from framework.config.experience import SAMPLE
+from framework.tasks.go.options import SAMPLE_DIR
 from tests.go_reference import random_game, to_sgf
 from tests.killable import limit_files, moyo
 

@@ -14,7 +14,13 @@ from forward_models.go.index import index_games
 from tests.go_reference import Board, random_game, to_sgf
 
 DEFAULTS = {"feature_type": "extended", "userank": True, "nstep": 1, "with_passes": True, "data_augmentation": False}
-DEFAULTS |= {"with_value": False, "num_forward_models": None}
+DEFAULTS |= {
+    "with_value": False,
+    "num_forward_models": None,
+    "all_ranks": False,
+    "with_ownership": False,
+    "player": None,
+}
 
 
 def model_of(text, size, partition="train", **options):

@@ -126,7 +126,7 @@ def test_it_resumes_from_weights_optimizers_and_counters(rule):
     [
         ("--optim a3c --no-asynchronous", "always asynchronous"),
         ("--optim ppo --num_workers 2", "needs --asynchronous"),
-        ("--asynchronous", "supervised ignores --asynchronous"),
+        ("--asynchronous", "own data ignores --asynchronous"),
     ],
 )
 def test_flags_that_do_not_fit_are_refused(flags, message):

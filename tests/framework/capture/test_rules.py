@@ -118,7 +118,7 @@ def test_a_go_network_learns_as_it_does_eagerly(go_flags, graphs, capsys):
 
 
 def test_so_does_one_that_would_take_winograds_method(go_flags, graphs, monkeypatch, capsys):
-    monkeypatch.setattr(board_conv, "_suits_processor", lambda: True)
+    monkeypatch.setattr(board_conv, "suits_processor", lambda: True)
     monkeypatch.setattr(board_conv, "MAX_THREADS", torch.get_num_threads())
     monkeypatch.setattr(board_conv, "MIN_CHANNELS", 8)
     monkeypatch.setattr(board_conv, "MIN_SIDE", 1)
@@ -199,7 +199,7 @@ def freeze(agent):
 
 
 def replace(agent):
-    agent.bundle.models["q"].hidden[1] = nn.Tanh()
+    agent.bundle.models["q"].hidden[-1] = nn.Tanh()
 
 
 def move(agent):

@@ -8,7 +8,6 @@ import pytest
 import framework as rl
 from forward_models import IndexedDataset
 from framework.cli import main
-from framework.tasks.registry import RECIPES
 from tests.helpers import as_json, lines, python, same_weights
 
 
@@ -117,14 +116,6 @@ def test_the_bare_command_says_what_it_uses_and_what_comes_next():
     )
     assert (done.returncode, done.stderr) == (0, "")
     assert all(words in done.stdout for words in ("shipped sample", "moyo index", "best.safetensors", "evaluate"))
-
-
-def test_only_the_bare_command_has_a_time_limit(monkeypatch, capsys):
-    monkeypatch.setattr("framework.cli.train.DEMO_SECONDS", 1e-9)
-    monkeypatch.setitem(RECIPES["small"], "epoch_size_test", 8)
-    monkeypatch.setitem(RECIPES["small"], "epoch_size", 64)
-    assert as_json(capsys, "train", "--actor", "policy")["step"] == 1
-    assert as_json(capsys, "train", "--epoch_size", 64)["step"] == 4
 
 
 def test_a_garbled_rank_is_reported_and_the_encoding_can_be_named(capsys):

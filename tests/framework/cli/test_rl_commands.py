@@ -73,9 +73,9 @@ def test_plot(capsys):
     [
         ("--env CartPol-v1", "Did you mean: `CartPole`"),
         ("--optim sac", "needs an environment"),
-        ("--env CartPole-v1 --optim ppo --tau 0.1", "ppo ignores --tau, which is for q_learning"),
+        ("--env CartPole-v1 --optim ppo --tau 0.1", "ppo ignores --tau, which is for cacla, ddpg"),
         ("--env CartPole-v1 --optim dqn --nstep 3", "ignores --nstep"),
-        ("--env CartPole-v1 --optim supervised", "ignores --env"),
+        ("--env CartPole-v1 --optim supervised", "--env works with --optim"),
         ("--env CartPole-v1 --sampling replay", "cannot use --sampling replay"),
         ("--env CartPole-v1 --env_kwargs {", "not JSON"),
         ('--env CartPole-v1 --env_kwargs {"mass":1}', "mass"),

@@ -186,7 +186,7 @@ def test_a_rank_that_is_killed_ends_the_command(go_flags):
     # Before it, Python 3.14 warns of the semaphores that the killed process held.
     assert (done.returncode, done.stderr.splitlines()[-1]) == (1, "moyo: error: rank 1 was killed by SIGKILL")
     assert "Traceback" not in done.stderr
-    assert done.stdout.count("Training") == 1
+    assert done.stdout.count("job:") == 1
 
 
 def test_what_cannot_be_launched_is_refused(go_flags, capsys, monkeypatch):

@@ -45,7 +45,12 @@ def test_a_scripts_own_flags_are_resumed_whatever_their_names():
         rl.parse_options(["--resume", "--out", "run", "--depth", "8"], extra=extra)
 
 
-@pytest.mark.parametrize("name", ["lr", "seed", "minari"])
+@pytest.mark.parametrize("name", ["seed", "accumulate", "patience"])
 def test_a_name_that_is_taken_is_refused(name):
     with pytest.raises(rl.UsageError, match=f"{name} is already a flag"):
         rl.parse_options([], extra=own(**{name: 1}))
+
+
+def test_a_scripts_own_flag_may_have_the_name_of_an_alias():
+    opt = rl.parse_options(["--learning_rate", "3", "--lr", "0.5"], extra=own(learning_rate=1, algo="mine"), algo="a")
+    assert (opt.learning_rate, opt.alpha, opt.algo, opt.optim) == (3, 0.5, "a", "supervised")

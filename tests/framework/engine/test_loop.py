@@ -82,7 +82,7 @@ def test_callbacks_can_replace_the_sample():
         ({"max_seconds": 1e-9}, {}, 1),
         ({"stop_at": 100}, {}, 3),
         ({"stop_at": 0, "loss": "accuracy"}, {}, 3),
-        ({"minlr": 1e-4, "maxepoch": 9}, {"tune_lr": lambda state: state.agent.reduce_lr(10)}, 6),
+        ({"alpha": 0.008, "minlr": 1e-4, "maxepoch": 9}, {"tune_lr": lambda state: state.agent.reduce_lr(10)}, 6),
         ({"test_every": 9}, {"onUpdate": lambda state: state.step == 2 and state.stop()}, 2),
     ],
 )

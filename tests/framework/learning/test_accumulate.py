@@ -1,5 +1,4 @@
 import signal
-from dataclasses import dataclass
 
 import pytest
 import torch
@@ -29,12 +28,3 @@ def test_a_run_resumes_within_a_step():
         run_signs(stop, model=model(), accumulate=3, out="run")
     resumed, straight = run_signs(accumulate=3, out="run", resume=True), run_signs(model=model(), accumulate=3)
     assert same_weights(resumed.agent.bundle, straight.agent.bundle)
-
-
-def test_a_scripts_own_flag_of_that_name_stays_its_own():
-    @dataclass
-    class Own:
-        accumulate: int = 4
-
-    ours, plain = run_signs(model=model(), extra=Own), run_signs(model=model())
-    assert (ours.opt.accumulate, same_weights(ours.agent.bundle, plain.agent.bundle)) == (4, True)

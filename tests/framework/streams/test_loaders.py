@@ -5,6 +5,7 @@ import signal
 from functools import partial
 
 import datasets
+import numpy as np
 import pytest
 import torch
 from sklearn.metrics import f1_score
@@ -15,8 +16,8 @@ from torchmetrics.classification import MulticlassAUROC
 
 import framework as rl
 from bundles import BundleError
-from forward_models import ForwardModelError
-from tests.helpers import lines, run_signs, same_weights
+from forward_models import ForwardModelError, IndexedDataset
+from tests.helpers import lines, same_weights
 from tests.killable import CONTEXT
 from tests.toy_data import OWN, A, Noisy, S, Streamed, fit, model, noisy_loader, one_cycle, rows, signalled_run, trained
 
@@ -106,9 +107,12 @@ def test_chosen_sizes_and_rates_hold():
     assert (state.t, state.agent.get_lr("policy")) == (2, 0.008)
 
 
-def test_a_script_on_records_keeps_its_released_defaults():
-    opt = run_signs().opt
-    assert (opt.optimizer, opt.alpha, opt.schedule) == ("adamw", 0.008, "linear")
+def test_a_scripts_own_records_have_the_defaults_of_a_loader():
+    IndexedDataset.write("points", ({"s": np.float32([n, 1, 2]), "a": n % 2} for n in range(100)))
+    agent = rl.Agent(rl.Bundle(nn.Linear(3, 2), nn.CrossEntropyLoss()), opt := rl.parse_options([]))
+    assert (opt.optimizer, opt.alpha, opt.schedule, opt.maxepoch, opt.epoch_size) == ("adam", 1e-3, "constant", 4, None)
+    rl.run_rl(agent, {"forward_model_generator": lambda *_: IndexedDataset(["points"])})
+    assert opt.epoch_size == 100
 
 
 def test_without_a_test_set_the_best_checkpoint_is_the_latest():

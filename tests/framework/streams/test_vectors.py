@@ -50,13 +50,17 @@ def test_a_replay_buffer_is_filled_from_one():
     assert torch.equal(sample["r"], sample["s"][:, 0] + 1)
 
 
-def test_one_that_was_written_for_arrays_still_gets_them():
-    class Old(Walks):
-        def take(self, actions):
-            torch.from_numpy(actions)
+def test_a_step_that_raises_is_not_taken_again():
+    steps = []
 
-    with pytest.warns(UserWarning, match="gets its actions as arrays"):
-        assert run(Old, "ppo").samples == 96
+    class Faulty(Walks):
+        def take(self, actions):
+            steps.append(actions)
+            raise RuntimeError("jammed")
+
+    with pytest.raises(RuntimeError, match="jammed"):
+        run(Faulty, "ppo")
+    assert len(steps) == 1
 
 
 def test_last_observations_may_come_by_row():
@@ -142,5 +146,37 @@ def test_the_command_takes_an_environments_own_vector_where_it_can_stand_in(flag
     assert set(steps) == ({7} if used else set())
 
 
-def test_a_script_keeps_the_environments_that_it_made():
-    assert not rl.parse_options([], env="CartPole-v1").vector_env
+def kept(envs):
+    envs.append(gym.make("CartPole-v1"))
+    return envs[-1]
+
+
+def kept_inside(envs):
+    env = gym.make("CartPole-v1")
+    envs.append(env.unwrapped)
+    return env
+
+
+def varied(calls):
+    calls.append(None)
+    return gym.make("CartPole-v1", sutton_barto_reward=len(calls) == 5)
+
+
+@pytest.mark.parametrize(
+    ("make", "used"),
+    [
+        (lambda _: gym.make("CartPole-v1"), True),
+        (lambda _: longer(), False),
+        (lambda _: gym.wrappers.ClipReward(gym.make("CartPole-v1"), 0, 0.5), False),
+        (kept, False),
+        (kept_inside, False),
+        (varied, False),
+    ],
+)
+def test_a_vector_stands_in_for_a_scripts_environments_only_if_nothing_is_lost(make, used, monkeypatch):
+    steps, step, notes, calls = [], CartPoleVectorEnv.step, [], []
+    monkeypatch.setattr(CartPoleVectorEnv, "step", lambda env, a: steps.append(1) or step(env, a))
+    opt = rl.parse_options([], env="CartPole-v1", num_envs=8, rollout_length=4, total_steps=32, episodes=1)
+    table = {"forward_model_generator": lambda _, partition: calls.append(partition) or make(notes)}
+    rl.run_rl(rl.make_agent(opt.env, opt), table)
+    assert (bool(steps), calls.count("train")) == (used, 8)

@@ -187,10 +187,10 @@ def test_a_person_plays_in_the_terminal(four, monkeypatch, capsys):
     ("words", "cause"),
     [
         ("train --optim alphazero", "no game is named"),
-        ("train --game connect_four --optim ppo", "--optim ppo ignores --game, which is for alphazero"),
+        ("train --game connect_four --optim ppo", "--game works with --optim alphazero, not ppo"),
         ("train --game connect_four --simulations 0", "at least 2 --simulations"),
         ("train --game connect_four --asynchronous", "ignores --asynchronous"),
-        ("train --game connect_four --board_size 9", "outside Go, --optim alphazero ignores --board_size"),
+        ("train --game connect_four --board_size 9", "on a game other than Go ignores --board_size"),
         ("train --game connect_four --replay_capacity 100000000000", "--replay_capacity"),
         ("train --game go --model_name model-12-parallel-384-n-output-bn", "needs a logit for the pass"),
         ("match RUN --opponent gnugo", "only Go has engines"),

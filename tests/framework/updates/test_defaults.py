@@ -8,10 +8,11 @@ from gymnasium.wrappers import TransformObservation, TransformReward
 from torch import nn
 
 import framework as rl
+from framework.config.options import as_json as as_plain
 from framework.io import checkpoints
-from framework.updates import RULES, rule_of
+from framework.tasks.recipes import RECIPES
 from tests.helpers import as_json, same_weights
-from tests.toy_envs import Match, Relay, run, samples_of
+from tests.toy_envs import DISCRETE_RULES, SYNCHRONOUS_RULES, Match, Relay, run, samples_of, tiny
 
 
 def options(*words):
@@ -24,17 +25,22 @@ def test_the_defaults_do_not_depend_on_the_id_of_the_environment(rule):
     assert one == other
 
 
-def test_a_recipe_replaces_the_tuning_for_unknown_tasks():
-    plain, usual = options("--optim", "sac", "--recipe", "plain"), options("--optim", "sac")
-    expected = {"normalize_obs": False, "normalize_reward": False, "return_steps": 1, "eps_repeat": 1}
-    assert all(plain[name] == value != usual[name] for name, value in expected.items())
-    assert options("--recipe", "cartpole-dqn").items() >= {"optim": "q_learning", "return_steps": 8}.items()
+@pytest.mark.parametrize("recipe", RECIPES)
+def test_a_recipe_changes_only_what_it_names(recipe):
+    env = "ALE/Pong-v5" if "atari" in recipe else "Pendulum-v1"
+    rule = RECIPES[recipe].get("optim", "sac")
+    named, usual = (options("--env", env, "--optim", rule, *more) for more in (["--recipe", recipe], []))
+    assert {name for name in usual if named[name] != usual[name]} <= {"recipe", *RECIPES[recipe]}
+    assert all(named[name] == as_plain(value) for name, value in RECIPES[recipe].items() if name in named)
 
 
-@pytest.mark.parametrize("name", RULES)
-def test_help_shows_the_flags_that_a_rule_reads(name):
-    more = ["--game", "connect_four"] if name == "alphazero" else []
-    assert rule_of(rl.parse_options(["--optim", name, *more])).options is RULES[name].options
+def test_a_recipe_keeps_the_normalization_unless_it_is_plain():
+    tuned, plain = (
+        rl.make_agent("Pendulum-v1", rl.parse_options([], optim="sac", recipe=name)).opt
+        for name in ("pendulum-sac", "plain")
+    )
+    assert (tuned.normalize_obs, tuned.normalize_reward, tuned.eps_repeat) == (True, True, 64)
+    assert (plain.normalize_obs, plain.normalize_reward, plain.eps_repeat, plain.return_steps) == (False, False, 1, 1)
 
 
 @pytest.mark.parametrize(
@@ -129,7 +135,7 @@ def test_ppo_has_other_defaults_for_continuous_actions_and_keeps_what_was_chosen
     box = made("box", gamma=0.9)
     assert (box.opt.gamma, box.opt.rollout_length) == (0.9, 32)
     assert box.bundle.models["policy"].log_std.exp().tolist() == pytest.approx([0.5, 0.5])
-    assert made("discrete").opt.rollout_length == made("box", recipe="plain").opt.rollout_length == 128
+    assert (made("discrete").opt.rollout_length, made("box", recipe="plain").opt.rollout_length) == (128, 32)
 
 
 def test_ppo_has_other_defaults_for_several_agents():
@@ -139,4 +145,55 @@ def test_ppo_has_other_defaults_for_several_agents():
 
     assert settings() == (0.95, 32)
     assert settings(gamma=0.997) == (0.997, 32)
-    assert settings(recipe="plain") == (0.99, 128)
+    assert settings(recipe="plain") == (0.95, 32)
+
+
+def test_a_default_that_depends_on_the_spaces_is_none_until_they_are_known():
+    opt = rl.parse_options([], optim="ppo", rollout_length=8, total_steps=16, num_envs=2, episodes=1)
+    assert (opt.gamma, opt.alpha, opt.normalize_obs, opt.rollout_length, opt.clip) == (None, None, None, 8, 0.2)
+    opt.gae_lambda = 0.5
+    bundle = rl.make_agent(Match("box"), rl.parse_options([], optim="ppo")).bundle
+    agent = rl.Agent(bundle, opt)  # which has seen no environment
+    assert (opt.gamma, opt.normalize_obs) == (None, True)
+    seen, made = [], []
+    table = {"onStart": lambda state: seen.append((opt.gamma, opt.gae_lambda, agent.get_lr("policy")))}
+    table["forward_model_generator"] = lambda _, partition: made.append(partition) or Match("box")
+    rl.run_rl(agent, table)
+    assert (seen, made.count("train")) == ([(0.99, 0.5, 7e-4)], 2)
+
+
+def test_options_that_are_used_again_fit_the_new_agent():
+    opt = rl.parse_options([], optim="ppo")
+    assert (rl.make_agent(Match("box"), opt).opt.gamma, opt.normalize_obs) == (0.99, True)
+    rl.make_agent(Match("discrete"), opt, bundle=rl.Bundle({"policy": nn.Linear(2, 3)}))
+    assert (opt.gamma, opt.normalize_obs) == (0.997, False)
+
+
+class Own(nn.Module):
+    """A model of the user's, which notes the second input. In Match that is always 7."""
+
+    def __init__(self, model, seen):
+        super().__init__()
+        self.inner, self.note = model, lambda s: seen.update(s[:, 1].tolist())
+
+    def forward(self, s, *action):
+        self.note(s)
+        return self.inner(s, *action)
+
+
+@pytest.mark.parametrize("rule", [*SYNCHRONOUS_RULES, "a3c", "impala"])
+def test_a_users_models_get_the_observations_as_they_are(rule):
+    kind, seen = "discrete" if rule in DISCRETE_RULES else "box", set()
+    opt = tiny(rule, **({"rollout_length": 8} if rule in ("a3c", "impala") else {}))
+    usual = rl.make_agent(Match(kind), opt).bundle
+    models = {key: Own(usual.models[key], seen) for key in usual.trainable if key != "temperature"}
+    agent = rl.make_agent(Match(kind), opt, bundle=rl.Bundle(models))
+    rl.run_rl(agent, {"forward_model_generator": lambda *_: Match(kind)})
+    assert (seen, agent.bundle.reward_scaling.fitted) == ({7}, False)
+
+
+def test_models_that_have_learned_without_normalization_go_on_without_it():
+    run(lambda: Match("box"), "sac", out="first", normalize_reward=False)
+    agent, opt = rl.load_agent("first"), tiny("sac")
+    rl.run_rl(agent, {"forward_model_generator": lambda *_: Match("box")}, opt)
+    assert (opt.normalize_obs, opt.normalize_reward, agent.bundle.reward_scaling.fitted) == (True, False, False)

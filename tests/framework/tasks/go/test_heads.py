@@ -1,5 +1,3 @@
-import dataclasses
-
 import numpy as np
 import pytest
 import torch
@@ -16,7 +14,7 @@ def own_games(go_flags):
     return go_flags[2:]  # without the recipe
 
 
-def test_the_command_adds_the_heads_and_a_script_keeps_its_outputs(own_games, capsys):
+def test_a_users_own_games_get_the_heads(own_games, capsys):
     run = as_json(capsys, "train", *own_games)["out"]
     assert {"value", "ownership", "score"} < lines(run)[0]["test"].keys()
     assert list(as_json(capsys, "info", run)["models"]) == ["policy,value,ownership,score"]
@@ -25,14 +23,15 @@ def test_the_command_adds_the_heads_and_a_script_keeps_its_outputs(own_games, ca
         assert list(rl.load_agent(as_json(capsys, "train", *own_games, *flags)["out"]).bundle.models) == [kept]
     opt = rl.parse_options([*own_games, "--userank"])
     model, crits = build_policy_model(opt)
-    assert (model(torch.zeros(1, 48, 7, 7)).shape, list(crits)) == ((1, 1, 50), ["policy"])
+    assert model(torch.zeros(1, 52, 7, 7))[0].shape == (1, 1, 50)
+    assert list(rl.Bundle({"policy": model}, crits).models) == [",".join(crits)] == ["policy,value,ownership,score"]
 
 
-@pytest.mark.parametrize(("asked", "outputs"), [([], "policy"), (["--with_value"], "policy,value")])
-def test_a_released_script_starts_from_the_commands_network_with_the_outputs_of_old(asked, outputs, own_games, capsys):
-    as_json(capsys, "train", *own_games, *asked, "--out", "start")
+def test_init_from_brings_the_heads_and_they_can_be_dropped(own_games, capsys):
+    as_json(capsys, "train", *own_games, "--out", "start")
     opt = rl.parse_options([*own_games, "--init_from", "start"])
-    assert (",".join(build_policy_model(opt)[1]), opt.alpha) == (outputs, 0.008)
+    assert (",".join(build_policy_model(opt)[1]), opt.alpha) == ("policy,value,ownership,score", 0.001)
+    opt = rl.parse_options([*own_games, "--init_from", "start", "--no-with_value"])
     agent = GoRecords().new_agent(opt)
     agent.load("start")
     s = torch.rand(2, 41, 7, 7) * (torch.arange(41) < opt.num_planes)[:, None, None]
@@ -41,17 +40,6 @@ def test_a_released_script_starts_from_the_commands_network_with_the_outputs_of_
     assert not rl.parse_options(["--self_play", "--init_from", "start"]).with_ownership
     assert main(["train", *own_games, "--init_from", "start", "--feature_type", "extended"]) == 2
     assert "the saved one has planes 41, not 18" in capsys.readouterr().err
-
-
-def test_a_released_script_keeps_its_own_flags_of_these_names(own_games):
-    @dataclasses.dataclass
-    class Own:
-        player: str = "nobody"
-        with_ownership: bool = True
-        all_ranks: bool = True
-
-    state = rl.train(rl.parse_options(own_games, extra=Own))
-    assert (list(state.agent.bundle.models), state.opt.num_planes) == (["policy"], 39)
 
 
 @pytest.mark.parametrize(

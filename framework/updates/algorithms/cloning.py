@@ -1,39 +1,58 @@
 """Behaviour cloning (Pomerleau 1988): what `--optim supervised` does with the episodes of an environment."""
 
-from typing import Any
+from __future__ import annotations
 
-from torch import Tensor, nn
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal
 
-from bundles.control import Networks
-from framework.acting.actor import Actor
-from framework.acting.distributions import Deterministic, Gaussian, SquashedGaussian
-from framework.config.flags import Trait
+from framework.config.defaults import Data
+from framework.config.experience import RecordOptions
+from framework.config.flags import Trait, flag
 from framework.config.options import Options, names_with
-from framework.config.rules import CloningOptions
 from framework.errors import UsageError
-from framework.learning.learner import Learner
+from framework.updates.deferred import distributions, nn
 from framework.updates.rule import Rule, Sample, captured
 
-POLICIES: dict[str, Any] = {
-    "td3": (Networks.deterministic_policy, Deterministic),
-    "sac": (Networks.squashed_policy, SquashedGaussian),
-    "ppo": (Networks.stochastic_policy, Gaussian),
-}
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from bundles.control import Networks
+    from framework.acting.actor import Actor
+    from framework.learning.learner import Learner
+
+
+POLICIES = {"td3": "Deterministic", "sac": "SquashedGaussian", "ppo": "Gaussian"}
+
+
+@dataclass
+class CloningOptions(RecordOptions):
+    """Behaviour cloning."""
+
+    clone_for: Literal["td3", "sac", "ppo"] = flag(
+        "td3", "with continuous actions, the algorithm that will fine-tune the cloned policy"
+    )
 
 
 class Cloning(Rule[CloningOptions]):
-    options, stream = CloningOptions, "replay"
+    name = "supervised"
+    data = Data.EPISODES
+    options = CloningOptions
+    cases = {Data.EPISODES: {"total_steps": 512_000, "epoch_size": 128_000, "schedule": "linear"}}
+    stream = "replay"
 
     def __init__(self, learner: Learner, actor: Actor) -> None:
         super().__init__(learner, actor)
-        actor.continuous, self.tests_on_records = POLICIES[self.opt.clone_for][1], not actor.opt.env
+        actor.continuous = getattr(distributions, POLICIES[self.opt.clone_for])
+        self.tests_on_records = not actor.opt.env
         for name in names_with(actor.opt, Trait.OUTPUT):
             if self.tests_on_records and getattr(actor.opt, name):
                 raise UsageError(f"--{name} shows episodes, but the data set names no environment: give --env")
 
     @staticmethod
     def models(networks: Networks, opt: Options) -> dict[str, nn.Module]:
-        return {"policy": POLICIES[opt.clone_for if networks.continuous else "ppo"][0](networks)}
+        if opt.clone_for == "ppo" or not networks.continuous:
+            return {"policy": networks.stochastic_policy()}
+        return {"policy": networks.squashed_policy() if opt.clone_for == "sac" else networks.deterministic_policy()}
 
     def check(self) -> None:
         self.require("policy")

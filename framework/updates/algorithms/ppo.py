@@ -1,22 +1,28 @@
 """Proximal policy optimization (Schulman et al. 2017)."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
+from dataclasses import dataclass
 from operator import itemgetter, methodcaller
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import optree
-import torch
-from torch import Tensor, nn
 
-from framework.acting.distributions import Gaussian
-from framework.buffers.rollout import flatten_time
 from framework.capture.hooks import recording
-from framework.config.rules import PPOOptions
+from framework.config.defaults import Data, Fact
+from framework.config.flags import flag
+from framework.config.options import Options
+from framework.config.rules import AdvantageOptions
 from framework.errors import UsageError
-from framework.updates import on_policy
-from framework.updates.losses import clipped_surrogate_loss
-from framework.updates.returns import standardize
+from framework.updates.deferred import losses, nn, on_policy, returns, torch
 from framework.updates.rule import Rule, Sample, captured
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from bundles.control import Networks
+
 
 CHUNK = 4096  # rows that are evaluated at once, so that a large rollout's activations fit in the cache
 
@@ -33,21 +39,63 @@ def _sequences(r: Tensor, length: int) -> Tensor:
     return (times[:, :, None] * envs + torch.arange(envs, device=device)).flatten(1)
 
 
+@dataclass
+class PPOOptions(AdvantageOptions):
+    """PPO."""
+
+    batchsize: int = flag(256, "the minibatch size, in steps", gt=0)
+    ppo_epochs: int = flag(10, "the number of passes over each rollout", gt=0)
+    clip: float = flag(0.2, "the clip range of the probability ratio", gt=0)
+    normalize_advantages: bool = flag(True, "standardize the advantages in each minibatch")
+    sequence_length: int = flag(
+        32, "the steps of backpropagation through time in a recurrent model", gt=0, only=Data.ENVIRONMENT
+    )
+
+
 class PPO(Rule[PPOOptions]):
-    options, stream, continuous = PPOOptions, "rollouts", Gaussian
+    name = "ppo"
+    data = Data.ENVIRONMENT | Data.OPPONENTS
+    options = PPOOptions
+    defaults = {
+        "sampling": "random",
+        "total_steps": 200_000,
+        "epoch_size": 10_000,
+        "num_forward_models": 16,
+        "activation": "tanh",
+        "alpha": 1e-3,
+        "schedule": "linear",
+        "max_grad_norm": 0.5,
+        "gamma": 0.997,
+        "normalize_obs": True,
+        "normalize_reward": True,
+    }
+    cases = {
+        Data.OPPONENTS: {"rollout_length": 64, "batchsize": 512, "ppo_epochs": 1, "gae_lambda": 0.97},
+        # Under wide noise, a policy settles for whatever gait survives that noise.
+        Fact.CONTINUOUS: {"initial_std": 0.5, "gamma": 0.99, "gae_lambda": 0.92, "rollout_length": 32, "alpha": 7e-4},
+        # The other agents' actions are noise in each one's return, and each agent adds its own steps to a rollout.
+        Fact.SEVERAL_AGENTS: {"gamma": 0.95, "rollout_length": 32},
+    }
+    stream = "rollouts"
+    continuous = "Gaussian"
     takes_memory = True
 
-    models = staticmethod(on_policy.policy_and_value)
+    @staticmethod
+    def models(networks: Networks, opt: Options) -> dict[str, nn.Module]:
+        return on_policy.policy_and_value(networks, opt)
 
     def check(self) -> None:
         on_policy.check_on_policy(self, "policy", "value")
         if self.opt.sequence_length != PPOOptions.sequence_length and not self.bundle.recurrent:
             raise UsageError("--sequence_length needs --recurrent, or a recurrent model of your own")
 
-    @on_policy.in_eval_mode
     def update(self, sample: Sample) -> dict[str, Tensor]:
+        with on_policy.as_it_acted(self):
+            return self._passes(sample)
+
+    def _passes(self, sample: Sample) -> dict[str, Tensor]:
         rows: Any = on_policy.rows_of(self, sample)
-        both, size = (rows, flatten_time(sample["s_next"])), len(rows["a"])
+        both, size = (rows, on_policy.next_rows(sample)), len(rows["a"])
         parts = [self._evaluation(*_slice(both, start, start + CHUNK)) for start in range(0, size, CHUNK)]
         rows["log_prob"], entropies, values, next_values = map(torch.cat, zip(*parts, strict=True))
         r = on_policy.scaled_rewards(self, sample)
@@ -94,8 +142,8 @@ class PPO(Rule[PPOOptions]):
         opt = self.opt
         policy, values, _ = on_policy.policy_and_values(self, rows, length)
         log_ratio = policy.log_prob(rows["a"]) - rows["log_prob"]
-        advantages = standardize(rows["advantage"]) if opt.normalize_advantages else rows["advantage"]
-        policy_loss = clipped_surrogate_loss(log_ratio.exp(), advantages, opt.clip)
+        advantages = returns.standardize(rows["advantage"]) if opt.normalize_advantages else rows["advantage"]
+        policy_loss = losses.clipped_surrogate_loss(log_ratio.exp(), advantages, opt.clip)
         value_loss = nn.functional.mse_loss(values, rows["return"])
         loss = policy_loss.add(value_loss, alpha=opt.value_weight)
         if recording() or opt.entropy_weight:

@@ -1,25 +1,52 @@
 """Soft actor-critic (Haarnoja et al. 2018, "Soft Actor-Critic Algorithms and Applications")."""
 
+from __future__ import annotations
+
 import math
-from typing import Any
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
-import torch
-from torch import Tensor, nn
-
-from bundles import Bundle
-from bundles.blueprints import build
-from bundles.control import Networks
-from framework.acting.distributions import SquashedGaussian
-from framework.acting.exploration import EpsilonGreedy
+from framework.config.defaults import Data, Fact
+from framework.config.flags import flag
 from framework.config.options import Options, view
-from framework.config.rules import SACOptions
-from framework.updates import off_policy
+from framework.config.rules import PLAIN_BATCHES, CriticOptions, OffPolicyOptions
+from framework.updates.algorithms.ddpg import DDPG
+from framework.updates.deferred import distributions, nn, off_policy, torch
 from framework.updates.rule import Rule, Sample, captured
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from bundles import Bundle
+    from bundles.control import Networks
+
+
+@dataclass
+class SACOptions(CriticOptions, OffPolicyOptions):
+    """SAC."""
+
+    temperature: float | None = flag(None, "a fixed entropy coefficient; by default it is tuned automatically", ge=0)
+    initial_temperature: float = flag(0.03, "the entropy coefficient from which tuning starts", gt=0)
+    target_entropy: float | None = flag(
+        None, "the entropy that tuning aims at; by default, minus the number of action dimensions"
+    )
 
 
 class SAC(Rule[SACOptions]):
-    options, stream, policy = SACOptions, "replay", EpsilonGreedy
-    continuous, discrete = SquashedGaussian, False
+    name = "sac"
+    data = Data.ENVIRONMENT | Data.EPISODES
+    options = SACOptions
+    defaults = DDPG.defaults
+    # The usual temperature is in the units of normalized rewards.
+    cases = {
+        Data.EPISODES: {"return_steps": 1, "tau": 0.01, "initial_temperature": 1.0},
+        Fact.RAW_REWARDS: {"initial_temperature": 1.0},
+        Fact.OWN_RULE: PLAIN_BATCHES | {"initial_temperature": 1.0},
+    }
+    stream = "replay"
+    policy = "exploration:EpsilonGreedy"
+    continuous = "SquashedGaussian"
+    discrete = False
     target_networks = ("q1", "q2")
 
     @staticmethod
@@ -28,6 +55,8 @@ class SAC(Rule[SACOptions]):
 
     @classmethod
     def complete_bundle(cls, bundle: Bundle, opt: Options) -> None:
+        from bundles.blueprints import build
+
         super().complete_bundle(bundle, opt)
         trains = all(name in bundle for name in ("policy", "q1", "q2"))
         if trains and view(opt, SACOptions).temperature is None and "temperature" not in bundle:
@@ -39,7 +68,7 @@ class SAC(Rule[SACOptions]):
 
     def _draw(self, s: Any) -> tuple[Tensor, Tensor]:
         """A reparameterized action and its log density. --T shapes acting only."""
-        policy = SquashedGaussian(self.bundle.output("policy", s), 1)
+        policy = distributions.SquashedGaussian(self.bundle.output("policy", s), 1)
         return policy.squash(policy.gaussian.sample())
 
     @captured

@@ -1,21 +1,29 @@
 """`--optim supervised`: each criterion compares its model's output with a recorded target."""
 
-from typing import Any
+from __future__ import annotations
 
-from torch import Tensor
+from typing import TYPE_CHECKING, Any, TypeGuard
 
-from bundles import BundleError
-from framework.acting.actor import CLASSIFIERS
 from framework.capture.hooks import outside
+from framework.config.defaults import Data
 from framework.config.experience import RecordOptions
 from framework.errors import UsageError
+from framework.updates.deferred import bundles, nn, torch
 from framework.updates.rule import Rule, Sample, captured
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 
 class Supervised(Rule[RecordOptions]):
     """The target of a criterion is the sample's entry of the same name, or else `a`."""
 
-    options, stream, tests_on_records, gives_predictions = RecordOptions, "records", True, True
+    name = "supervised"
+    data = Data.RECORDS
+    options = RecordOptions
+    stream = "records"
+    tests_on_records = True
+    gives_predictions = True
 
     def check(self) -> None:
         if not self.bundle.crits:
@@ -25,7 +33,7 @@ class Supervised(Rule[RecordOptions]):
         known = dict.fromkeys(self.bundle.crits, False)
         for name, crit in self.bundle.crits.items():
             known |= dict.fromkeys(getattr(crit, "metric_names", ()), True)
-            if isinstance(crit, CLASSIFIERS):
+            if _classifies(crit):
                 known[self._accuracy_name(name)] = True
         return known
 
@@ -43,18 +51,22 @@ class Supervised(Rule[RecordOptions]):
             target = _fit(name, crit, output, _entry(sample, "a" if takes_a else name))
             losses[name] = crit(output, target)
             if losses[name].numel() != 1:
-                raise BundleError(f"criterion {name!r} must return one number, not {list(losses[name].shape)}")
+                raise bundles.BundleError(f"criterion {name!r} must return one number, not {list(losses[name].shape)}")
             if self.learner.on_predictions and name == (
                 self.actor.name if self.actor.name in crits else next(iter(crits))
             ):
                 outside(self.learner.predicted, output.detach(), target)
             if hasattr(crit, "metrics"):
                 scores.update(crit.metrics(output.detach(), target))
-            elif isinstance(crit, CLASSIFIERS):
+            elif _classifies(crit):
                 scores[self._accuracy_name(name)] = _accuracy(output, target, crit.ignore_index)
         first, *others = losses.values()
         self.learner.update(sum(others, first), *crits)
         return losses | scores
+
+
+def _classifies(crit: object) -> TypeGuard[nn.CrossEntropyLoss | nn.NLLLoss]:
+    return isinstance(crit, nn.CrossEntropyLoss | nn.NLLLoss)
 
 
 def _entry(sample: Sample, key: str) -> Any:
@@ -64,9 +76,9 @@ def _entry(sample: Sample, key: str) -> Any:
 
 
 def _fit(name: str, crit: Any, output: Tensor, target: Any) -> Any:
-    if not isinstance(target, Tensor):
+    if not isinstance(target, torch.Tensor):
         return target
-    if isinstance(crit, CLASSIFIERS) and not target.is_floating_point():
+    if _classifies(crit) and not target.is_floating_point():
         target = (target.squeeze(1) if target.ndim == output.ndim else target).long()
         wrong = target.shape != output.shape[:1] + output.shape[2:]
     else:
@@ -74,7 +86,9 @@ def _fit(name: str, crit: Any, output: Tensor, target: Any) -> Any:
         same_numbers = target.shape != output.shape and target.squeeze().shape == output.squeeze().shape
         wrong = target.shape[:1] != output.shape[:1] or (same_numbers and target.is_floating_point())
     if wrong:
-        raise BundleError(f"the output of {name!r} has shape {list(output.shape)}, its target {list(target.shape)}")
+        raise bundles.BundleError(
+            f"the output of {name!r} has shape {list(output.shape)}, its target {list(target.shape)}"
+        )
     return target
 
 

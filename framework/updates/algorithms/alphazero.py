@@ -1,14 +1,29 @@
 """AlphaZero (Silver et al. 2018): the policy learns the search's choice, and the value learns how the game went."""
 
-import torch
-from torch import Tensor, nn
+from __future__ import annotations
 
-from bundles.control import Networks
-from framework.acting.distributions import ILLEGAL
-from framework.config.games import AlphaZeroOptions, GameOptions
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from framework.config.defaults import Data
+from framework.config.flags import flag
+from framework.config.games import GameOptions, SearchedPlayOptions
 from framework.config.options import Options, view
 from framework.errors import UsageError
+from framework.updates.deferred import distributions, nn, torch
 from framework.updates.rule import Rule, Sample, captured
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from bundles.control import Networks
+
+
+@dataclass
+class AlphaZeroOptions(SearchedPlayOptions):
+    """AlphaZero."""
+
+    value_weight: float = flag(1.0, "the weight of the value's squared error in the loss", ge=0)
 
 
 class AlphaZero(Rule[AlphaZeroOptions]):
@@ -17,7 +32,19 @@ class AlphaZero(Rule[AlphaZeroOptions]):
     A game may add targets, such as Go's `ownership`, which train the outputs that have a criterion of that name.
     """
 
-    options, stream = AlphaZeroOptions, "self_play"
+    name = "alphazero"
+    data = Data.GAME
+    options = AlphaZeroOptions
+    defaults = {
+        "total_steps": 500_000,
+        "epoch_size": 100_000,
+        "num_forward_models": 256,
+        "optimizer": "muon",
+        "alpha": 4e-3,
+        "weight_decay": 0.02,
+        "schedule": "linear",
+    }
+    stream = "self_play"
 
     @staticmethod
     def models(networks: Networks, opt: Options) -> dict[str, nn.Module]:
@@ -33,7 +60,9 @@ class AlphaZero(Rule[AlphaZeroOptions]):
     def update(self, sample: Sample) -> dict[str, Tensor]:
         crits = {name: crit for name, crit in self.bundle.crits.items() if name in sample.keys() - {"policy", "value"}}
         outputs, target = self.bundle(sample["s"], "policy", "value", *crits), sample["policy"]
-        log_policy = self.actor.next_logits(outputs["policy"]).masked_fill(~sample["mask"], ILLEGAL).log_softmax(1)
+        log_policy = (
+            self.actor.next_logits(outputs["policy"]).masked_fill(~sample["mask"], distributions.ILLEGAL).log_softmax(1)
+        )
         policy_loss = -(target * log_policy).sum(1).mean()
         value_loss = nn.functional.mse_loss(outputs["value"], sample["value"])
         further = {name: crit(outputs[name], sample[name]) for name, crit in crits.items()}

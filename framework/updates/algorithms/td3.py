@@ -1,22 +1,44 @@
 """Twin delayed DDPG (Fujimoto et al. 2018), and TD3+BC for recorded data (Fujimoto and Gu 2021)."""
 
-from typing import Any
+from __future__ import annotations
 
-import torch
-from torch import Tensor, nn
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
-from bundles.control import Networks
-from framework.acting.distributions import Deterministic
-from framework.acting.exploration import EpsilonGreedy
+from framework.config.defaults import Data, Fact
+from framework.config.flags import flag
 from framework.config.options import Options
-from framework.config.rules import TD3Options
-from framework.updates import off_policy
+from framework.config.rules import PLAIN_BATCHES
+from framework.updates.algorithms.ddpg import DDPG, DeterministicOptions
+from framework.updates.deferred import nn, off_policy, torch
 from framework.updates.rule import Rule, Sample, captured
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from bundles.control import Networks
+
+
+@dataclass
+class TD3Options(DeterministicOptions):
+    """TD3."""
+
+    policy_delay: int = flag(2, "critic updates for each update of the actor and the target networks", gt=0)
+    target_noise: float = flag(0.2, "the standard deviation of the noise in target policy smoothing", ge=0)
+    target_noise_clip: float = flag(0.5, "the bound on that noise", ge=0)
+    bc_weight: float = flag(0.0, "the weight of the behaviour cloning loss, which is 1/alpha in TD3+BC", ge=0)
 
 
 class TD3(Rule[TD3Options]):
-    options, stream, policy = TD3Options, "replay", EpsilonGreedy
-    continuous, discrete = Deterministic, False
+    name = "td3"
+    data = Data.ENVIRONMENT | Data.EPISODES
+    options = TD3Options
+    defaults = DDPG.defaults
+    cases = {Data.EPISODES: {"return_steps": 1, "tau": 0.01, "bc_weight": 0.4}, Fact.OWN_RULE: PLAIN_BATCHES}
+    stream = "replay"
+    policy = "exploration:EpsilonGreedy"
+    continuous = "Deterministic"
+    discrete = False
     target_networks = ("policy", "q1", "q2")
 
     @staticmethod

@@ -1,36 +1,79 @@
 """CACLA (van Hasselt and Wiering 2007) with replay and a pool of critics, as in Peng et al.'s DeepTerrainRL."""
 
+from __future__ import annotations
+
+from dataclasses import dataclass
 from operator import itemgetter
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import optree
-import torch
-from torch import Tensor, nn
 
-from bundles import Bundle
-from bundles.control import Networks
-from bundles.outputs import TARGET
-from framework.acting.distributions import Deterministic
-from framework.acting.exploration import EpsilonGreedy
+from framework.config.defaults import Data, Fact
+from framework.config.experience import NoiseShareOptions
+from framework.config.flags import flag
 from framework.config.options import Options, view
-from framework.config.rules import CaclaOptions
+from framework.config.rules import PLAIN_BATCHES
 from framework.errors import UsageError
-from framework.learning.metrics import Latest
-from framework.updates import off_policy
+from framework.updates.algorithms.ddpg import DeterministicOptions
+from framework.updates.deferred import nn, off_policy, torch
 from framework.updates.rule import Rule, Sample, captured
 
+if TYPE_CHECKING:
+    from torch import Tensor
 
-class CaclaPolicy(EpsilonGreedy):
+    from bundles import Bundle
+    from bundles.control import Networks
+
+
+@dataclass
+class CaclaOptions(NoiseShareOptions, DeterministicOptions):
+    """CACLA."""
+
+    num_critics: int = flag(2, "the number of state-value networks", gt=0, le=1024)
+    reward_mode: Literal["discounted", "average"] = flag(
+        "discounted", "average uses no discount, and subtracts the average reward"
+    )
+    avg_reward_step: float = flag(0.01, "the step size of the average reward's estimate", ge=0, le=1)
+
     @property
-    def sampled_share(self) -> float:
-        return view(self.actor.opt, CaclaOptions).explore_rate
+    def critics(self) -> list[str]:
+        return [f"value{number + 1}" for number in range(self.num_critics)]
+
+    @property
+    def batches_per_update(self) -> int:
+        return self.num_critics
+
+    @property
+    def discount(self) -> float:
+        return 1.0 if self.reward_mode == "average" else self.gamma
 
 
 class Cacla(Rule[CaclaOptions]):
     """A sample is the critics' batches, end to end. Without --tau or --target_interval, each is its own target."""
 
-    options, stream, policy = CaclaOptions, "replay", CaclaPolicy
-    continuous, discrete = Deterministic, False
+    name = "cacla"
+    data = Data.ENVIRONMENT
+    options = CaclaOptions
+    defaults = {
+        "sampling": "random",
+        "total_steps": 200_000,
+        "epoch_size": 10_000,
+        "num_forward_models": 8,
+        "gamma": 0.95,
+        "alpha": 1e-3,
+        "critic_alpha": 3e-3,
+        "schedule": "linear",
+        "replay_capacity": 20_000,
+        "warmup": 2000,
+        "opt_interval": 8,
+        "action_noise": 0.5,
+        "normalize_obs": True,
+    }
+    cases = {Fact.OWN_RULE: PLAIN_BATCHES}
+    stream = "replay"
+    policy = "exploration:OccasionalNoise"
+    continuous = "Deterministic"
+    discrete = False
 
     @staticmethod
     def models(networks: Networks, opt: Options) -> dict[str, nn.Module]:
@@ -55,7 +98,7 @@ class Cacla(Rule[CaclaOptions]):
         else:
             r = (1 - self.opt.gamma) * batch["r"]
         with torch.no_grad():
-            next_value = self.bundle.output(TARGET + name if TARGET + name in self.bundle else name, batch["s_next"])
+            next_value = self.bundle.output(off_policy.target_or_self(self, name), batch["s_next"])
         return off_policy.bootstrap(self, {**batch, "r": off_policy.scaled(self, r)}, next_value)
 
     def update(self, sample: Any) -> dict[str, Any]:
@@ -95,6 +138,8 @@ class Cacla(Rule[CaclaOptions]):
         return loss
 
     def _teach_actor(self, sample: Sample, better: Tensor) -> dict[str, Any]:
+        from framework.learning.metrics import Latest
+
         found: Any = {"s": sample["s"], "a": self.actor.codec.encode(sample["a"])}
         group = self.learner.group
         queue = group.join_rows(optree.tree_map(itemgetter(better), found))  # one queue, so all ranks step together

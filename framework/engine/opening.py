@@ -1,0 +1,87 @@
+"""The lines with which a run says what was chosen for it."""
+
+import torch
+from torch import nn
+
+from bundles.blueprints import blueprint
+from framework.agent import Agent
+from framework.callbacks.best_checkpoint import BestCheckpointer
+from framework.comm.devices import device_reason
+from framework.config.experience import ControlOptions, NetworkOptions, ReplayOptions
+from framework.config.options import chosen, origin_of, view
+
+
+def opening_lines(agent: Agent, best: BestCheckpointer, processes: int) -> str:
+    opt = agent.opt
+    rows = {
+        "job": origin_of(opt).job.describe(opt),
+        "algorithm": _algorithm(agent),
+        "optimizer": _optimizer(agent),
+        "recipe": "none" if not opt.recipe else opt.recipe if chosen(opt, "recipe") else f"{opt.recipe}, by default",
+        "network": _networks(agent),
+        "device": _device(agent, processes),
+        "best by": _metric(best),
+    }
+    return "\n".join(f"{name + ':':11}{text}" for name, text in rows.items())
+
+
+def _algorithm(agent: Agent) -> str:
+    opt = agent.opt
+    parts = [f"your own rule, on the batches of {opt.optim}" if agent.optim else opt.optim]
+    if isinstance(agent.rule.opt, ControlOptions):
+        parts.append(f"gamma {agent.rule.opt.gamma:g}")
+    flags = {
+        "observations": view(opt, ControlOptions).normalize_obs,
+        "rewards": view(opt, ReplayOptions).normalize_reward,
+    }
+    if normalized := [name for name, on in flags.items() if on]:
+        parts.append(f"normalized {' and '.join(normalized)}")
+    return ", ".join(parts)
+
+
+def _optimizer(agent: Agent) -> str:
+    opt, own = agent.opt, agent.optimizers.own
+    kinds = [f"your {each.kinds}" for each in own] + ([] if agent.optimizers.are_all_own else [opt.optimizer])
+    rates = " and ".join(dict.fromkeys(f"{rate:g}" for rate in agent.get_lr().values()))
+    has_schedule = len(agent.optimizers.schedulers) < len(agent.bundle.trainable)
+    schedule = f", {opt.schedule} schedule" if has_schedule else ""
+    return f"{', '.join(dict.fromkeys(kinds))}, learning rate {rates}{schedule}"
+
+
+def _networks(agent: Agent) -> str:
+    bundle, by_kind = agent.bundle, dict[str, list[str]]()
+    for key in bundle.trainable:
+        by_kind.setdefault(_kind(agent, bundle.models[key]), []).append(key)
+    weights = {weight for key in bundle.trainable for weight in bundle.models[key].parameters()}
+    lazy = {weight for weight in weights if nn.parameter.is_lazy(weight)}
+    size = f"{sum(weight.numel() for weight in weights - lazy):,} weights{', and lazy layers' if lazy else ''}"
+    return "; ".join([*(f"{kind} for {' and '.join(keys)}" for kind, keys in by_kind.items()), size])
+
+
+def _kind(agent: Agent, model: nn.Module) -> str:
+    if hasattr(model, "summary_of_layers"):
+        return str(model.summary_of_layers)
+    if (plan := blueprint(model)) is None:
+        return f"your {type(model).__name__}"
+    if "blocks" in plan:
+        shape = f"{'mlp' if plan.get('flat') else 'resnet'}-{plan['blocks']}x{plan['channels']}"
+        return f"{shape}-sym" if plan.get("symmetric") else shape
+    if plan["network"] == "go.darkforest":
+        return str(view(agent.opt, NetworkOptions).model_name)
+    return f"a {plan['network'].partition('.')[2]}"
+
+
+def _device(agent: Agent, processes: int) -> str:
+    device = agent.device
+    name = f"{device} ({torch.cuda.get_device_name(device)})" if device.type == "cuda" else str(device)
+    many = f" in {processes} processes" if processes > 1 else ""
+    compiled = "; compiled" if agent.opt.compile else ""
+    return f"{name}{many}, {device_reason(agent.opt, device)}{compiled}"
+
+
+def _metric(best: BestCheckpointer) -> str:
+    if not best.has_tests:
+        return "the latest weights, since there is no test set"
+    if best.name is None:
+        return "the first test metric of your rule; --loss names another"
+    return f"the {'highest' if best.sign > 0 else 'lowest'} test {best.name}"

@@ -1,0 +1,71 @@
+"""IMPALA (Espeholt et al. 2018): an actor-critic on the rollouts of older policies, corrected by V-trace."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from framework.config.defaults import Data
+from framework.config.flags import flag
+from framework.config.options import Options
+from framework.config.rules import AdvantageOptions
+from framework.updates.algorithms.actor_critic import ActorCritic
+from framework.updates.deferred import losses, nn, on_policy, returns
+from framework.updates.rule import Rule, Sample, captured
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from bundles.control import Networks
+
+
+@dataclass
+class ImpalaOptions(AdvantageOptions):
+    """IMPALA."""
+
+    batchsize: int = flag(256, "the actors' rollouts are joined until they hold this many steps", gt=0)
+    clip_rho: float = flag(1.0, "the bound on V-trace's importance weights in the value target", gt=0)
+    clip_pg_rho: float = flag(1.0, "the bound on the importance weights in the policy gradient", gt=0)
+
+
+class Impala(Rule[ImpalaOptions]):
+    name = "impala"
+    data = Data.ENVIRONMENT
+    options = ImpalaOptions
+    defaults = {**ActorCritic.defaults, "asynchronous": True}
+    stream = "actors"
+    policy = "policy:BehaviourPolicy"
+    continuous = "Gaussian"
+    takes_memory = True
+
+    @staticmethod
+    def models(networks: Networks, opt: Options) -> dict[str, nn.Module]:
+        return on_policy.policy_and_value(networks, opt)
+
+    def check(self) -> None:
+        on_policy.check_on_policy(self, "policy", "value")
+
+    def update(self, sample: Sample) -> dict[str, Tensor]:
+        with on_policy.as_it_acted(self):
+            return self._gradient_step(sample, on_policy.scaled_rewards(self, sample))
+
+    @captured
+    def _gradient_step(self, sample: Sample, r: Tensor) -> dict[str, Tensor]:
+        opt, rows = self.opt, on_policy.rows_of(self, sample)
+        policy, values, carry = on_policy.policy_and_values(self, rows, len(r))
+        log_prob, values = policy.log_prob(rows["a"]).view_as(r), values.view_as(r)
+        log_rho = log_prob.detach() - sample["log_prob"]
+        next_values = on_policy.next_values(self, on_policy.next_rows(sample), carry).view_as(r)
+        targets, advantages = returns.vtrace(
+            *(r, sample["terminated"], sample["truncated"], values.detach(), next_values, log_rho),
+            *(opt.gamma, opt.gae_lambda, opt.clip_rho, opt.clip_pg_rho),
+        )
+        policy_loss = losses.policy_gradient_loss(log_prob, advantages)
+        value_loss = nn.functional.mse_loss(values, targets)
+        entropy = policy.entropy().mean()
+        self.learner.update(
+            policy_loss + opt.value_weight * value_loss - opt.entropy_weight * entropy, "policy", "value"
+        )
+        metrics = {"policy": policy_loss, "value": value_loss, "entropy": entropy}
+        metrics["kl"] = (log_rho.expm1() - log_rho).mean()
+        return metrics | ({"policy_lag": sample["lag"].float().mean()} if "lag" in sample else {})
