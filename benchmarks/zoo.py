@@ -53,6 +53,7 @@ def _atari_ppo(env: str, **more: Any) -> BaseAlgorithm:
 
 _REPLAY = "--recipe plain --num_forward_models 1 --activation relu --schedule constant"
 _CONTINUOUS = f"{_REPLAY} --alpha 1e-3 --batchsize 256 --tau 0.005 --opt_interval 1 --updates_per_opt 1"
+_CONTINUOUS += " --eps 0 --eps_start none"
 TASKS = {
     "ppo": Task(
         *("CartPole-v1", 475, 100_000, _ppo),
