@@ -1,8 +1,6 @@
 """The Bundle: named models and criteria."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
-from functools import partial
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Self, cast
 
 import optree
@@ -19,12 +17,6 @@ from bundles.recurrent import is_recurrent
 from bundles.scaling import Scaling
 
 Criterion = Callable[[Tensor, Any], Tensor]
-
-
-def _in_cuda_graphs(model: nn.Module) -> Callable[..., Any]:
-    """A graph's outputs are overwritten when it is replayed, so callers get copies."""
-    compiled = torch.compile(model, mode="reduce-overhead")
-    return lambda *inputs, **named: _map_outputs(Tensor.clone, compiled(*inputs, **named))
 
 
 def _map_outputs(function: Callable[[Tensor], Tensor], result: Any) -> Any:
@@ -70,11 +62,10 @@ class Bundle(nn.Module):
         self.reward_scaling = Scaling()
         self._keys: dict[str, str] = {}
         self.recurrent: tuple[str, ...] = ()  # the keys of the models that have a memory
-        self.uses_cuda_graphs = self.uses_bfloat16 = False
+        self.uses_bfloat16 = False
         self.has_learned = False  # in training here, or before it was saved
         self.spreads_inputs = bare  # whether a tuple or a dict may be several arguments; an observation is one
         self._frozen: list[nn.Module] = []
-        self._compiled: dict[nn.Module, Callable[..., Any]] = {}
         for key, model in models.items():
             self.add(key, model)
         self.crits: dict[str, Criterion] = {self.or_only("policy"): crits} if callable(crits) else dict(crits or {})
@@ -193,7 +184,7 @@ class Bundle(nn.Module):
         scaling, model = child(child(self, "scaling"), self.source_of(key)), child(child(self, "models"), key)
         if scaling.fitted:
             s = scaling(s)
-        if self.uses_bfloat16 or self._compiled or (self.spreads_inputs and type(s) is not Tensor):
+        if self.uses_bfloat16 or (self.spreads_inputs and type(s) is not Tensor):
             result = self._call(model, s, action)
         else:
             result = model(s) if action is None else model(s, action)
@@ -207,12 +198,11 @@ class Bundle(nn.Module):
         inputs += () if action is None else (action,)
         if not torch.is_grad_enabled():
             return model(*inputs, **named)
-        call = self._compiled.get(model, model)
         has_its_own = (blueprint(model) or {}).get("network", "").startswith(("go.", "game."))
         if has_its_own or not self.uses_bfloat16:
-            return call(*inputs, **named)
+            return model(*inputs, **named)
         with torch.autocast(self.reward_scaling.count.device.type, torch.bfloat16):
-            result = call(*inputs, **named)
+            result = model(*inputs, **named)
         return _map_outputs(lambda x: x.float() if x.dtype == torch.bfloat16 else x, result)
 
     def train(self, mode: bool = True) -> Self:
@@ -230,17 +220,6 @@ class Bundle(nn.Module):
     def inference(self, name: str | None = None) -> EvalMode:
         """Eval mode without gradients, for one model or all."""
         return EvalMode(self if name is None else child(child(self, "models"), self.key_of(name)), gradients=False)
-
-    @contextmanager
-    def compiled(self, cuda_graphs: bool = False) -> Iterator[None]:
-        """Passes with gradients go through torch.compile. The others, whose shapes and modes vary, stay as they are."""
-        wrap = _in_cuda_graphs if cuda_graphs else partial(torch.compile, mode=None)
-        self._compiled = {self.models[key]: wrap(self.models[key]) for key in self.trainable}
-        self.uses_cuda_graphs = cuda_graphs
-        try:
-            yield
-        finally:
-            self._compiled, self.uses_cuda_graphs = {}, False
 
     @torch.no_grad()
     def sync_target(self, tau: float = 1.0) -> None:

@@ -21,7 +21,7 @@ class GameNetwork(nn.Module):
 
     def __init__(self, shape: list[int], actions: int, blocks: int, channels: int, flat: bool) -> None:
         super().__init__()
-        self._flat = flat
+        self._flat, self._observed = flat, list(shape)
         self._shape = [math.prod(shape), 1, 1] if flat else [1, *shape][-3:]
         cells = math.prod(self._shape[1:])
         self.trunk = Tower(self._shape[0], blocks, channels, partial(plain_conv, width=1) if flat else plain_conv)
@@ -34,6 +34,10 @@ class GameNetwork(nn.Module):
         self.by_cell = nn.Linear(channels, actions // cells, bias=False) if actions >= cells > 1 else None
 
     def forward(self, s: Tensor) -> tuple[Tensor, Tensor]:
+        if list(s.shape[1:]) != self._observed:
+            raise BundleError(
+                f"the network takes a batch of observations of shape {self._observed}, not {list(s.shape)}"
+            )
         if self._flat:  # as the cells of one board, the rows make one matrix product, which is several times quicker
             cells = self.trunk(s.reshape(1, -1, 1, self._shape[0]).permute(0, 3, 1, 2))[0, :, :, 0].T
         else:

@@ -11,17 +11,38 @@ from bundles.fast_paths import buffer
 
 CLIP = 10.0
 CONSTANT = 1e-6  # a spread this small, relative to the mean, is rounding noise
+WILD = 1000.0  # times the range of the usual readings, and at least this far from them
+NO_READING = 1e15  # such as 3e38, whose square is not finite
+FEWEST_ROWS = 8  # that show what is usual
 # A batch's rows; the variance and mean of each part; and the parts that are integers.
 Moments = tuple[int, dict[int, tuple[Tensor, ...]], set[int]]
 
 
 @torch.no_grad()
-def moments(batch: Any) -> Moments:
+def moments(batch: Any, are_readings: bool = True) -> Moments:
     """In float32, since the variance of float16 soon overflows. Bytes are images, which networks scale themselves."""
     leaves: list[Tensor] = optree.tree_leaves(batch)
     parts = {number: leaf for number, leaf in enumerate(leaves) if leaf.dtype not in (torch.uint8, torch.bool)}
-    found = {number: tuple(torch.var_mean(leaf.float(), dim=0, correction=0)) for number, leaf in parts.items()}
+    found: dict[int, tuple[Tensor, ...]] = {}
+    for number, leaf in parts.items():
+        variance, mean = torch.var_mean(leaf.float(), dim=0, correction=0)
+        if are_readings and not ((variance * len(leaf) < WILD**2 / 4) & (mean.abs() < NO_READING)).all():
+            variance, mean = torch.var_mean(_without_wild_readings(leaf.float()), dim=0, correction=0)
+        found[number] = variance, mean
     return len(leaves[0]), found, {number for number, leaf in parts.items() if not leaf.is_floating_point()}
+
+
+def _without_wild_readings(rows: Tensor) -> Tensor:
+    """One sensor's glitch would make all of its true readings look the same. The median takes its place."""
+    rows = rows.masked_fill(rows.abs() >= NO_READING, torch.nan)
+    median = rows.nanmedian(0).values.nan_to_num()
+    rows = rows.where(~rows.isnan(), median)
+    if len(rows) < FEWEST_ROWS:
+        return rows
+    ordered, trimmed = rows.sort(0).values, max(len(rows) // 100, 1)
+    width = ordered[-1 - trimmed] - ordered[trimmed]
+    # Where nearly all are the same, the rest are rare events and no glitches.
+    return rows.where(((rows - median).abs() <= WILD * width.clamp(min=1)) | (width == 0), median)
 
 
 class Scaling(nn.Module):

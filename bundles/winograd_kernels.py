@@ -7,6 +7,8 @@ from llvmlite import ir
 from numba import njit, types
 from numba.extending import intrinsic
 
+from forward_models.kernels import allocating_kernel as kernel
+
 LANES = 8  # channels at a time
 STRIDE, SIDE = 4, 6  # of a tile
 
@@ -113,9 +115,6 @@ def _transform(matrix: Any, images: Any, tiles: Any, gather: bool) -> None:
             for y in range(height):
                 start = (y + margin) * line + margin * channels
                 _copy(padded[start : start + width * channels], lines[image, y])
-
-
-kernel = njit(cache=True, nogil=True)
 
 
 @kernel

@@ -6,8 +6,8 @@ import signal
 import threading
 from concurrent.futures import ProcessPoolExecutor
 
-# Requests to save and stop. Windows has the first two only.
-_STOP_NAMES = ("SIGINT", "SIGTERM", "SIGUSR1", "SIGHUP", "SIGQUIT")
+# Requests to save and stop. Windows has the first two and the last.
+_STOP_NAMES = ("SIGINT", "SIGTERM", "SIGUSR1", "SIGHUP", "SIGQUIT", "SIGBREAK")
 STOP_SIGNALS = [getattr(signal, name) for name in _STOP_NAMES if hasattr(signal, name)]
 
 

@@ -1,11 +1,10 @@
 """The Agent: a Bundle with its update rule, its learner and its policy. It works with or without the engine."""
 
 import pkgutil
-import warnings
 from collections.abc import Callable, Mapping
 from copy import deepcopy
 from pathlib import Path
-from typing import Any, cast, overload
+from typing import Any, Literal, cast, overload
 
 import torch
 from torch import Tensor, nn
@@ -13,25 +12,28 @@ from torch import Tensor, nn
 from bundles import Bundle, growth
 from bundles.blueprints import blueprint
 from bundles.modules import has_lazy
+from bundles.mps import guard_batch_norms
 from bundles.scaling import Scaling
 from forward_models.envs import normalizers
 from framework.acting import distributions
 from framework.acting.actor import Actor
-from framework.acting.policy import Episode, Policy
+from framework.acting.policy import Episode, EpisodeValues, Policy
 from framework.capture.compiler import Compiler
 from framework.comm.devices import device_for
-from framework.comm.ranks import own_rank
 from framework.config import settle
 from framework.config.defaults import Fact, Facts
 from framework.config.flags import Trait
-from framework.config.options import Options, names_with, view
+from framework.config.options import Options, names_with, origin_of, view
 from framework.config.run import DeviceOptions
 from framework.config.stored import stored
 from framework.errors import UsageError
 from framework.io import checkpoints
 from framework.io.tensors import to_device
 from framework.learning.learner import Learner
+from framework.learning.metrics import Metrics
 from framework.learning.optimizers import Optimizers, is_critic
+from framework.learning.portions import FIRST_COUNTED
+from framework.learning.terms import Term
 from framework.updates import rule_of
 from framework.updates.rule import Rule
 
@@ -64,16 +66,19 @@ class Agent:
             raise UsageError("optim must be a function of (agent, sample); name an algorithm in parse_options")
         self.bundle, self.opt, self.optim = bundle, opt, optim
         self._facts = self._own_facts()
+        self.time_limit: int | None = None  # of its environment's episodes, or 0 if that declares none
         settle.fill_defaults(opt, self._facts)
         (rule := rule_of(opt)).complete_bundle(bundle, opt)
         self.device = device_for(opt, bundle)
         bundle.to(self.device).train().zero_grad()
+        guard_batch_norms(bundle, self.device)
         bundle.uses_bfloat16 = bool(view(opt, DeviceOptions).bfloat16)
         continuous = getattr(distributions, rule.continuous) if rule.continuous else None
         self.actor = Actor(bundle, opt, self.device, continuous, rule.discrete)
         self.policy: Policy = pkgutil.resolve_name(f"framework.acting.{rule.policy}")(self.actor)
         self.use_learner(Learner(bundle, Optimizers(bundle, opt, optimizer, scheduler), {}))
         self._checked, self._first_batch = optim is not None, True
+        self.latest_metrics = Metrics()
         self.settle()
 
     @property
@@ -102,6 +107,8 @@ class Agent:
         """Have the defaults filled in that depend on this agent, and on the `facts` of its environment."""
         self._facts |= {**(facts or {}), Fact.OWN_OPTIMIZER: self.learner.optimizers.are_all_own}
         settle.fill_defaults(self.opt, self._facts)
+        if self.time_limit is not None and not origin_of(self.opt).is_running:
+            settle.fit_discount(self.opt, self.time_limit or None)
         self.learner.optimizers.configure(self.opt)
 
     def use_learner(self, learner: Learner) -> None:
@@ -151,8 +158,8 @@ class Agent:
             self._prepare(batch)
         if self.bundle.training and not self.bundle.has_learned:
             self.bundle.has_learned = True
-        if self.bundle.uses_cuda_graphs:
-            torch.compiler.cudagraph_mark_step_begin()  # or each backward pass would free what other passes still need
+        if self.optimizers.modes.at_rest and self.bundle.training:
+            self.optimizers.modes.wake()
         if self.optim is None:
             metrics: Any = self.rule.update(batch)
         elif self.bundle.training:
@@ -163,7 +170,8 @@ class Agent:
             return {}
         if not isinstance(metrics, Mapping):
             raise UsageError(f"an update rule must return a dict of metrics, not {type(metrics).__name__}")
-        return {name: value.detach() if isinstance(value, Tensor) else value for name, value in metrics.items()}
+        self.latest_metrics = Metrics.of(metrics)
+        return self.latest_metrics
 
     def _prepare(self, batch: dict[str, Any]) -> None:
         if self.awaits_spaces:  # outside a run, the batch is all that there is to go by
@@ -177,9 +185,13 @@ class Agent:
         if "s" in batch and stream == "replay" and has_lazy(self.bundle):  # no space has given the layers their shapes
             self.bundle.initialize_lazy(batch["s"], None if actor.codec.discrete else actor.codec.encode(batch["a"]))
 
-    def update(self, loss: Tensor, *model_names: str) -> None:
-        """Backpropagate `loss`, and step the optimizers of the named models, or all. In eval mode it does nothing."""
-        self.learner.update(loss, *model_names)
+    def update(self, loss: Tensor, *model_names: str, weight: Tensor | float | None = None) -> None:
+        """Backpropagate `loss`, and step the optimizers of the named models, or all. In eval mode it does nothing.
+
+        `weight` is the number of things that `loss` is the mean of, if those are not the rows of the batch. It decides
+        how much the batch counts under `--accumulate` and among ranks.
+        """
+        self.learner.update(loss, *model_names, slots=None if weight is None else {FIRST_COUNTED: Term(loss, weight)})
 
     def predict(self, obs: Any, mask: Any = None) -> Any:
         """Return the greedy action, or the output of a regression model.
@@ -199,12 +211,21 @@ class Agent:
 
     def _answer(self, obs: Any, mask: Any, function: Callable[[Any, Tensor | None], Any]) -> Any:
         if self.bundle.recurrent:
-            warnings.warn("a recurrent agent resets its hidden state at each call: use start_episode", stacklevel=3)
+            raise UsageError(
+                "a recurrent agent needs its hidden state from one step to the next: call act = agent.start_episode() "
+                'at each reset, and then act(obs). start_episode("sample") explores, and "value" gives values'
+            )
         return self.actor.answer(obs, mask, function)
 
-    def start_episode(self) -> Callable[..., Any]:
-        """Return a function `act(obs, mask=None)` like `predict`, which keeps the hidden state for one episode."""
-        episode = Episode(self.actor, self.policy.with_sampling("max"))
+    def start_episode(self, method: Literal["predict", "sample", "value"] = "predict") -> Callable[..., Any]:
+        """Return a function `act(obs, mask=None)` like that method, which keeps the hidden state for one episode."""
+        if method not in ("predict", "sample", "value"):
+            raise UsageError(f'start_episode takes "predict", "sample" or "value", not {method!r}')
+        episode: Callable[[Any, Tensor | None], Any]
+        if method == "value":
+            episode = EpisodeValues(self.actor, self.policy) if self.bundle.recurrent else self.rule.value
+        else:
+            episode = Episode(self.actor, self.policy.with_sampling("max") if method == "predict" else self.policy)
         return lambda obs, mask=None: self.actor.answer(obs, mask, episode)
 
     def prepare_env(self, env: Any) -> Any:
@@ -230,6 +251,7 @@ class Agent:
         if not 0 <= lr < float("inf"):
             raise UsageError(f"a learning rate must be finite and not negative, not {lr}")
         self.optimizers.rates.update(dict.fromkeys(self._keys(name), float(lr)))
+        self.optimizers.set_by_user.update(self._keys(name))
 
     def reduce_lr(self, ratio: float, name: str | None = None) -> None:
         """Divide the learning rate of the model `name`, or of all models, by `ratio`."""
@@ -249,10 +271,10 @@ class Agent:
         """The parts of a checkpoint that the named models, or all, need in order to act."""
         bundle = self.bundle
         keys = [bundle.key_of(name) for name in model_names] or list(bundle.models)
-        with self.optimizers.average.in_place():
+        with self.optimizers.tested_weights():
             models = bundle.export(dict.fromkeys([*keys, *map(bundle.source_of, keys)]))
             crits = {} if model_names else {name: crit.state_dict() for name, crit in bundle.crit_modules.items()}
-            if self.optimizers.opt.ema is not None:
+            if self.optimizers.opt.ema is not None or self.optimizers.modes:
                 models, crits = deepcopy((models, crits))
         return {
             "options": stored(self.opt),
@@ -278,7 +300,7 @@ class Agent:
     def save(self, path: str | Path, *model_names: str) -> None:
         """Write the named models, or all, and their normalization statistics to `path`, for `load_agent` or `load`."""
         self.learner.check_finite(weights=True)
-        checkpoints.save(Path(path), self.export(*model_names), own_rank())
+        checkpoints.save(Path(path), self.export(*model_names))
 
     def load(self, path: str | Path, *model_names: str) -> list[str]:
         """Copy the named models, or all that match in name and shape, from the checkpoint or run folder `path`.

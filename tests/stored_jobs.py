@@ -30,6 +30,8 @@ COMMANDS = {
     "a3c": f"--env CartPole-v1 --optim a3c {ENV} --num_workers 1",
     "seeds": f"--env Pendulum-v1 --seeds 1 {ENV} --rollout_length 8",
     "minari": "--minari swing-v0 --optim td3 --hidden_sizes 2 --batchsize 4 --epoch_size 8 --episodes 2",
+    "gomoku": f"--game openspiel:gomoku(size=3,connect=3) --model_name resnet-0x2 {GAME}",
+    "accumulate": f"--env CartPole-v1 {ENV} --rollout_length 8 --ppo_epochs 1 --accumulate 3",
     "ownership": "--datasource toy --dataset_dir . --model_name resnet-1x2 --batchsize 2 --epoch_size 4 --userank",
 }
 

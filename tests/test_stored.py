@@ -25,7 +25,7 @@ from tests.helpers import ROOT, lines
 from tests.toy_envs import Match
 
 STORED = ROOT / "tests/stored/1"
-JOBS = {"alphazero": "game", "alphazero_go": "go_game", "self_play": "self_play", "minari": "minari"}
+JOBS = {"alphazero": "game", "gomoku": "game", "alphazero_go": "go_game", "self_play": "self_play", "minari": "minari"}
 JOBS |= {"ownership": "go_records", "go_script": "go_records", "loader": "own_data", "own_records": "own_data"}
 
 
@@ -49,6 +49,21 @@ def test_a_data_set_of_version_2():
     assert game.pop("territory").tolist() == [1, 1, *[0] * 22, -1]
     details = {"black": "安", "white": "Bo", "black_rank": "12k", "white_rank": "1p", "date": "2026", "komi": "6.5"}
     assert game == {"setup": 0, "black_dan": 1, "white_dan": 9, "result": "W+0.5", "learn_from": -1, **details}
+
+
+def test_a_data_set_of_version_3():
+    (game,) = IndexedDataset(["games"], ROOT / "tests/stored/3")
+    assert (game["stones"].tolist(), game["komi"], game["rules"]) == (
+        [[12, 1, 32767], [6, -1, 32767]],
+        "7.5",
+        "Chinese",
+    )
+
+
+def test_a_run_of_version_2():
+    shutil.copytree(ROOT / "tests/stored/2/accumulate", "run")
+    assert main(["train", "--resume", "--maxepoch", "2", "--device", "cpu", "--out", "run"]) == 0
+    assert [line["samples"] for line in lines("run")] == [32, 64]
 
 
 def test_a_go_run_of_version_1():

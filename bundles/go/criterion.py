@@ -36,6 +36,11 @@ class NextMoves(nn.Module):
         return dict(zip(self.metric_names, torch.stack([hits[:, 0], hits.sum(1)], dim=1).flatten(), strict=True))
 
 
+def _mean_where_known(errors: Tensor, target: Tensor) -> Tensor:
+    known = ~target.isnan()
+    return (errors * known).sum() / known.sum().clamp(min=1)
+
+
 class GameResult(nn.Module):
     """The squared error of the value against the mover's result, times `weight`. A NaN target does not count."""
 
@@ -47,8 +52,7 @@ class GameResult(nn.Module):
 
     @staticmethod
     def _error(output: Tensor, target: Tensor) -> Tensor:
-        known = ~target.isnan()
-        return ((output - target.nan_to_num()).square() * known).sum() / known.sum().clamp(min=1)
+        return _mean_where_known((output - target.nan_to_num()).square(), target)
 
     def forward(self, output: Tensor, target: Tensor) -> Tensor:
         return self.factor * self._error(output, target)
@@ -80,7 +84,8 @@ class Score(nn.Module):
         self.factor, self.size = weight, size
 
     def forward(self, output: Tensor, target: Tensor) -> Tensor:
-        return self.factor * nn.functional.huber_loss(output / self.size, target / self.size)
+        errors = nn.functional.huber_loss(output / self.size, target.nan_to_num() / self.size, reduction="none")
+        return self.factor * _mean_where_known(errors, target)
 
     def metrics(self, output: Tensor, target: Tensor) -> dict[str, Tensor]:
-        return {"score": (output - target).abs().mean()}
+        return {"score": _mean_where_known((output - target.nan_to_num()).abs(), target)}

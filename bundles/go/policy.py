@@ -38,7 +38,7 @@ class Settings(Protocol):
 def default_crits(opt: Settings) -> dict[str, Criterion]:
     crits: dict[str, Criterion] = {"policy": NextMoves(opt.nstep, opt.board_size, opt.with_passes)}
     if opt.with_value:
-        crits["value"] = GameResult(getattr(opt, "value_weight", 1))
+        crits["value"] = GameResult(getattr(opt, "value_weight", 1))  # policy_gradient has none, and no use for it
     if opt.with_ownership:
         weight = opt.ownership_weight
         crits |= {"ownership": Ownership(weight), "score": Score(SCORE_SHARE * weight, opt.board_size)}

@@ -5,7 +5,7 @@ from bundles.go import build_policy_model
 from forward_models import IndexedDataset
 from forward_models.go import FMGo
 
-opt = rl.parse_options()
+opt = rl.parse_options(datasource="moyo_sample")
 model, crits = build_policy_model(opt)
 agent = rl.Agent(bundle=rl.Bundle(models={"policy": model}, crits=crits), opt=opt)
 

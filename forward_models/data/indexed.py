@@ -12,6 +12,7 @@ from typing import Any
 import h5py
 import numpy as np
 
+from forward_models.data import pairs
 from forward_models.data.writer import FORMAT, VERSION, DatasetWriter
 from forward_models.protocol import ForwardModelError
 
@@ -48,6 +49,7 @@ class _Column:
 
 class _File:
     def __init__(self, path: Path) -> None:
+        pairs.catch_up(path)
         if not path.is_file():
             found = ", ".join(sorted(other.stem for other in path.parent.glob("*.h5"))) or "none"
             raise ForwardModelError(

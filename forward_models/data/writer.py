@@ -1,6 +1,7 @@
 """Writes the HDF5 files of an IndexedDataset. docs/formats.md gives the layout."""
 
 import os
+import secrets
 import shutil
 import zlib
 from collections import defaultdict
@@ -13,10 +14,11 @@ import h5py
 import numpy as np
 import psutil
 
+from forward_models.data import pairs
 from forward_models.protocol import ForwardModelError
 
 FORMAT = "moyo-dataset"
-VERSION = 2
+VERSION = 3
 CHUNK_BYTES = 16_384  # a chunk is checksummed and read whole, so it stays near the size of a record
 BUFFER_BYTES, BUFFER_RECORDS = 4_000_000, 4096
 
@@ -39,7 +41,7 @@ class DatasetWriter:
     ) -> None:
         self.target = Path(path) / f"{name}.h5"
         self.target.parent.mkdir(parents=True, exist_ok=True)
-        self._partial = self.target.with_name(f".{self.target.name}.{os.getpid()}")
+        self._partial = self.target.with_name(f".{self.target.name}.{secrets.token_hex(4)}.{os.getpid()}")
         self._attrs, self._extend_old = attrs, extend
         self._filters = {"compression": "gzip", "compression_opts": 9, "shuffle": True} if compress else {}
         self._pending: dict[str, list[np.ndarray]] = defaultdict(list)
@@ -48,7 +50,7 @@ class DatasetWriter:
     def __enter__(self) -> Self:
         for stale in self.target.parent.iterdir():  # what killed writers left
             stem, _, pid = stale.name.rpartition(".")
-            if stem == f".{self.target.name}" and pid.isdigit() and not psutil.pid_exists(int(pid)):
+            if stem.startswith(f".{self.target.name}") and pid.isdigit() and not psutil.pid_exists(int(pid)):
                 stale.unlink(missing_ok=True)
         try:
             if self._extend_old:
@@ -131,11 +133,23 @@ class DatasetWriter:
             with self._partial.open("rb+") as file:
                 os.fsync(file.fileno())
 
+    @property
+    def _has_changed(self) -> bool:
+        """If not, the old file stays, and runs on it can still resume."""
+        return self.count > self._inherited or not self._extend_old
+
+    def finish_with_test(self, test: Self) -> None:
+        """For a training file: both take their places, or neither does."""
+        self.finish()
+        test.finish()
+        if self._has_changed and test._has_changed:
+            pairs.replace_both(self._partial, test._partial, test.target)
+
     def __exit__(self, error: type | None, *_: object) -> None:
         try:
             if error is None:
                 self.finish()
-                if self.count > self._inherited or not self._extend_old:  # else runs on it can still resume
+                if self._has_changed and self._partial.exists():
                     self._partial.replace(self.target)
         finally:
             with suppress(OSError, RuntimeError):  # on a full disk it fails again, and would hide the first error

@@ -12,6 +12,7 @@ LEARN_FROM = "moyo_learn_from"
 
 
 class Settings(Protocol):
+    seed: int
     nthread: int
     nprocess: int
     max_episode_steps: int | None

@@ -9,9 +9,11 @@ from typing import Any
 import numpy as np
 from gymnasium import Space, spaces
 
+from forward_models.envs.tensor_bridge import is_tensor, on_host
 from forward_models.spaces import category_sizes, category_starts, is_composite, map_parts, space_tree
 
 SHORT_VECTOR = 64  # numbers that Python checks sooner than NumPy does
+LARGEST_REWARD = 1e15  # the squares of returns must stay finite
 OLD_API = (
     "it does not follow Gymnasium's interface, in which reset(*, seed=None, options=None) returns (observation, info) "
     "and step returns (observation, reward, terminated, truncated, info). Shimmy converts environments of the old Gym"
@@ -49,11 +51,13 @@ class Checks:
 
     def reward(self, reward: Any) -> float:
         try:
-            value = reward if isinstance(reward, float) else float(np.asarray(reward).item())
+            value = reward if isinstance(reward, float) else float(np.asarray(on_host(reward)).item())
         except (TypeError, ValueError):
             value = math.nan
         if not math.isfinite(value):
             raise Fault(f"the reward is {reward!r}, not a finite number")
+        if abs(value) > LARGEST_REWARD:
+            raise Fault(f"the reward is {value:g}, which is too large to learn from in float32")
         return value
 
     def info(self, info: Mapping[str, Any]) -> dict[str, float]:
@@ -62,7 +66,7 @@ class Checks:
             if isinstance(value := look_up(info, key), Mapping):
                 raise Fault(f"info[{key!r}] is a dict: give --info_keys {' '.join(f'{key}.{part}' for part in value)}")
             try:
-                found |= {} if value is None else {key: float(np.asarray(value).item())}
+                found |= {} if value is None else {key: float(np.asarray(on_host(value)).item())}
             except (TypeError, ValueError):
                 raise Fault(f"--info_keys must name numbers, but {key} is {value!r}") from None
         return found
@@ -105,7 +109,7 @@ def from_old_api(error: Exception) -> bool:
 
 
 def _array(space: Space, part: Any, batch: tuple[int, ...]) -> np.ndarray:
-    array, shape = np.asarray(part), (*batch, *(space.shape or ()))
+    array, shape = np.asarray(on_host(part) if is_tensor(part) else part), (*batch, *(space.shape or ()))
     if array.shape != shape:
         raise Fault(f"the observation has shape {array.shape}, not {shape}")
     if array.dtype.kind not in "biu":

@@ -10,6 +10,7 @@ import cloudpickle
 from forward_models.envs.single import Slot
 from forward_models.processes import process_pool, stop_pool
 from forward_models.protocol import ForwardModelError
+from forward_models.seeds import derive_seed, seed_python_and_numpy
 
 CLOSE_SECONDS = 5
 Calls = dict[int, tuple[Any, ...]]  # the arguments for each slot that takes part
@@ -57,8 +58,9 @@ class InThreads:
 _in_this_process: InCaller
 
 
-def _start_process(make_slot: bytes, numbers: Sequence[int]) -> None:
+def _start_process(make_slot: bytes, numbers: Sequence[int], seed: int) -> None:
     global _in_this_process
+    seed_python_and_numpy(derive_seed(seed, numbers[0]))
     make = cloudpickle.loads(make_slot)
     _in_this_process = InCaller({number: make(number) for number in numbers}, lambda: None)
 
@@ -68,7 +70,8 @@ def _in_process(method: str, *arguments: Any) -> Any:
 
 
 class InProcesses:
-    def __init__(self, make_slot: Callable[[int], Slot], count: int, processes: int) -> None:
+    def __init__(self, make_slot: Callable[[int], Slot], count: int, processes: int, seed: int) -> None:
+        """`seed` is for the global generators of the processes."""
         try:
             self._recipe = cloudpickle.dumps(make_slot)
         except Exception as error:
@@ -77,12 +80,12 @@ class InProcesses:
             ) from error
         self._numbers = [range(worker, count, processes) for worker in range(processes)]
         self._workers = [process_pool(1) for _ in range(processes)]
-        self._started = False
+        self._started, self._seed = False, seed
 
     def call(self, method: str, calls: Calls) -> dict[int, Any]:
         if not self._started:
             self._started = True
-            self._run([(_start_process, self._recipe, numbers) for numbers in self._numbers])
+            self._run([(_start_process, self._recipe, numbers, self._seed) for numbers in self._numbers])
         answers = self._run([(_in_process, "call", method, share) for share in _share(calls, len(self._workers))])
         return {number: result for answer in answers for number, result in answer.items()}
 

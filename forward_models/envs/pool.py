@@ -51,7 +51,7 @@ class Pool(Environments):
         self._executor: InCaller | InThreads | InProcesses
         if opt.nprocess:
             env.close()
-            self._executor = InProcesses(slot, count, min(opt.nprocess, count))
+            self._executor = InProcesses(slot, count, min(opt.nprocess, count), opt.seed)
         else:
             local = InCaller({number: slot(number, None if number else env) for number in range(count)}, prepare)
             self._executor = InThreads(local, min(opt.nthread, count)) if opt.nthread else local

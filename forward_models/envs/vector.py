@@ -1,8 +1,7 @@
 """A Gymnasium VectorEnv, in any of its three autoreset modes."""
 
-import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 from multiprocessing.connection import wait
 from operator import itemgetter
@@ -14,10 +13,10 @@ from gymnasium.spaces import Box
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
 from gymnasium.wrappers.vector import NormalizeObservation
 
-from forward_models.envs import normalizers, snapshots
+from forward_models.envs import last_observations, normalizers, snapshots
 from forward_models.envs.action_log import ActionLog
 from forward_models.envs.base import Environments, Settings, Step
-from forward_models.envs.checks import OLD_API, Checks, Fault, allows, from_old_api, legal_mask
+from forward_models.envs.checks import LARGEST_REWARD, OLD_API, Checks, Fault, allows, from_old_api, legal_mask
 from forward_models.envs.plain import name_of
 from forward_models.envs.tensor_bridge import TensorBridge, is_by_row, on_host
 from forward_models.protocol import ForwardModelDied, ForwardModelError
@@ -69,6 +68,10 @@ class Vector(Environments):
         self._steps, self._limit = 0, opt.max_episode_steps
         self._resets_some = self._mode == AutoresetMode.DISABLED or _can_reset_some(env)
         self._ask_masks = _mask_source(env) if not isinstance(self.action_space, Box) else None
+        self._keeping: Callable[[], AbstractContextManager[None]] = nullcontext
+        if self._mode == AutoresetMode.SAME_STEP:
+            self._keeping = partial(last_observations.kept, env)
+        self._last_guard = last_observations.Guard(env)
         if role == "test":
             normalizers.show_true_rewards(env)
 
@@ -168,19 +171,19 @@ class Vector(Environments):
     def step(self, actions: np.ndarray, active: np.ndarray | None = None) -> Step:
         self._steps += 1
         self._log.add(actions)
-        with self._located():
+        with self._located(), self._keeping():
             obs, r, terminated, truncated, info = self._io.step(actions)
             self.obs = s_next = self._observe(obs)
-        r, terminated = np.array(r, float), np.array(terminated, bool)
+        r, terminated = np.array(on_host(r), float), np.array(terminated, bool)
         truncated = np.array(truncated, bool) & ~terminated
         over, reward = terminated | truncated, float(r.sum())
-        if not math.isfinite(reward):
-            self._each(lambda row: self._checks.reward(r[row]), np.flatnonzero(~np.isfinite(r)))
+        if not abs(reward) <= LARGEST_REWARD:
+            self._each(lambda row: self._checks.reward(r[row]), range(self.count))
         self._log.reward += reward
         ended = () if self._mode == AutoresetMode.NEXT_STEP else np.flatnonzero(over)
         restarted = ended if self._mode == AutoresetMode.SAME_STEP else ()
         if len(restarted):
-            s_next = self._last_observations(info, restarted)
+            s_next = self._last_observations(info, restarted, obs)
         mask_next, chosen = None, list[dict[str, float]]()
         if self.mask is not None or self._keys[1:] or self._ask_masks or "action_mask" in info:  # a loop over the rows
             infos = self._infos(info, restarted)
@@ -205,12 +208,14 @@ class Vector(Environments):
             infos[row] = summaries | _row(info.get("final_info", {}), row, self._keys)
         return infos
 
-    def _last_observations(self, info: Mapping[str, Any], ended: Any) -> Any:
+    def _last_observations(self, info: Mapping[str, Any], ended: Any, first: Any) -> Any:
         s_next = optree.tree_map(np.copy, self.obs)
         by_row = is_by_row(final := info["final_obs"], self.observation_space)
 
         def last(row: int) -> Any:
-            return self._checks.observation(on_host(final[row]) if by_row else optree.tree_map(itemgetter(row), final))
+            given = on_host(final[row]) if by_row else optree.tree_map(itemgetter(row), final)
+            self._last_guard.check(given, optree.tree_map(itemgetter(row), first))
+            return self._checks.observation(given)
 
         finals = self._each(last, ended)
         optree.tree_map_(lambda batch, *parts: batch.__setitem__(ended, parts), s_next, *finals)

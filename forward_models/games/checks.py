@@ -9,6 +9,7 @@ from forward_models.games.plain import PlainGame
 from forward_models.protocol import ForwardModelError
 
 GAMES, MOVES = 30, 1500  # no new game is begun after either
+MIRRORED_GAMES, MIRRORED_MOVES = 4, 12
 
 
 def check_game(game: PlainGame) -> None:
@@ -28,6 +29,9 @@ def check_game(game: PlainGame) -> None:
             states, seen = _checked_step(game, states, seen, random_actions(seen.legal, random))
         if (total := total + moves) >= MOVES:
             break
+    if hasattr(game.game, "symmetries"):
+        for _ in range(MIRRORED_GAMES):
+            _follow_images(game, random)
 
 
 def _same(one: Positions, other: Positions) -> bool:
@@ -66,3 +70,45 @@ def _check_symmetries(game: PlainGame, seen: Positions, random: np.random.Genera
             )
         if not np.allclose(np.sort(pair[1]), np.sort(policy)):
             raise ForwardModelError(f"{game.name}.symmetries must only reorder the numbers of the policy")
+
+
+def _images(game: PlainGame, seen: Positions) -> list[tuple[np.ndarray, np.ndarray]]:
+    """Each image of the observation, and of a policy that holds one more than the number of each legal action."""
+    policy = (seen.legal[0] * np.arange(1, game.num_actions + 1)).astype(np.float32)
+    pairs = game.game.symmetries(seen.obs[0].copy(), policy / policy.sum())
+    return [(np.asarray(obs, np.float32), np.rint(np.asarray(image) * policy.sum())) for obs, image in pairs]
+
+
+def _follow_images(game: PlainGame, random: np.random.Generator) -> None:
+    """Beside a game, play its image under each symmetry that keeps the first position: the moves must match."""
+    states = game.initial(1)
+    images = _images(game, seen := game.look(states))
+    twins = {number: states for number, (obs, _) in enumerate(images) if np.array_equal(obs, seen.obs[0])}
+    for _ in range(MIRRORED_MOVES):
+        action = random_actions(seen.legal, random)
+        states = game.step(states, action)
+        if not (seen := game.look(states)).ongoing[0] or len(following := _images(game, seen)) != len(images):
+            return
+        for number, twin in list(twins.items()):
+            claimed = np.flatnonzero(images[number][1] == action[0] + 1)
+            found = _move_to(game, twin, following[number][0], claimed)
+            if found is None:  # the list has another order here, so nothing more can be told
+                del twins[number]
+            elif found not in claimed:
+                raise ForwardModelError(
+                    f"{game.name}.symmetries changes the observation and the policy in different ways: in pair "
+                    f"{number}, the action {action[0]} should become {found}. Apply each symmetry to both"
+                )
+            else:
+                twins[number] = game.step(twin, np.array([found]))
+        images = following
+
+
+def _move_to(game: PlainGame, states: np.ndarray, obs: np.ndarray, likely: np.ndarray) -> int | None:
+    """A legal action after which the game is seen as `obs`."""
+    legal = np.flatnonzero(game.look(states).legal[0]).tolist()
+    for action in sorted(legal, key=lambda each: each not in likely):
+        after = game.look(game.step(states, np.array([action])))
+        if after.ongoing[0] and np.array_equal(after.obs[0], obs):
+            return action
+    return None

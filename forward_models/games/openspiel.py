@@ -44,13 +44,22 @@ def _load(name: str) -> Any:
 class OpenSpielGame:
     """Most of OpenSpiel's observations do not say whose move it is, so one more plane or number does."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, flat_cells: bool = False) -> None:
         self._game, self.name = _load(name), f"openspiel:{name}"
         from open_spiel.python.observation import make_observation
 
         self.num_actions, self.max_moves = self._game.num_distinct_actions(), self._game.max_game_length()
         self._observer = make_observation(self._game)
         shape = self._game.observation_tensor_shape()
+        if (
+            len(shape) == 2
+            and shape[1] == self.num_actions
+            and "size" in self._game.get_parameters()
+            and not flat_cells
+        ):
+            # Planes with the cells in one row, as gomoku has them. A board of more dimensions becomes a vector.
+            side = self._game.get_parameters()["size"]
+            shape = [shape[0], side, side] if side**2 == shape[1] else [shape[0] * shape[1]]
         self._shape = shape if len(shape) == 3 else [1, *shape] if len(shape) == 2 else [int(np.prod(shape))]
         self._range = self._game.max_utility() - self._game.min_utility()
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from forward_models.go import ladders, planes, playouts, referee, rules
+from forward_models.go import ladders, planes, playouts, referee, rules, seki
 from forward_models.go.features import Features
 from forward_models.go.rules import BLACK, COLOUR, EMPTY, POINT, TAKEN_BY, WHITE
 from forward_models.go.scoring import Scoring
@@ -49,16 +49,12 @@ class Board:
 
     @property
     def handicap(self) -> int:
-        """Black's stones before White's first turn, as setup or as moves. A problem with white stones has none."""
-        if (self.stones[: self.setup, COLOUR] == WHITE).any():
-            return 0
-        leading = self.stones[np.cumprod(self.stones[:, COLOUR] == BLACK).astype(bool), POINT]
-        return stones if (stones := int((leading != self.pass_move).sum())) > 1 else 0
+        return handicap_of(self.stones, self.setup, self.size)
 
     @property
     def area_komi(self) -> float:
         """The komi that gives about the same result when counting area, in which each handicap stone is a point."""
-        return self.komi + (self.handicap if self.scoring.territory else self.scoring.bonus(self.handicap))
+        return self.komi + self.scoring.area_bonus(self.handicap)
 
     def after(self, ply: int) -> "Board":
         """A copy, with only so many of the moves."""
@@ -93,6 +89,14 @@ class Board:
         """For each move, one of referee.py's verdicts."""
         return referee.judge_moves(self.stones, self.setup, colour, self.size, self._reader)
 
+    def allows(self, point: int, colour: int) -> bool:
+        """Whether the other side may play so: it may keep only to simple ko."""
+        verdict = self.verdicts(colour)[point]
+        if verdict == referee.SUICIDE and self.scoring.suicide:
+            board, cell = self.laid_out(), int(self._cells[point])
+            return any(board[cell + offset] == colour for offset in rules.NEIGHBOURS)
+        return bool(verdict >= referee.REPEATS)
+
     def laid_out(self) -> np.ndarray:
         referee.set_up(self.stones, self.size, self._reader.board)
         return self._reader.board
@@ -124,8 +128,13 @@ class Board:
         colours, board = self.colours(), self.laid_out()
         board[self._cells[dead]] = EMPTY
         owners = referee.areas(board)[self._cells]
+        if self.scoring.taxes_seki:
+            shape = self.size, self.size
+            owners[seki.eyes_in_seki(board[self._cells].reshape(shape), owners.reshape(shape)).ravel()] = EMPTY
         if not self.scoring.territory:
-            return owners, float(owners.sum() - self.area_komi)
+            passers = self.moves[self.moves[:, POINT] == self.pass_move, COLOUR]
+            button = 0.5 * self.scoring.button * (passers[0] if len(passers) else self.mover)
+            return owners, float(owners.sum() + button - self.area_komi)
         captured = self.stones[self.stones[:, TAKEN_BY] != rules.NEVER, COLOUR]
         points = owners[dead | (colours == EMPTY)].sum() - colours[dead].sum() - captured.sum()
         return owners, float(points - self.komi - self.scoring.bonus(self.handicap))
@@ -149,6 +158,16 @@ def encode(
         stones, np.array(positions, np.int64), np.array([board.komi if komi is None else komi for board in boards]), out
     )
     return out
+
+
+def handicap_of(stones: np.ndarray, setup: int, size: int) -> int:
+    """Black's stones before White's first turn, as setup or as moves. A problem with white stones has none.
+
+    A record's `HA` is often missing or wrong.
+    """
+    first_white = int(np.argmax(np.append(stones[:, COLOUR], WHITE) == WHITE))
+    count = 0 if first_white < setup else int((stones[:first_white, POINT] != size * size).sum())
+    return count if count > 1 else 0
 
 
 def handicap_points(size: int, count: int) -> list[int]:

@@ -11,8 +11,8 @@ from forward_models.data.indexed import IndexedDataset
 from forward_models.go import ranks, rules
 
 BOTH = 0
-# The keys of version 2, with the values that a game of version 1 has.
-NEWER_KEYS = {"territory": np.zeros(0, np.int8), "learn_from": np.int8(BOTH)}
+# The keys of versions 2 and 3, with the values that an older game has.
+NEWER_KEYS = {"territory": np.zeros(0, np.int8), "learn_from": np.int8(BOTH), "rules": ""}
 BLOCK = 4096  # games read at a time
 
 

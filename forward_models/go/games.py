@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from forward_models.go import ranks, rules, servers, sgf
-from forward_models.go.board import handicap_points
+from forward_models.go import fox, ranks, results, rules, servers, sgf
+from forward_models.go.board import handicap_of, handicap_points
 from forward_models.go.charsets import decode
 from forward_models.go.details import NEWER_KEYS
 from forward_models.go.sgf import Unusable
@@ -20,7 +20,7 @@ from forward_models.go.sgf import Unusable
 MAX_MOVES = 10_000
 UNSUPPORTED = "not a supported format"
 NO_STONES = "handicap without its stones"
-_FREE_PLACEMENT = re.compile("chin|cn|中[国國]|nz|new ?zealand|goe|ing|tromp", re.IGNORECASE)
+_FREE_PLACEMENT = re.compile("chin|cn|中[国國]|nz|new ?zealand|goe|ing|tromp|ko.*scorearea", re.IGNORECASE)
 COLOURS = {"B": rules.BLACK, "W": rules.WHITE}
 SETUP = {"AE": rules.EMPTY, "AB": rules.BLACK, "AW": rules.WHITE}
 TERRITORY = {"TB": rules.BLACK, "TW": rules.WHITE}
@@ -65,7 +65,6 @@ def read_first_game(name: str, data: bytes, encoding: str | None = None) -> dict
     return record | {
         "size": size,
         "first": turn,
-        "rules": next((sgf.plain_text(node["RU"][0]) for node in nodes if "RU" in node), ""),
         "comments": {ply: "\n".join(texts) for ply, texts in comments.items() if texts},
     }
 
@@ -95,7 +94,7 @@ def _record(nodes: list[sgf.Node], size: int) -> dict[str, Any]:
     if unplaced := _unplaced_handicap(detail("HA"), setup, moves, size):
         # Servers disagree on where a third stone goes, and some rules let Black choose.
         points = [] if unplaced == 3 or _FREE_PLACEMENT.match(detail("RU")) else handicap_points(size, unplaced)
-        if setup or not points:
+        if setup or not points or (fox.wrote(nodes) and fox.placed_otherwise(unplaced, detail("DT"))):
             raise Unusable(NO_STONES)
         setup = [(point, rules.BLACK) for point in sorted(points)]
     stones = np.zeros((len(setup) + len(moves), 3), np.int16)
@@ -103,8 +102,14 @@ def _record(nodes: list[sgf.Node], size: int) -> dict[str, Any]:
     if (row := rules.replay(stones, len(setup), size)) != rules.NOWHERE:
         raise Unusable(NO_STONES if unplaced else "move on an occupied point", f"move {row - len(setup) + 1}")
     details = {name: detail(key) for name, key in DETAILS.items()}
+    if fox.wrote(nodes):
+        details["komi"] = fox.komi(detail("KM"), detail("RU"), detail("HA"), handicap_of(stones, len(setup), size))
+    elif "KM" in first and not details["komi"]:
+        details["komi"] = results.UNREADABLE
+    elif "KM" not in first and re.fullmatch(r"-?\d+\.\d+", detail("KO")):  # as the Nihon Ki-in writes it
+        details["komi"] = detail("KO")
     dans = {f"{side}_dan": np.int8(ranks.dan(details[f"{side}_rank"])) for side in ("black", "white")}
-    newer = NEWER_KEYS | {"territory": _territory(nodes, size)}
+    newer = NEWER_KEYS | {"territory": _territory(nodes, size), "rules": detail("RU")}
     return {"stones": stones, "setup": np.int16(len(setup)), **dans, **details, **newer}
 
 

@@ -12,6 +12,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 from tqdm import tqdm
 
+from forward_models.data import pairs
 from forward_models.data.indexed import IndexedDataset
 from forward_models.data.sources import Entry, list_files, read_file
 from forward_models.data.writer import DatasetWriter
@@ -73,6 +74,7 @@ def index_games(
             stack.enter_context(FileLock(folder / f".{name}.lock", timeout=0))
         except Timeout:
             raise ForwardModelError(f"another `moyo index` is writing {name} in {folder}") from None
+        pairs.settle(folder / f"{names['test']}.h5")
         adding = not replace and any((folder / f"{each}.h5").exists() for each in names.values())
         if adding:
             with closing(IndexedDataset(list(names.values()), folder)) as old:
@@ -106,8 +108,7 @@ def index_games(
         if not (report.added or report.duplicates):
             found = "; ".join(report.reasons()) or "no files found"
             raise ForwardModelError(f"no usable game at --board_size {size}: {found}")
-        for writer in writers.values():
-            writer.finish()
+        writers["train"].finish_with_test(writers["test"])
         if report.skipped:
             listing.replace(folder / f"{name}{SKIPPED_SUFFIX}")
         else:

@@ -8,11 +8,10 @@ import numpy as np
 
 from forward_models.data.indexed import IndexedDataset
 from forward_models.data.shuffle import Rows, WindowShuffle
-from forward_models.go import details, results, rules
-from forward_models.go.board import Board
+from forward_models.go import details, results, rules, scoring
+from forward_models.go.board import Board, handicap_of
 from forward_models.go.endings import ending
 from forward_models.go.features import Features
-from forward_models.go.selection import handicap
 from forward_models.protocol import ForwardModelError
 
 OPEN_GAMES = 4096
@@ -85,6 +84,7 @@ class FMGo:
         if opt.with_value:
             self._komi = details.column(dataset, "komi", results.komi, np.float32)
             self._winner = details.column(dataset, "result", results.winner, np.float32)
+        self._lacks_komi = np.isnan(self._komi)  # then the result says nothing of the position
         if self._with_ownership:
             self._results = details.column(dataset, "result", sys.intern, object)
         for start in range(0, len(dataset), details.BLOCK):
@@ -92,21 +92,31 @@ class FMGo:
             tables = dataset.column("stones", start, stop)
             self._check(np.concatenate(tables), self._setup[start:stop])
             counts[start:stop] = [len(self._plies(game, stones)) for game, stones in enumerate(tables, start)]
-            if self._with_ownership:  # the score is by area, in which each handicap stone is a point
-                setups = self._setup[start:stop]
-                self._komi[start:stop] += [
-                    handicap({"stones": stones, "setup": setup}, self._size)
-                    for stones, setup in zip(tables, setups, strict=True)
-                ]
+            if opt.with_value:
+                self._complete_komi(start, tables)
         if not counts.any():
             raise ForwardModelError(
                 f"{dataset} has no positions with {opt.nstep} next moves in its {len(dataset)} games: index more "
                 "games, or change --test_fraction"
             )
         self._has_results = not np.isnan(self._winner).all()
-        if partition == "train" and not (self._has_results or self._with_ownership):
-            raise ForwardModelError(f"--with_value learns from results, but no game of {dataset} has one")
+        self._winner[self._lacks_komi] = np.nan
+        if partition == "train" and np.isnan(self._winner).all() and not self._with_ownership:
+            raise ForwardModelError(
+                f"--with_value learns from results, but no game of {dataset} has one, with a komi that can be read"
+            )
         self._shuffle = WindowShuffle(counts, opt.num_forward_models or OPEN_GAMES, self._load)
+
+    def _complete_komi(self, start: int, tables: list[np.ndarray]) -> None:
+        names = self.dataset.column("rules", start, start + len(tables), details.NEWER_KEYS["rules"])
+        for game, (stones, name) in enumerate(zip(tables, names, strict=True), start):
+            if not (self._with_ownership or self._lacks_komi[game]):
+                continue
+            handicap = handicap_of(stones, self._setup[game], self._size)
+            if self._lacks_komi[game]:
+                self._komi[game] = results.usual_komi(handicap)
+            if self._with_ownership and handicap:  # the score is by area
+                self._komi[game] += (scoring.named(name) or scoring.JAPANESE).area_bonus(handicap)
 
     def _check(self, stones: np.ndarray, setup: np.ndarray) -> None:
         """Kernels do not check their indices."""
@@ -180,6 +190,7 @@ class FMGo:
             turned = np.empty((len(games), self._size**2), np.float32)
             np.put_along_axis(turned, images[symmetry, :-1], window.ownership[rows.group] * sign[:, None], 1)
             sample |= {"ownership": turned, "score": window.margins[rows.group] * sign}
+            sample["score"][self._lacks_komi[games]] = np.nan
             if not self._has_results:
                 sample["value"] = np.sign(sample["score"])
         return sample
@@ -187,5 +198,5 @@ class FMGo:
     def _work_out_ending(self, window: _Window, group: int) -> None:
         board = Board(self._size, float(self._komi[game := int(window.games[group])]))
         board.stones = window.stones[window.first_stone[group] : window.ends[group]]
-        found = ending(board, self._results[game], window.territory[group], game)
+        found = ending(board, "" if self._lacks_komi[game] else self._results[game], window.territory[group], game)
         window.ownership[group], window.margins[group] = found

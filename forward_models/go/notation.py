@@ -1,5 +1,6 @@
 """Games under way as text: GTP's vertices and diagrams, and SGF files."""
 
+import math
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -87,7 +88,11 @@ def open_game(name: str, encoding: str | None = None) -> tuple[Board, dict[str, 
         raise ForwardModelError(f"cannot read {name}: {error}") from error
     except Unusable as reason:
         raise ForwardModelError(f"cannot use {name}: {': '.join(map(str, reason.args))}") from None
+    if scoring.has_group_tax(record["rules"]):
+        raise ForwardModelError(f"cannot use {name}: its rules are {record['rules']}, with a group tax")
     board = Board(record["size"], results.komi(record["komi"]))
     board.stones, board.setup, board.first = record["stones"], int(record["setup"]), record["first"]
     board.scoring = scoring.named(record["rules"]) or board.scoring
+    if math.isnan(board.komi):
+        board.komi = results.usual_komi(board.handicap)
     return board, record

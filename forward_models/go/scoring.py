@@ -1,31 +1,55 @@
-"""The ways to count a game. Moves are legal or not by the same rules under all of them."""
+"""The rule sets, as far as they differ in the count and in suicide."""
 
 import re
 from typing import NamedTuple
 
 FULL, ALL_BUT_ONE, NONE = "N", "N-1", "0"  # as KataGo names the compensations
+UNSUPPORTED = "the group tax is not supported, and the button only in counting a record"
 
 
 class Scoring(NamedTuple):
     territory: bool = False  # else area
     compensation: str = NONE  # White's points for N handicap stones
+    taxes_seki: bool = False  # whether the eyes in a seki are nobody's
+    suicide: bool = False  # of two stones or more
+    button: bool = False  # half a point for the first to pass
 
     def bonus(self, handicap: int) -> int:
         return {FULL: handicap, ALL_BUT_ONE: max(handicap - 1, 0), NONE: 0}[self.compensation]
+
+    def area_bonus(self, handicap: int) -> int:
+        """The bonus that gives about the same result when counting area, in which each handicap stone is a point."""
+        return handicap if self.territory else self.bonus(handicap)
 
     def name(self) -> str:
         return "Japanese" if self.territory else {FULL: "Chinese", ALL_BUT_ONE: "AGA", NONE: "NZ"}[self.compensation]
 
 
-CHINESE, JAPANESE = Scoring(False, FULL), Scoring(True)
+CHINESE, JAPANESE = Scoring(False, FULL), Scoring(True, taxes_seki=True)
 _NAMES = {
-    "japan|korea|(jp|kr)$|日[本韓韩]|韩国|韓國|한국": JAPANESE,
-    "chin|cn$|中[国國]|goe$|ing$": CHINESE,
-    "aga(?!.*button)|bga$|french$": Scoring(False, ALL_BUT_ONE),
-    "nz$|new.?zealand|tromp": Scoring(),
+    "japan|korea|(jp|jpn|kr|kor)$|日[本韓韩]|韩国|韓國|한국|일본": JAPANESE,
+    "chin|(cn|chn)$|中[国國]|중국": CHINESE,
+    r"(goe|ing)\b|[应應]氏": CHINESE._replace(suicide=True),
+    "aga.?button": Scoring(False, ALL_BUT_ONE, button=True),
+    "aga|bga$|french$": Scoring(False, ALL_BUT_ONE),
+    "nz$|new.?zealand|tromp": Scoring(suicide=True),
 }
+_KATAGO = re.compile(
+    r"ko[a-z]+?score(area|territory)(?:tax(none|seki|all))?sui([01])(button1)?(?:button0)?(?:whb(n-1|n|0))?"
+)
+_TAXED = re.compile(r"taxall|^ancient|^stone.?scoring")
+
+
+def has_group_tax(text: str) -> bool:
+    return bool(_TAXED.search(text.strip().lower()))
 
 
 def named(text: str) -> Scoring | None:
     """As records, KGS and KataGo name the rules."""
-    return next((scoring for pattern, scoring in _NAMES.items() if re.match(pattern, text.strip().lower())), None)
+    text = text.strip().lower()
+    if has_group_tax(text):
+        return None
+    if found := _KATAGO.match(text):
+        kind, tax, suicide, button, compensation = found.groups()
+        return Scoring(kind == "territory", (compensation or NONE).upper(), tax == "seki", suicide == "1", bool(button))
+    return next((scoring for pattern, scoring in _NAMES.items() if re.match(pattern, text)), None)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from forward_models.go import ranks, rules
+from forward_models.go.board import handicap_of
 from forward_models.go.details import plain_name
 
 SIDES = {"black": rules.BLACK, "white": rules.WHITE}
@@ -48,9 +49,4 @@ class Filters:
 
 
 def handicap(record: Mapping[str, Any], size: int) -> int:
-    """Black's lead in stones when White first plays. `HA` is often missing or wrong, and some play it as moves."""
-    stones = record["stones"]
-    colours = np.where(stones[:, rules.POINT] == size * size, rules.EMPTY, stones[:, rules.COLOUR])
-    white = np.flatnonzero(colours[record["setup"] :] == rules.WHITE)
-    lead = int(colours[: record["setup"] + white[0]].sum() if len(white) else colours.sum())
-    return lead if lead > 1 else 0
+    return handicap_of(record["stones"], int(record["setup"]), size)

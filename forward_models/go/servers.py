@@ -5,7 +5,7 @@ import re
 
 import pysgf
 
-from forward_models.go.results import winner
+from forward_models.go.results import UNREADABLE, winner
 from forward_models.go.sgf import Node, Unusable
 
 SUFFIXES = (".gib", ".ngf")
@@ -67,7 +67,7 @@ def _ngf(lines: list[str]) -> list[Node] | Unusable:
     plain |= {0: "title"} | ({} if komi else {KOMI: "0"})
     nodes = _parse([plain.get(number, line) for number, line in enumerate(lines)], "ngf", "PM")
     if not komi:
-        nodes[0].pop("KM", None)
+        nodes[0]["KM"] = [UNREADABLE]
     for side, line in (("W", lines[WHITE]), ("B", lines[BLACK])):
         name, _, rank = " ".join(line.split()).rpartition(" ")
         nodes[0] |= {f"P{side}": [name or rank], f"{side}R": [rank if name else ""]}

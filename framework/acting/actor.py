@@ -40,6 +40,7 @@ class Actor:
         self.action_space: Space | None = None
         self.observation_shape: tuple[int, ...] | None = None  # of records, which have no spaces
         self.regression = False
+        self.masked: bool | None = None  # whether its environment or game says which actions are legal
         self.env_statistics: Statistics | None = None  # of the training environments' NormalizeObservation
 
     @property
@@ -118,11 +119,21 @@ class Actor:
             return Categorical(output, mask, temperature, codec.sizes)
         return kind(output, temperature * (view(self.opt, NoiseOptions).action_noise if kind is Deterministic else 1))
 
+    @property
+    def observes_mask(self) -> bool:
+        """As RLlib and PettingZoo put it into the observation."""
+        parts = getattr(self.observation_space, "spaces", None)
+        inside = parts.get("action_mask") if isinstance(parts, Mapping) else None
+        return inside is not None and self.codec.discrete and inside.shape == (self.codec.width,)
+
+    def mask_in(self, s: Any) -> Tensor | None:
+        return s["action_mask"] != 0 if self.observes_mask else None
+
     def answer(self, obs: Any, mask: Any, function: Callable[[Any, Tensor | None], Any]) -> Any:
         """Apply a function of batches to one observation or many, and answer in kind: NumPy or torch."""
         obs = dict(obs) if isinstance(obs, Mapping) else obs  # such as a tokenizer's BatchEncoding
         s, single = self._batch(obs)
-        legal = None
+        legal = self.mask_in(s)
         if mask is not None:
             parts = mask if isinstance(mask, tuple) else (mask,)
             legal = torch.cat([torch.as_tensor(part).bool().to(self.device) for part in parts], dim=-1)
@@ -161,7 +172,7 @@ class Actor:
         known = [spaces.describe(space) for space in (self.observation_space, self.action_space) if space is not None]
         inferred = {"observation_shape": self.observation_shape, "regression": self.regression}
         inferred["spreads_inputs"] = self.bundle.spreads_inputs
-        return {"spaces": known, **inferred, "env_statistics": self.env_statistics}
+        return {"spaces": known, **inferred, "env_statistics": self.env_statistics, "masked": self.masked}
 
     def load_state_dict(self, saved: Mapping[str, Any]) -> None:
         if saved["spaces"]:
@@ -171,6 +182,7 @@ class Actor:
                 self.bind(ours[0], ours[1])
         self.observation_shape, self.regression = saved["observation_shape"], saved["regression"]
         self.env_statistics = saved.get("env_statistics")
+        self.masked = saved.get("masked")
         self.bundle.spreads_inputs |= saved.get("spreads_inputs", False)
 
 

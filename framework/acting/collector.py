@@ -26,12 +26,14 @@ class Collector:
     def __init__(self, envs: Environments, actor: Actor, policy: Policy, on_episode: OnEpisode) -> None:
         actor.bind(envs.observation_space, envs.action_space)
         self.envs, self.policy, self._codec, self._device = envs, policy, actor.codec, actor.device
+        self._actor = actor
         self.on_episode, self.started, self.has_cut_endless = on_episode, False, False
         self.act: Callable[..., tuple[torch.Tensor, Extras, Any]] = policy.act  # or a compiled form of it
 
     def reset(self, seeds: Sequence[int]) -> None:
         count = self.envs.count
         self.envs.reset(seeds)
+        self._actor.masked = self._actor.masked or self.envs.mask is not None
         self.started, self._carry = True, self.policy.initial_carry(self.envs.rows)
         self._returns, self._lengths = np.zeros(count), np.zeros(count, int)
         self._infos: list[dict[str, float]] = [{} for _ in range(count)]

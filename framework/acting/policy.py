@@ -49,13 +49,22 @@ class Episode:
     def __init__(self, actor: Actor, policy: Policy) -> None:
         self._actor, self._policy, self._carry = actor, policy, None
 
-    def __call__(self, s: Any, mask: Tensor | None) -> Any:
+    def _carry_for(self, s: Any) -> Any:
         count = len(optree.tree_leaves(s)[0])
         carry = self._policy.initial_memory(count) if self._carry is None else self._carry
         if any(len(leaf) != count for leaf in optree.tree_leaves(carry)):
             raise UsageError("the batch size cannot change within an episode: call start_episode for a new batch")
-        action, _, self._carry = self._policy.act(s, mask, carry)
+        return carry
+
+    def __call__(self, s: Any, mask: Tensor | None) -> Any:
+        action, _, self._carry = self._policy.act(s, mask, self._carry_for(s))
         return optree.tree_map(torch.from_numpy, self._actor.codec.whole(action.numpy(force=True)))
+
+
+class EpisodeValues(Episode):
+    def __call__(self, s: Any, mask: Tensor | None) -> Tensor:
+        outputs, self._carry = self._actor.remember(s, self._carry_for(s), "value")
+        return outputs["value"] / self._actor.bundle.reward_scaling.factor
 
 
 class ActorPolicy(Policy):

@@ -12,6 +12,7 @@ from framework.comm.group import Group
 from framework.errors import RankFailed
 
 JOIN_SECONDS = 10  # a worker that is stuck in the user's code must not hang the exit
+HAND_OVER = "hand over"  # in place of an answer: the worker is to send its experience, and then gets the answer
 Ask = Callable[..., Any]  # (the name of a method of the stream, its arguments) to its answer, which is never None
 
 
@@ -61,6 +62,29 @@ class RequestQueue:
         result = answer(*question)
         self._working_since[number] = time.monotonic()
         self._answers[number].put(result)
+
+    def collect(self, seconds: float) -> dict[int, Any]:
+        """The experience of each worker that asks a question within `seconds`. All then wait for their answers."""
+        held: dict[int, Any] = {}
+        found: dict[int, Any] = {}
+        deadline = time.monotonic() + seconds
+        while len(found) < len(self._threads):
+            # One that has been told to hand over is not stuck, and must be heard out.
+            try:
+                wait = None if held.keys() - found.keys() else max(deadline - time.monotonic(), 0)
+                number, question = self._questions.get(timeout=wait)
+            except queue.Empty:
+                break
+            if isinstance(question, BaseException):
+                held[number], found[number] = question, None
+            elif number in held:
+                found[number] = question[1]
+            else:
+                held[number] = question
+                self._answers[number].put(HAND_OVER)
+        for pair in held.items():
+            self._questions.put(pair)
+        return {number: each for number, each in found.items() if each is not None}
 
     def dismiss(self, seconds: float = JOIN_SECONDS) -> list[int]:
         """End the workers, and return those that are still at work after so long."""

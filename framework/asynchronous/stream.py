@@ -8,25 +8,31 @@ from copy import deepcopy
 from functools import partial
 from typing import Any
 
+import optree
+
 from bundles.modules import copy_module
 from framework.asynchronous.rpc import Dismissed, RequestQueue, ask_rank_0, relay
 from framework.asynchronous.worker import Worker
 from framework.callbacks.state import State
 from framework.callbacks.table import Callbacks
 from framework.comm.group import Group
+from framework.comm.ranks import say
+from framework.config import settle
 from framework.config.experience import WorkerOptions
 from framework.config.options import view
 from framework.errors import RankFailed
+from framework.streams.replay import Replay
 from framework.streams.stream import Batch, Stream
 
 THREADS = 2  # without --num_workers
+SAVE_SECONDS = 20  # for which a save waits for a worker; torchrun allows 30 in all
 WAIT_SECONDS = 0.2  # then the loop looks for signals
 
 
 class AsyncStream(Stream):
     """Questions are answered in the loop's thread, between batches. So no weight moves during a test or a save."""
 
-    questions: tuple[str, ...] = ("report",)  # the methods that a worker may call
+    questions: tuple[str, ...] = ("report", "experience_of", "fit_discount")  # the methods that a worker may call
 
     def __init__(self, state: State, callbacks: Callbacks, job: Group, worker_stream: type[Stream]) -> None:
         super().__init__(state, callbacks)
@@ -34,6 +40,10 @@ class AsyncStream(Stream):
         self._tables: dict[int, Any] = {}  # of each worker process, as of its latest report
         self._statistics: dict[int, list[Any]] = {}
         self._requests = RequestQueue()
+        self._workers = job.size - 1 or self._opt.num_workers or THREADS
+        self._experience: dict[int, Any] = {}  # of a resumed run, until no worker is awaiting it
+        self._awaiting = set(range(1, self._workers + 1))
+        self._saved_bytes = 0
         self._unstarted: dict[int, Callable[..., None]] = {}
         self._reported: Batch = (None, 0)
         self._one_worker = threading.Lock()
@@ -50,9 +60,8 @@ class AsyncStream(Stream):
         elif job.size > 1:
             self._unstarted = {rank: partial(relay, job, rank) for rank in range(1, job.size)}
         else:
-            threads = self._opt.num_workers or THREADS
-            for number in range(1, threads + 1):
-                worker = self._hire(number, threads, copy_module(self.agent.bundle), make)
+            for number in range(1, self._workers + 1):
+                worker = self._hire(number, self._workers, copy_module(self.agent.bundle), make)
                 self._unstarted[number] = partial(worker.run, self.handle)
         self.cleanup.callback(self._requests.dismiss)
 
@@ -127,11 +136,33 @@ class AsyncStream(Stream):
     def statistics(self) -> list[Any]:
         return [part for parts in self._statistics.values() for part in parts]
 
+    def fit_discount(self, time_limit: int) -> bool:
+        settle.fit_discount(self.state.opt, time_limit)
+        return True
+
+    def experience_of(self, worker: int) -> list[dict[str, Any]]:
+        saved, self._awaiting = self._experience, self._awaiting - {worker}
+        if not self._awaiting:
+            self._experience = {}
+        if any(each["workers"] != self._workers for each in saved.values()):
+            return [saved[number] for number in sorted(saved)]
+        return [saved[worker]] if worker in saved else []
+
+    @property
+    def saved_bytes(self) -> int:
+        return self._saved_bytes
+
     def state_dict(self) -> dict[str, Any]:
-        return {"tables": self._tables}
+        if not issubclass(self._worker_stream, Replay):
+            return {"tables": self._tables}
+        experience = self._experience or self._requests.collect(SAVE_SECONDS)
+        if not self._unstarted and not self._experience and len(experience) < self._workers:
+            say("A worker did not answer in time, so this save lacks its replay buffer.")
+        self._saved_bytes = sum(getattr(leaf, "nbytes", 0) for leaf in optree.tree_leaves(experience))
+        return {"tables": self._tables, "experience": experience}
 
     def load_state_dict(self, saved: dict[str, Any]) -> None:
-        self._tables = saved.get("tables", {})
+        self._tables, self._experience = saved.get("tables", {}), saved.get("experience", {})
 
 
 def snapshot(module: Any) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from copy import deepcopy
+from functools import partial
 from typing import Any
 
 import torch
@@ -11,14 +12,16 @@ from bundles import Bundle
 from bundles.scaling import Moments
 from forward_models.seeds import derive_seed
 from framework.agent import Agent
-from framework.asynchronous.rpc import Ask
+from framework.asynchronous.rpc import HAND_OVER, Ask
 from framework.callbacks.state import State
 from framework.callbacks.table import Callbacks
 from framework.capture.hooks import outside
 from framework.config import settle
 from framework.errors import UsageError
+from framework.io.tensors import to_device
 from framework.learning.learner import Learner, Statistic
 from framework.learning.metrics import Meter
+from framework.streams.environments import ContinuingStream
 from framework.streams.stream import Stream
 
 REPORT_STEPS = 64  # of the environments, between reports while there is nothing to learn from
@@ -66,6 +69,10 @@ class WorkerState(State):
         return derive_seed(self.opt.seed, 3, self.first_version)
 
     @property
+    def place(self) -> int:
+        return self.rank - 1
+
+    @property
     def progress(self) -> float:
         return self.run_progress
 
@@ -87,10 +94,12 @@ class Worker:
     def run(self, handle: Callable[[Stream, dict[str, Any]], Any], ask: Ask) -> None:
         """Until it is dismissed."""
         state, unreported = self.state, 0
-        self._learner.ask = ask
+        self._learner.ask = partial(self._ask, ask)
         self.agent.bundle.train()
         self._report(None, 0)
         state.first_version = state.version
+        if saved := self._learner.ask("experience_of", state.rank):
+            self._resume(saved)
         while True:
             state.epoch_first_sample = state.samples
             for sample, count in self.stream:
@@ -101,6 +110,23 @@ class Worker:
                     self._report(result, unreported)
                     unreported = 0
 
+    def _resume(self, saved: list[dict[str, Any]]) -> None:
+        """From its own experience or, with another number of workers, from that of all."""
+        if saved[0]["workers"] == self.state.peers:
+            self.stream.load_state_dict(saved[0]["stream"])
+        else:
+            self.stream.load_shares([each["stream"] for each in saved])
+        self._learner.saved.update(to_device(deepcopy(saved[0]["rule"]), self.agent.device))
+        self.state.samples = saved[0]["samples"]
+
+    def _ask(self, ask: Ask, *question: Any) -> Any:
+        answer = ask(*question)
+        while isinstance(answer, str) and answer == HAND_OVER:
+            own = {name: value for name, value in self._learner.saved.items() if not isinstance(value, int)}
+            place = {"samples": self.state.samples, "workers": self.state.peers}
+            answer = ask(HAND_OVER, {"stream": self.stream.experience(), "rule": own, **place})
+        return answer
+
     def _report(self, sample: Any, count: int) -> None:
         state = self.state
         metrics, stop = state.meters["train"].state_dict(), state.stopped
@@ -108,6 +134,9 @@ class Worker:
         tables = {state.rank: self.stream.callbacks.state_dict()} if self._own_process else {}
         statistics = {state.rank: self.stream.statistics()} if self._normalizes else {}
         self._normalizes = not count or any(statistics.values())  # asking costs time
+        if isinstance(self.stream, ContinuingStream) and self.stream.horizon.limit:
+            self._learner.ask("fit_discount", self.stream.horizon.limit)
+            self.stream.horizon.limit = None
         news = self._learner.ask("report", sample, count, metrics, stop, self._run.signal, tables, statistics)
         self.agent.actor.env_statistics = news["env_statistics"]
         self.agent.bundle.load_state_dict(news["bundle"])

@@ -9,6 +9,7 @@ import numpy as np
 import optree
 
 from forward_models.kernels import kernel
+from framework.buffers.endings import Ending
 from framework.buffers.replay import n_step
 from framework.buffers.storage import FrameStorage
 from framework.errors import UsageError
@@ -35,7 +36,7 @@ def _method(env: gym.Env, name: str) -> Any:
 class Hindsight:
     """The paper's "future" strategy. `env` only lends its functions of goals, and is never stepped."""
 
-    def __init__(self, env: gym.Env, share: Callable[[], float], random: np.random.Generator) -> None:
+    def __init__(self, env: gym.Env, share: Callable[[], float], random: np.random.Generator, ending: Ending) -> None:
         parts = getattr(env.observation_space, "spaces", None)
         self._reward, self._terminated = _method(env, "compute_reward"), _method(env, "compute_terminated")
         if not (isinstance(parts, dict) and {ACHIEVED, DESIRED} <= parts.keys() and self._reward):
@@ -44,6 +45,7 @@ class Hindsight:
                 f"and a method compute_reward({ACHIEVED}, {DESIRED}, info)"
             )
         self._share, self._random, self._checked = share, random, False
+        self._ending = ending
 
     def __call__(self, storage: FrameStorage, indices: np.ndarray) -> dict[str, Any]:
         sample = n_step(storage, indices, 1, 1.0)
@@ -56,13 +58,17 @@ class Hindsight:
         _steps_left(storage.valid, storage.envs, storage.size, indices[rows], left := np.empty(len(rows), np.int64))
         later = storage.following(indices[rows], 1 + (self._random.random(len(rows)) * left).astype(int))
         goals, achieved = storage.observe(later)[ACHIEVED], _rows(s_next[ACHIEVED], rows)
+        real_rewards = sample["r"][rows]
         sample["r"][rows] = self._rewards(achieved, goals)
         if self._terminated:
             ended = sample["terminated"][rows]
             # A termination that the old goal does not explain, such as a fall, still holds.
             ended[ended] = ~self._ends(_rows(achieved, ended), _rows(s_next[DESIRED], rows[ended]))
             sample["terminated"][rows] = ended | self._ends(achieved, goals)
-            sample["truncated"] &= ~sample["terminated"]
+        else:
+            fell = sample["terminated"][rows] & ~self._ending.is_goal(real_rewards)
+            sample["terminated"][rows] = fell | self._ending.is_goal(sample["r"][rows])
+        sample["truncated"] &= ~sample["terminated"]
         for obs in (s, s_next):
             optree.tree_map(lambda old, new: old.__setitem__(rows, new), obs[DESIRED], goals)
         return sample

@@ -1,10 +1,10 @@
 """Keeps the checkpoint with the best `--loss` metric."""
 
 import math
-import re
 from collections.abc import Collection
 from pathlib import Path
 
+from framework.callbacks.directions import direction_of, family_of
 from framework.callbacks.state import State
 from framework.callbacks.table import Callbacks
 from framework.comm.ranks import say
@@ -13,11 +13,6 @@ from framework.config.run import EpochOptions
 from framework.errors import UsageError, suggestion
 from framework.io import checkpoints
 from framework.io.run_folder import BEST, LAST, METRICS, OPTIONS
-from framework.learning.pass_metrics import directions
-
-# For the user's own metrics, where --maximize is not given.
-SCORE = re.compile("(acc|accuracy|top|return|reward|success|score|win|f1|auc|precision|recall)s?\\d*|@")
-ERROR = re.compile("loss|err|error|mse|mae")
 
 
 class BestCheckpointer:
@@ -30,25 +25,61 @@ class BestCheckpointer:
         opt, self._callbacks = view(state.opt, EpochOptions), callbacks
         own_rule = state.agent.optim is not None and state.agent.rule.tests_on_records
         self.name: str | None = opt.loss or (None if own_rule else next(iter(known)))
-        self._own = directions(state.agent.bundle.metrics)
-        self._known, self._maximize, self.has_tests = known | self._own, opt.maximize, has_tests
+        self._state, self._own, self._known = state, state.agent.bundle.metrics, known
+        self._maximize, self.has_tests = opt.maximize, has_tests
         # The user's own code may add metrics, and then only the first test pass can tell.
-        if not (own_rule or "onSample" in callbacks or "onForward" in callbacks or self._family()):
-            self._check(self._known)
+        if not (
+            own_rule or "onSample" in callbacks or "onForward" in callbacks or family_of(self.name or "", self._own)
+        ):
+            self._check([*known, *self._own])
+        # Only its first update can show that a rule's metric is the loss that it minimizes.
+        self._awaits_update = own_rule
+        if not own_rule:
+            self._require_direction(self.name)
 
-    def _family(self) -> str | None:
-        """The metric of the bundle that may give this one, as `f1` gives `f1_3`."""
-        return next((name for name in self._own if (self.name or "").startswith(f"{name}_")), None)
+    def _direction(self, name: str | None) -> bool | None:
+        if self._maximize is not None or name is None:
+            return self._maximize
+        return False if name == self._state.minimized else direction_of(name, self._known, self._own)
+
+    def _require_direction(self, name: str | None) -> bool:
+        if (direction := self._direction(name)) is None:
+            raise UsageError(
+                f"the best checkpoint is chosen by the metric {name!r}, and Moyo does not know whether more of it is "
+                "better: give --maximize or --no-maximize (in a script, maximize=True or maximize=False)"
+                + suggestion(str(name), [*self._known, *self._own])
+            )
+        return direction
+
+    @property
+    def is_directed(self) -> bool:
+        return self._direction(self.name) is not None
 
     @property
     def sign(self) -> int:
-        name = self.name or ""
-        words = [word.lower() for word in re.findall(r"[A-Z]?[a-z]+\d*|[A-Z]+\d*|@", name)]
-        guess = self._known.get(
-            name if name in self._known else self._family() or name,
-            any(map(SCORE.fullmatch, words)) and not any(map(ERROR.fullmatch, words)),
-        )
-        return 1 if (guess if self._maximize is None else self._maximize) else -1
+        return 1 if self._require_direction(self.name) else -1
+
+    def onUpdate(self, state: State) -> None:
+        if not self._awaits_update:
+            return
+        self._awaits_update = False
+        latest = state.agent.latest_metrics
+        name = self.name or next(iter(latest), None)
+        if name is None or self._direction(name) is not None:
+            return
+        loss = state.agent.learner.summed_losses()
+        is_loss = name in latest and math.isclose(latest[name], loss, rel_tol=1e-5)
+        if state.agent.learner.group.total(is_loss):
+            state.minimized = name
+        self._require_direction(name)
+
+    def require_one(self, state: State) -> None:
+        """At the end of a run."""
+        if self.has_tests and state.tested and state.best is None:
+            raise UsageError(
+                f"{self.name} was NaN in every evaluation, so there is no best checkpoint. Look for NaN in the test "
+                f"data, or for labels that are all ignored, or choose another --loss. The weights are in {LAST}"
+            )
 
     def _check(self, names: Collection[str]) -> None:
         if self.name not in names:
@@ -112,6 +143,6 @@ class BestCheckpointer:
     def _holds_better(self, path: Path, err: float) -> bool:
         """A run that was killed may have found a best that its last save knows nothing of."""
         try:
-            return self.sign * (checkpoints.load(path, "score")["score"].get(self.name, err) - err) > 0
+            return (checkpoints.load(path, "score")["score"].get(self.name, err) - err) * self.sign > 0
         except UsageError:
             return False

@@ -17,7 +17,7 @@ from framework.learning.metrics import finite
 class MetricsLogger:
     def __init__(self, state: State) -> None:
         assert state.out is not None
-        self._path = state.out / METRICS
+        self._path, self._logged = state.out / METRICS, 0
         if self._path.exists():
             # A run that was killed may have logged an epoch that its checkpoint lacks.
             done = state.epoch - state.in_epoch
@@ -29,6 +29,9 @@ class MetricsLogger:
         self._add_events(Event(file_version="brain.Event:2"), restart)
 
     def onEndEpoch(self, state: State) -> None:
+        if self._logged == state.epoch:
+            return
+        self._logged = state.epoch
         groups = {"lr": state.agent.get_lr(), "train": state.errs, "test": state.test_errs if state.tested else {}}
         line = {"epoch": state.epoch, "step": state.step, "samples": state.samples, "seconds": round(state.seconds, 3)}
         write_text(self._path, json.dumps(line | {name: finite(group) for name, group in groups.items()}) + "\n", "a")

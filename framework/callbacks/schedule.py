@@ -29,8 +29,8 @@ class Schedule:
     @staticmethod
     def undo(agent: Agent) -> None:
         """Undo the decay of the agent's previous run, for the rates that nobody has set since."""
-        for key, rate in agent.get_lr().items():
-            agent.set_lr(agent.optimizers.undecayed.get((key, rate), rate), key)
+        rates = agent.optimizers.rates
+        rates.update({key: agent.optimizers.undecayed.get((key, rate), rate) for key, rate in rates.items()})
         agent.optimizers.undecayed = {}
 
     def resume(self, state: State, saved_options: Mapping[str, Any]) -> None:
@@ -80,7 +80,12 @@ class Schedule:
 
 def check_plateau(agent: Agent, best: BestCheckpointer) -> None:
     for own in agent.optimizers.own:
-        if own.plateau and best.name and own.plateau.mode != (mode := "max" if best.sign > 0 else "min"):
+        if (
+            own.plateau
+            and best.is_directed
+            and best.name
+            and own.plateau.mode != (mode := "max" if best.sign > 0 else "min")
+        ):
             raise UsageError(f"ReduceLROnPlateau follows --loss {best.name}: give it mode={mode!r}, or another --loss")
 
 

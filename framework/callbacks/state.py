@@ -11,8 +11,10 @@ from framework.callbacks.timing import Times
 from framework.config.flags import Trait
 from framework.config.options import Options, names_with, view
 from framework.config.run import EpochOptions
+from framework.errors import UsageError
 from framework.io import clock
 from framework.learning.metrics import Meter
+from framework.learning.portions import Portion
 
 _SAVED: tuple[str, ...] = ("epoch", "step", "samples", "best", "model_saved", "tested", "in_epoch")
 _SAVED += ("epoch_first_step", "epoch_first_sample")
@@ -69,6 +71,8 @@ class State:
     summary: dict[str, Any] | None = None  # of --seeds
     stopped: bool = False
     tested: bool = False
+    portion: Portion = field(default_factory=Portion)  # of the current batch
+    minimized: str | None = None  # the metric that has turned out to be the loss of the user's update rule
     test_note: str = ""
     in_epoch: bool = False
     epoch_first_step: int = 0
@@ -88,6 +92,11 @@ class State:
     def seed(self) -> int:
         """Of the training episodes."""
         return self.opt.seed
+
+    @property
+    def place(self) -> int:
+        """Among the `peers`, from 0."""
+        return self.rank
 
     @property
     def errs(self) -> dict[str, float]:
@@ -120,9 +129,17 @@ class State:
     def _budget(self) -> list[float | None]:
         return [getattr(self.opt, name) for name in names_with(self.opt, Trait.BUDGET)]
 
-    def log(self, name: str, value: Any) -> None:
-        """Average `value`, a number or a tensor, into the metric `name` of the current training epoch or evaluation."""
-        self.meters[self.signature].add({name: value})
+    def log(self, name: str, value: Any, weight: Any = None) -> None:
+        """Average `value`, a number or a tensor, into the metric `name` of the current training epoch or evaluation.
+
+        `weight` is the number of things that `value` is the mean of. By default, those are the rows of the batch.
+        """
+        if isinstance(weight, int | float) and not 0 <= weight < inf:
+            raise UsageError(f"the weight of {name!r} must be finite and not negative, not {weight}")
+        portion = self.portion
+        self.meters[self.signature].add(
+            {name: value}, portion.weight if weight is None else weight * portion.row_weight
+        )
 
     def stop(self) -> None:
         """End the run after this batch, with a last evaluation."""
@@ -139,7 +156,7 @@ class State:
     def state_dict(self) -> dict[str, Any]:
         meters = {name: meter.state_dict() for name, meter in self.meters.items()}
         more = {"seconds": self.seconds, "meters": meters, "stopped_under": self._budget if self.stopped else None}
-        more["passes_without_best"] = self.passes_without_best
+        more |= {"passes_without_best": self.passes_without_best, "minimized": self.minimized}
         # Relative, since the folder may move.
         more["best_file"] = self.saved_filename and os.path.relpath(self.saved_filename, self.out)
         return {name: getattr(self, name) for name in _SAVED} | more
@@ -151,5 +168,6 @@ class State:
         self.stopped = saved["stopped_under"] == self._budget  # another budget asks a stopped run to go on
         self.saved_filename = saved["best_file"] and str(Path(self.out or "", saved["best_file"]))
         self.passes_without_best = saved.get("passes_without_best", 0)
+        self.minimized = saved.get("minimized")
         self.t = self.step - self.epoch_first_step
         self.began = clock.now() - saved["seconds"]

@@ -22,6 +22,7 @@ from framework.capture.hooks import Uncapturable
 from framework.capture.program import Run
 
 SETTINGS: dict[str, Any] = {"fallback_random": True}  # what is left of randomness uses torch's generator too
+INDUCTOR_CACHE = "TORCHINDUCTOR_CACHE_DIR"
 OWN_KERNELS = TURNED_ON  # those of kernels.py
 _BUILDER = (Path(__file__).with_name("build.py"), Path(__file__).with_name("kernels.py"), Path(inductor.__file__))
 
@@ -39,16 +40,25 @@ def _cached_file(graph: Graph, layouts: list[Layout]) -> Path:
     return cache_folder() / f"{key}.pt2"
 
 
+def _checksum(path: Path) -> bytes:
+    return hashlib.sha256(path.read_bytes()).hexdigest().encode()
+
+
+def _keep_inductor_private() -> None:
+    """It would load code from a folder in /tmp that another user may have made. Importing it sets the variable."""
+    folder = Path(os.environ.get(INDUCTOR_CACHE) or Path(tempfile.gettempdir(), "torchinductor_"))
+    if folder.name.startswith("torchinductor_") and folder.parent == Path(tempfile.gettempdir()):
+        os.environ[INDUCTOR_CACHE] = str(cache_folder() / "inductor")
+
+
 def for_cpu(graph: Graph, layouts: list[Layout], on_wait: Callable[[], None]) -> Run:
     """`on_wait` is called about once a second while the compiler works."""
     path = _cached_file(graph, layouts)
     path.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(path.with_suffix(".lock")):  # of several ranks, one compiles
-        if path.exists():
-            try:
-                return inductor.load_package(path)
-            except RuntimeError:  # damaged
-                path.unlink()
+        checksum = path.with_suffix(".sha256")  # loading damaged machine code would crash
+        if path.exists() and checksum.exists() and checksum.read_bytes() == _checksum(path):
+            return inductor.load_package(path)
         with tempfile.TemporaryDirectory() as workshop:
             built = Path(workshop, "graph.pt2")
             _build(
@@ -57,12 +67,15 @@ def for_cpu(graph: Graph, layouts: list[Layout], on_wait: Callable[[], None]) ->
                 on_wait,
             )
             Path(shutil.copy(built, path.with_suffix(".partial"))).replace(path)
+            checksum.write_bytes(_checksum(path))
         return inductor.load_package(path)
 
 
 def _build(job: Any, workshop: Path, on_wait: Callable[[], None]) -> None:
     (workshop / "job").write_bytes(pickle.dumps(job))
     environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(Path(__file__).parents[2]), *sys.path[1:]])}
+    # Its caches go with the workshop, so none can be another user's or damaged. Its headers ignore the first variable.
+    environment |= {INDUCTOR_CACHE: str(workshop / "cache"), "TMPDIR": str(workshop)}
     with (workshop / "job").open("rb") as given, (workshop / "log").open("wb") as log:
         command = [sys.executable, "-P", "-m", "framework.capture.build"]
         # In a session of its own, so that a Ctrl-C which asks the run to save does not fail the compile.
@@ -86,6 +99,7 @@ def _build(job: Any, workshop: Path, on_wait: Callable[[], None]) -> None:
 
 def for_accelerator(graph: Graph, layouts: list[Layout]) -> Run:
     """Inductor's own cache keeps it."""
+    _keep_inductor_private()
     from torch.fx.experimental.proxy_tensor import make_fx
 
     examples = [layout.empty() for layout in layouts]

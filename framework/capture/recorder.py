@@ -16,6 +16,7 @@ from torch.utils.weak import WeakIdKeyDictionary
 
 from bundles.private.recording import READ_SCALAR, TorchDispatchMode, without_torch_function
 from framework.capture import operators
+from framework.capture.generators import GeneratorCalls
 from framework.capture.graph import Layout, Line, Name, line, names_in
 from framework.capture.hooks import CURRENT, Uncapturable
 
@@ -90,20 +91,23 @@ class Recorder(TorchDispatchMode):
         self._before: dict[Name, Tensor] = {}  # of the state that was written to
         self._floats = {name: value for name, value in options.items() if isinstance(value, FLOATS)}
         self._refusal: Uncapturable | None = None
-        self._paused = False
+        self._paused = self._has_drawn = False
 
     def record(self, function: Callable[..., Any], leaves: Sequence[Any], structure: Any) -> Recording:
         copies = [_copy(leaf) if isinstance(leaf, Tensor) else leaf for leaf in leaves]
         self.found.arguments = [self._add(each) if isinstance(each, Tensor) else None for each in copies]
         stand_ins = {name: self.add_setting(partial(self._options.get, name)) for name in self._floats}
         options, devices = dict(self._options), [] if self._device.type == "cpu" else [self._device]
+        generators = GeneratorCalls(lambda: self._paused)
         try:
             with torch.random.fork_rng(devices, device_type=self._device.type if devices else "cuda"):
                 CURRENT.recorder = self
                 self._options.update(stand_ins)
                 expected = dict(self._options)
-                with torch.compiler.set_stance("force_eager"), _Methods(), self:
+                with torch.compiler.set_stance("force_eager"), _Methods(), self, generators.watched():
                     result = function(*structure.unflatten(copies))
+            if objection := generators.objection(self._has_drawn):
+                self.refuse(objection)
             if any(value is not expected.get(name) for name, value in self._options.items()):
                 self.refuse("it sets an option")
             self.found.result = self._named(result)
@@ -229,6 +233,9 @@ class Recorder(TorchDispatchMode):
             self.refuse(f"the shape of {operator.overloadpacket.__name__}'s result depends on the values of a tensor")
         for name in names_in(operators.written(operator, given, given_by_key)):
             self._note_write(name)
+        if any(isinstance(each, torch.Generator) for each in (*arguments, *named.values())):
+            self.refuse("it draws from a torch.Generator of its own")
+        self._has_drawn |= operators.is_random(operator)
         result = operator(*arguments, **named)
         if draw := operators.as_draw(operator, arguments, named):
             segment.draws.append(Draw(draw, noise := self._add(torch.empty_like(result))))

@@ -152,7 +152,7 @@ class Watch:
         home = value.__name__ if isinstance(value, ModuleType) else kind.__module__.lstrip("_")
         if _within(home, IMPURE) and home != "os.path":
             raise Uncapturable(f"it uses Python's {home}")
-        has_state = _within(home, STATEFUL) or isinstance(value, Iterator)
+        has_state = _within(home, STATEFUL) or isinstance(value, Iterator | torch.Generator)
         if has_state and not isinstance(value, type | ModuleType):
             raise Uncapturable(f"it uses {name}, a {kind.__name__}, whose changes cannot be seen")
         if isinstance(value, ModuleType) and (_within(home, KNOWN) or home == "framework"):

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from framework.config.flags import Parser, flag, flags_of
+from framework.config.flags import REPLACE_HELP, Parser, flag, flags_of
 from framework.errors import UsageError
 
 
@@ -12,6 +12,8 @@ class ExportOptions:
     """The export."""
 
     onnx: str | None = flag(None, "the file to write (required)")
+    replace: bool = flag(False, REPLACE_HELP)
+    mask: bool | None = flag(None, "add an input for the legal actions; by default if the agent was trained with such")
     model_name: str | None = flag(None, "module:function, for a checkpoint of your own network")
     encoder: str | None = flag(None, "module:function, for a checkpoint with your own feature extractor")
     feature_type: str | None = flag(None, "module:function, for a checkpoint with your own Go input planes")
@@ -28,4 +30,9 @@ def run(argv: list[str]) -> dict[str, Any]:
     from framework.tasks.loading import load_agent
 
     checkpoint, name = changes.pop("checkpoint"), changes.pop("onnx")
-    return export_onnx(load_agent(checkpoint, device="cpu", **changes), name)
+    replace = changes.pop("replace", False)
+    masked = changes.pop("mask", None)
+    agent = load_agent(checkpoint, device="cpu", **changes)
+    if masked is not None:
+        agent.actor.masked = masked
+    return export_onnx(agent, name, replace)

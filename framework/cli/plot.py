@@ -7,9 +7,9 @@ from typing import Any, Literal
 
 import numpy as np
 
-from framework.config.flags import Parser, flag, flags_of
+from framework.config.flags import REPLACE_HELP, Parser, flag, flags_of
 from framework.errors import UsageError, require_extra, suggestion
-from framework.io.files import replacing
+from framework.io.outputs import replacing
 from framework.io.run_folder import METRICS, read_metrics, seed_folders
 from framework.io.run_groups import groups_of
 
@@ -22,6 +22,7 @@ class PlotOptions:
     """The picture."""
 
     out: str = flag("curves.png", "the file to write: .png, .svg or .pdf")
+    replace: bool = flag(False, REPLACE_HELP)
     metrics: tuple[str, ...] = flag((), "the metrics to draw, each in a panel; all evaluation metrics by default")
     x: Literal["samples", "seconds", "step", "epoch"] = flag("samples", "the horizontal axis")
 
@@ -105,7 +106,7 @@ def _draw(groups: dict[str, list[Lines]], metrics: list[str], opt: PlotOptions) 
         figure.set_figheight(3.6 * rows + 0.25 * -(-len(labels) // across))
         figure.legend(keys, labels, loc="outside lower center", ncols=across, frameon=False)
         try:
-            with replacing(opt.out, "--out") as path:
+            with replacing(opt.out, "--out", opt.replace) as path:
                 figure.savefig(path, dpi=120, format=path.suffix[1:] if Path(opt.out).suffix else "png")
         except ValueError as error:
             raise UsageError(str(error) if isinstance(error, UsageError) else f"--out {opt.out}: {error}") from error

@@ -1,6 +1,7 @@
 """Chooses the device of each rank."""
 
 import os
+import re
 import shutil
 import sys
 import sysconfig
@@ -21,7 +22,7 @@ SMALL = 1_000_000  # weights of a whole Bundle, target networks included
 def choose_device(name: str) -> torch.device:
     available = torch.accelerator.current_accelerator(check_available=True)
     if name == "auto":
-        return available or torch.device("cpu")
+        return torch.device("cpu") if available is None or _doubt_about(available) else available
     try:
         device = torch.device(name)
     except RuntimeError:
@@ -29,7 +30,28 @@ def choose_device(name: str) -> torch.device:
     found = available and device.type == available.type and (device.index or 0) < torch.accelerator.device_count()
     if device.type != "cpu" and not found:
         raise UsageError(f"--device {name}: torch finds no such device on this machine")
+    if device.type == "cuda" and (lack := _missing_kernels(device)):
+        raise UsageError(f"--device {name}: {lack}. Install a build of torch for that card, or use --device cpu")
     return device
+
+
+def _missing_kernels(device: torch.device) -> str | None:
+    """Machine code runs on later cards of its generation, and PTX on all later ones."""
+    card = torch.cuda.get_device_capability(device)
+    built = re.findall(r"\b(sm|compute)_(\d+)(\d)", " ".join(torch.cuda.get_arch_list()))
+    for kind, major, minor in built:
+        if (int(major), int(minor)) <= card and (kind == "compute" or int(major) == card[0]):
+            return None
+    if not built:  # ROCm names its targets otherwise
+        return None
+    return f"this build of torch has no kernels for the {torch.cuda.get_device_name(device)}"
+
+
+def _doubt_about(device: torch.device) -> str | None:
+    """Why `auto` passes it over. MPS has given wrong results without an error in several recent versions of torch."""
+    if device.type == "cuda":
+        return _missing_kernels(device)
+    return f"Moyo is untested on {device.type}; --device {device.type} takes it"
 
 
 def device_for(opt: Options, bundle: nn.Module) -> torch.device:
@@ -37,9 +59,7 @@ def device_for(opt: Options, bundle: nn.Module) -> torch.device:
     device, number = choose_device(opt.device), local_rank()
     alone, asynchronous = opt.nGPU == world_size() == 1, view(opt, WorkerOptions).asynchronous
     if device.type == "mps" and asynchronous and alone:
-        if opt.device != "auto":
-            raise UsageError("asynchronous workers are threads, which MPS does not allow: use --device cpu")
-        return torch.device("cpu")
+        raise UsageError("asynchronous workers are threads, which MPS does not allow: use --device cpu")
     if opt.device == "auto" and alone and opt.sampling != "replay" and _is_small(bundle):
         return torch.device("cpu")
     if device.type == "cpu" or device.index is not None or not number:
@@ -57,10 +77,10 @@ def device_reason(opt: Options, device: torch.device) -> str:
         return "as --device says"
     if device.type != "cpu":
         return "since torch finds it"
-    if (found := choose_device("auto")).type == "cpu":
+    if (found := torch.accelerator.current_accelerator(check_available=True)) is None:
         return "since torch finds no GPU"
-    if found.type == "mps" and view(opt, WorkerOptions).asynchronous:
-        return "since MPS does not allow the workers' threads"
+    if doubt := _doubt_about(found):
+        return f"since {doubt}"
     return f"since networks this small act sooner there; --device {found.type} takes the GPU"
 
 

@@ -3,7 +3,6 @@
 import os
 import shutil
 import signal
-import socket
 import subprocess
 import sys
 import tempfile
@@ -59,11 +58,17 @@ def threads_for(processes: int) -> int:
     return int(os.environ.get("OMP_NUM_THREADS", 0)) or max(usable_cores() // processes, 1)
 
 
+def loopback_interface() -> str:
+    """By the name that gloo knows. On Windows, `socket.if_nameindex` gives another."""
+    interfaces = psutil.net_if_addrs()
+    return next(name for name in interfaces if any(each.address == "127.0.0.1" for each in interfaces[name]))
+
+
 @contextmanager
 def on_loopback() -> Iterator[None]:
     """torch takes the interface from the environment alone. The children inherit it, and ours is restored."""
     before = {name: os.environ.get(name) for name in ("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME")}
-    os.environ.update(dict.fromkeys(before, next(name for _, name in socket.if_nameindex() if name.startswith("lo"))))
+    os.environ.update(dict.fromkeys(before, loopback_interface()))
     try:
         yield
     finally:
@@ -100,7 +105,8 @@ class Children:
         return f"rank {rank} " + (f"was killed by {signal.Signals(-code).name}" if code < 0 else f"exited with {code}")
 
     def send_signal(self, number: int) -> None:
-        for process in self._processes.values():
+        """On Windows that would end them unsaved, and the console has told them already."""
+        for process in self._processes.values() if sys.platform != "win32" else ():
             process.send_signal(number)
 
     def failed(self) -> bool:

@@ -4,6 +4,7 @@ import os
 import queue
 import signal
 import subprocess
+import sys
 import threading
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -15,7 +16,8 @@ from forward_models.processes import usable_cores
 from framework.comm.launch import Command, outlive, threads_for
 
 PARENT = "MOYO_SEEDS_PARENT"
-MISTAKE = 2  # the exit status, which the others would share
+MISTAKE = 2  # the exit status
+NEW_GROUP = 0x200  # CREATE_NEW_PROCESS_GROUP of Windows, which has no sessions
 
 
 def slots(device: torch.device, ranks: int, runs: int) -> list[dict[str, str]]:
@@ -57,21 +59,20 @@ def run_all(
                 encoding="utf-8",
                 errors="replace",
                 start_new_session=True,
+                creationflags=NEW_GROUP if sys.platform == "win32" else 0,
             ) as processes[name]:
                 for line in processes[name].stdout or ():
                     with suppress(OSError):  # after SIGHUP there is no terminal
                         print(f"{name} | {line}", end="", flush=True)
         finally:
             free.put(place)
-        if processes[name].returncode == MISTAKE:
-            over.set()
 
     with ThreadPoolExecutor(len(places)) as pool:
         try:
             futures, told = [pool.submit(run, name) for name in runs], set[str]()
             while wait(futures, 0.2).not_done:
                 for name in set(processes) - told if asked_to_stop() else ():
-                    processes[name].send_signal(signal.SIGTERM)
+                    ask_to_stop(processes[name])
                     told.add(name)
         finally:
             over.set()
@@ -80,6 +81,11 @@ def run_all(
     for future in futures:
         future.result()
     return {name: process.returncode for name, process in processes.items()}
+
+
+def ask_to_stop(process: subprocess.Popen[str]) -> None:
+    """On Windows, SIGTERM would end it at once and unsaved. Ctrl-Break is the one signal that a group can be sent."""
+    process.send_signal(getattr(signal, "CTRL_BREAK_EVENT", signal.SIGTERM))
 
 
 def follow_parent() -> None:

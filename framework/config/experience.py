@@ -74,6 +74,12 @@ class EnvOptions:
     video: str | None = flag(
         None, "when evaluating, record the episodes in this .gif or .mp4 file", Trait.OUTPUT, only=WITH_SPACES
     )
+    replace: bool = flag(
+        False,
+        "let --csv or --video replace a file that is not Moyo's own unchanged output",
+        Trait.OUTPUT,
+        only=WITH_SPACES,
+    )
     record: str | None = flag(
         None, "when evaluating, store the episodes as this Minari data set", Trait.OUTPUT, only=WITH_SPACES
     )
@@ -84,7 +90,7 @@ class EnvOptions:
 class ControlOptions:
     """Learning in an environment."""
 
-    gamma: float = flag(0.99, "the discount factor", ge=0, le=1)
+    gamma: float = flag(0.99, "the discount factor", Trait.SOFT, ge=0, le=1)
     T: float = flag(
         1.0, "the temperature of --sampling random; it scales the noise of continuous actions", gt=0, only=LIVE
     )

@@ -16,6 +16,7 @@ from framework.errors import UsageError, suggestion
 
 # The field's words. A script's own flag may take such a name.
 ALIASES = {"lr": "alpha", "learning_rate": "alpha", "algo": "optim", "num_envs": "num_forward_models"}
+REPLACE_HELP = "replace the file even if it is not Moyo's own unchanged output"
 NONE = "none"  # how a command line or a TOML file says None, where the flag takes no text
 DESTRUCTIVE = ("replace",)  # flags that discard data, and so are never offered as a guess
 Group = TypeVar("Group")

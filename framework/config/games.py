@@ -15,6 +15,7 @@ class GameOptions:
     game: str | None = flag(None, f"{GAME_HELP}; it implies --optim alphazero", Trait.CODE)
     simulations: int = flag(16, "simulations of the search for each move", ge=0, le=MAX_SIMULATIONS)
     episodes: int = flag(100, "the number of games in an evaluation", gt=0)
+    flat_cells: bool = flag(False, "show OpenSpiel's gomoku as rows of cells, and not as a board", Trait.NETWORK)
 
 
 @dataclass

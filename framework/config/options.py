@@ -15,7 +15,7 @@ from framework.config.flags import Group, Trait, flags_of
 from framework.errors import suggestion
 
 # A script that has named no data, and asks for one of these, gets the data set of the bare command.
-OF_A_DATA_SET = ("datasource", "dataset_dir", "num_planes")
+OF_A_DATA_SET = ("datasource", "dataset_dir", "num_planes", "nstep")
 
 
 class Job(Protocol):
@@ -26,6 +26,7 @@ class Job(Protocol):
 
     def describe(self, opt: "Options") -> str: ...
     def check_data(self, opt: "Options", bundle: Any, data: object) -> None: ...
+    def repays_compiling(self, opt: "Options") -> bool: ...
 
 
 class Origin(NamedTuple):
@@ -37,6 +38,9 @@ class Origin(NamedTuple):
     blank: frozenset[str]  # the flags that were left at None, and may be filled in
     open_defaults: Mapping[str, OpenDefault]
     use_sample: Callable[["Options"], None] | None = None  # until it is known that the script has data of its own
+    assigned: frozenset[str] = frozenset()  # by the user's code
+    unfitted: Values = {}  # a default that a time limit has changed: what it became, and what it was
+    is_running: bool = False
 
 
 class Options(SimpleNamespace):
@@ -56,6 +60,11 @@ class Options(SimpleNamespace):
 
     def __reduce__(self) -> Any:
         return type(self), (self._origin,), vars(self)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        super().__setattr__(name, value)
+        if name in vars(self) and name not in self._origin.assigned:
+            self._origin = self._origin._replace(assigned=self._origin.assigned | {name})
 
     def __getattr__(self, name: str) -> Any:
         if name in OF_A_DATA_SET and self._origin.use_sample:
@@ -90,7 +99,7 @@ def origin_of(opt: Options) -> Origin:
 def chosen(opt: Options, name: str) -> bool:
     """Whether the user has set this flag: in any source, by naming a recipe, or by assigning to it."""
     unchosen = opt._origin.unchosen
-    return name not in unchosen or getattr(opt, name) != unchosen[name]
+    return name in opt._origin.assigned or name not in unchosen or getattr(opt, name) != unchosen[name]
 
 
 def names_with(opt: Options, trait: Trait) -> list[str]:

@@ -9,17 +9,22 @@ from copy import copy
 from typing import Any
 
 from framework.config.defaults import Facts, Values
-from framework.config.flags import merged_dict
-from framework.config.options import Options, chosen, origin_of
+from framework.config.flags import Trait, merged_dict
+from framework.config.options import Options, chosen, names_with, origin_of
+
+SHORT_LIMIT = 100  # steps, from which on the defaults were tuned
 
 
 def _write(opt: Options, values: Values) -> None:
+    origin = origin_of(opt)
     for name, value in values.items():
         setattr(opt, name, value)
+    opt._origin = origin  # for these are not the user's assignments
 
 
 def _is_fillable(opt: Options, name: str) -> bool:
-    return name in origin_of(opt).blank and (getattr(opt, name) is None or not chosen(opt, name))
+    origin = origin_of(opt)
+    return name in origin.blank and (getattr(opt, name) is None or not (origin.is_running or chosen(opt, name)))
 
 
 def fill(opt: Options, **found: Any) -> None:
@@ -31,6 +36,22 @@ def fill(opt: Options, **found: Any) -> None:
     dicts = {name: merged_dict(value, getattr(opt, name)) for name, value in found.items() if isinstance(value, dict)}
     _write(opt, filled | dicts)
     opt._origin = origin_of(opt)._replace(unchosen={**origin_of(opt).unchosen, **filled})
+
+
+def fit_discount(opt: Options, time_limit: int | None) -> None:
+    """Lower the default discount under a short time limit.
+
+    A critic looks past a time limit. With a much longer horizon, its values rest on states that it never sees.
+    """
+    origin = origin_of(opt)
+    if "gamma" not in origin.unchosen or chosen(opt, "gamma") or opt.gamma is None:
+        return
+    fitted, usual = origin.unfitted.get("gamma", (None, None))
+    usual = usual if opt.gamma == fitted else opt.gamma
+    is_short = time_limit is not None and time_limit < SHORT_LIMIT
+    gamma = min(usual, 1 - 1 / time_limit) if time_limit and is_short and usual < 1 else usual
+    _write(opt, {"gamma": gamma})
+    opt._origin = origin._replace(unchosen={**origin.unchosen, "gamma": gamma}, unfitted={"gamma": (gamma, usual)})
 
 
 def fill_defaults(opt: Options, facts: Facts) -> None:
@@ -58,13 +79,22 @@ def keep_job(opt: Options) -> None:
     opt._origin = origin_of(opt)._replace(use_sample=None)
 
 
-def change_job(opt: Options, first: Values, other: Options) -> None:
-    """Make `opt` the `other` options, except for what the script has assigned since it had its `first` values."""
-    unchosen = origin_of(opt).unchosen
-    before = {**first, **unchosen}
-    assigned = {name: value for name, value in vars(opt).items() if name not in before or value is not before[name]}
-    opt.__class__, opt._origin = type(other), origin_of(other)
-    _write(opt, vars(other) | assigned)
+def change_job(opt: Options, other: Options) -> None:
+    """Make `opt` the `other` options, except for the script's own flags and for what it has assigned."""
+    assigned = origin_of(opt).assigned
+    kept = {name: getattr(opt, name) for name in (*assigned, *names_with(opt, Trait.SCRIPT))}
+    opt.__class__, opt._origin = type(other), origin_of(other)._replace(assigned=assigned)
+    _write(opt, vars(other) | kept)
+
+
+@contextmanager
+def running(opt: Options) -> Iterator[None]:
+    """A callback may make another agent with these options, such as a teacher, and that must change none."""
+    opt._origin = origin_of(opt)._replace(is_running=True)
+    try:
+        yield
+    finally:
+        opt._origin = origin_of(opt)._replace(is_running=False)
 
 
 @contextmanager

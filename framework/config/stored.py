@@ -34,7 +34,7 @@ class _Added(NamedTuple):
 
 _REPLAY = "q_learning double_q_learning ddpg td3 sac cacla"
 _ADVANTAGE = "actor_critic a3c impala ppo"
-_EVERY_JOB = "go_records own_data self_play go_game game minari environment"
+_EVERY_JOB = "go_records own_data own_data_set self_play go_game game minari environment"
 # A new flag needs a row here: the tests of the stored runs fail without one.
 _SINCE_0_1_0 = (
     _Added(_EVERY_JOB, {"seeds": None, "tracker": None, "patience": None, "accumulate": 1, "ema": None}),
@@ -50,7 +50,11 @@ _SINCE_0_1_0 = (
     _Added(_ADVANTAGE, {"initial_std": 1.0, "recurrent": None}),
     _Added("ppo", {"sequence_length": 32}),
 )
-_SINCE_0_2_0 = (_Added(_EVERY_JOB, {"print_config": False}),)
+_SINCE_0_2_0 = (
+    _Added(_EVERY_JOB, {"print_config": False}),
+    _Added("self_play minari environment", {"replace": False}),
+    _Added("game go_game", {"flat_cells": True}),
+)
 # The earliest files lack these too.
 _OF_0_1_0 = (
     _Added(_EVERY_JOB, {"compile": False, "cuda_graphs": False, "optimizer_eps": None}),
@@ -61,7 +65,7 @@ _OF_0_1_0 = (
 )
 # Up to 0.2.0, a script could also hide these with flags of its own.
 _HIDDEN = (
-    _Added("go_records own_data self_play go_game game", {"bfloat16": None}),
+    _Added("go_records own_data own_data_set self_play go_game game", {"bfloat16": None}),
     _Added("go_game", {"all_ranks": False, "with_ownership": False, "ownership_weight": 1.0}),
     _Added("go_game game", {"game": None}),
     _Added("game", {"encoder": None}),
@@ -75,6 +79,7 @@ _UNUSED_GO: Values = {
 }
 # Those releases did not note what the user had chosen. These values are taken for defaults, and so is any of the rest.
 _PLAIN_OPTIMIZER: Values = {"optimizer": "adam", "alpha": 1e-3, "weight_decay": 0, "momentum": 0, "optimizer_eps": None}
+_COLOUR_CHANNELS = 4  # an input with no more is a picture, even if it has the size of a board
 _UNCHOSEN = ("schedule", "batchsize", "nthread", "num_forward_models")
 
 
@@ -104,6 +109,9 @@ def upgrade(saved: Values, header: Mapping[str, str], first_seed: Values | None 
         values = {
             name: value for name, value in values.items() if name in own or (name, value) not in _UNUSED_GO.items()
         }
+    if job == "own_data_set":  # a recipe of Go gave these values, which nothing used
+        unused = _UNUSED_GO.keys() - {"datasource", "dataset_dir", *own}
+        values = {name: value for name, value in values.items() if name not in unused}
     values = values | {name: value for name, value in missing.items() if name not in values}
     unchosen = [*_UNCHOSEN, *(name for name, value in _PLAIN_OPTIMIZER.items() if values[name] == value)]
     script_flags = sorted(RENAMED.format(name) if name in missing else name for name in own)
@@ -119,6 +127,10 @@ def _job(values: Values, header: Mapping[str, str]) -> str:
         return "go_game" if values.get("game") == "go" else "game"
     if values["optim"] != "supervised":
         return "environment"
-    shape = dict(json.loads(header["actor"])["dict"])["observation_shape"] if "actor" in header else None
-    on_boards = shape is None or shape["tuple"][1:] == [values["board_size"]] * 2
-    return "go_records" if on_boards or values["datasource"] != _UNUSED_GO["datasource"] else "own_data"
+    if "actor" not in header:
+        return "go_records"
+    shape = dict(json.loads(header["actor"])["dict"])["observation_shape"]
+    planes, *board = shape["tuple"] if shape and shape["tuple"] else [0]
+    if board == [values["board_size"]] * 2 and planes > _COLOUR_CHANNELS:
+        return "go_records"
+    return "own_data" if values["datasource"] == _UNUSED_GO["datasource"] else "own_data_set"

@@ -28,7 +28,7 @@ from framework.config.rules import CriticOptions
 from framework.config.run import RunOptions
 from framework.config.stored import stored
 from framework.engine import compiling, lockstep
-from framework.engine.opening import opening_lines
+from framework.engine.opening import opening_lines, starting_line
 from framework.engine.signals import Interrupts
 from framework.errors import UsageError, require_extra
 from framework.io import clock, trackers
@@ -64,6 +64,7 @@ class Run:
         self.state = State(agent, opt)
         self.callbacks = Callbacks(tables, agent.device)
         self._workers = view(opt, WorkerOptions)
+        self.logger: MetricsLogger | None = None
         cleanup.callback(agent.bundle.train, agent.training)
 
     def open_for_testing(self) -> None:
@@ -71,6 +72,7 @@ class Run:
         self.test = self._open_test()
         if isinstance(self.test, NoTests):
             raise UsageError("there is nothing to evaluate: forward_model_generator gave no test set")
+        self._cleanup.enter_context(settle.running(self.opt))
         self._add_console()
 
     def open_for_training(self) -> None:
@@ -78,6 +80,7 @@ class Run:
         agent, state, opt, callbacks = self.agent, self.state, self.opt, self.callbacks
         agent.check()
         agent.bundle.zero_grad()
+        agent.optimizers.modes.wake()
         siblings.follow_parent()
         if tracker := view(opt, RunOptions).tracker:
             require_extra(tracker, f"--tracker {tracker}", tracker)
@@ -93,9 +96,7 @@ class Run:
         if not state.rank:
             say(opening_lines(agent, self.best, self._job.size))
             if opt.init_from and not (resume and (named_folder(out) / LAST).exists()):
-                copied = agent.load(opt.init_from)
-                fresh = [key for key in agent.bundle.trainable if key not in copied]
-                say(f"copied from {opt.init_from}: {', '.join(copied)}; fresh: {', '.join(fresh) or 'none'}")
+                say(starting_line(agent, opt.init_from, agent.load(opt.init_from)))
             state.out = self._cleanup.enter_context(open_run(opt, out, resume))
             restarts.mark(state.out, launchers)
         options = stored(opt)
@@ -114,12 +115,14 @@ class Run:
         if not state.rank:
             write_options(state.out, options)
             self._add_console()
-            callbacks.add(MetricsLogger(state))
+            self.logger = MetricsLogger(state)
+            callbacks.add(self.logger)
             if tracker:
                 self._cleanup.enter_context(trackers.following(tracker, state.out))
         if not self.is_worker:
             callbacks.add(self.last)
         self._cleanup.enter_context(Interrupts(state))
+        self._cleanup.enter_context(settle.running(opt))
 
     def _enter_job(self) -> None:
         agent, opt = self.agent, self.opt
@@ -133,13 +136,14 @@ class Run:
             if hasattr(agent.rule.options, "batchsize") and opt.batchsize < job.size:
                 raise UsageError(f"--batchsize {opt.batchsize} is the total, and too small for {job.size} processes")
             self._cleanup.callback(agent.use_learner, agent.learner)
-            agent.use_learner(AllReduceLearner(agent.learner, job, lambda: self.train.share))
+            agent.use_learner(AllReduceLearner(agent.learner, job))
             self.state.peers = job.size
 
     def _prepare_loop(self) -> None:
         agent, state, callbacks = self.agent, self.state, self.callbacks
         self.test = self._open_test()
         self.best = BestCheckpointer(state, callbacks, self.test.metrics(), not isinstance(self.test, NoTests))
+        callbacks.add(self.best)
         check_plateau(agent, self.best)
         schedule = self._schedule = Schedule()
         schedule.undo(agent)
@@ -234,6 +238,7 @@ class Run:
             results = job.broadcast(state.state_dict())
             if self.is_worker:
                 state.load_state_dict(results)
+        self.agent.optimizers.modes.rest()
         job.wait_for_all()
         self.callbacks.fire("onEnd", state)
         job.wait_for_all()

@@ -15,6 +15,7 @@ from framework.config.flags import Trait
 from framework.config.options import names_with
 from framework.errors import UsageError
 from framework.io import clock
+from framework.io.generators import seed_all
 from framework.learning.metrics import Meter
 
 
@@ -36,7 +37,7 @@ def start_alike(state: State, group: Group) -> None:
         _connect_gpus(state.agent.device, group)
     share_agent(state, group)
     if group.rank:
-        torch.manual_seed(derive_seed(state.opt.seed, 2, group.rank))
+        seed_all(derive_seed(state.opt.seed, 2, group.rank))
 
 
 def _connect_gpus(device: torch.device, group: Group) -> None:

@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
+import optree
 import torch
 
+from bundles.scaling import NO_READING
 from framework.agent import EXPORTED, Agent
 from framework.asynchronous.stream import AsyncStream
 from framework.callbacks.best_checkpoint import BestCheckpointer
@@ -23,6 +25,7 @@ from framework.errors import OUT_OF_MEMORY, Diverged, Interrupted, UsageError, i
 from framework.io import checkpoints
 from framework.io.run_folder import existing_run
 from framework.learning.metrics import Meter
+from framework.learning.portions import Portion
 from framework.streams.stream import Stream
 
 FINITE_CHECK_EVERY = 100  # updates; each check waits for the device
@@ -32,7 +35,7 @@ class Engine:
     def __init__(self, run: Run) -> None:
         self.run, self.state, self.agent, self.fire = run, run.state, run.agent, run.callbacks.fire
         self.opt, self.learner = view(run.opt, EpochOptions), run.agent.learner
-        self._averaged = run.agent.optimizers.average.in_place
+        self._averaged = run.agent.optimizers.tested_weights
 
     def train(self) -> None:
         state, opt = self.state, self.opt
@@ -51,11 +54,12 @@ class Engine:
             if state.stopped or state.progress >= 1 or state.epoch % opt.test_every == 0:
                 self._test_and_keep_best(test, best)
             state.in_epoch = False
-            self.fire("tune_lr", state)
-            self._print("print", epoch_line)
-            with self._averaged():
-                self.fire("onAdditionalTest", state)
-            self.fire("onEndEpoch", state)
+            with self._logged_anyway():
+                self.fire("tune_lr", state)
+                self._print("print", epoch_line)
+                with self._averaged():
+                    self.fire("onAdditionalTest", state)
+                self.fire("onEndEpoch", state)
             self._agree()
         if state.epoch and not state.tested:  # stopped by one of the epoch's last callbacks
             self._test_and_keep_best(test, best)
@@ -63,8 +67,29 @@ class Engine:
         last.catch_up()
         if self._out_of_patience() and state.progress < 1:
             say(f"Stopped after {state.passes_without_best} evaluations without improvement.")
+        best.require_one(state)
+        self._require_a_step()
         with self._averaged():
             selection.settle(state, best, test, self._agree)
+
+    def _require_a_step(self) -> None:
+        state, batches = self.state, self.agent.optimizers.opt.accumulate
+        if self.agent.rule.stream == "records" and 0 < state.step < batches and not state.stopped:
+            raise UsageError(
+                f"the run has ended after {state.step} batches, before the first step of --accumulate {batches}: "
+                "lower that, or give a larger budget"
+            )
+
+    @contextmanager
+    def _logged_anyway(self) -> Iterator[None]:
+        """A callback that raises once the epoch is measured, as Optuna's pruning does, must not cost its metrics."""
+        try:
+            yield
+        except BaseException:
+            if self.run.logger:
+                with suppress(UsageError):  # such as a full disk, which would hide the first cause
+                    self.run.logger.onEndEpoch(self.state)
+            raise
 
     def _finished(self, best: BestCheckpointer) -> bool:
         state, minlr = self.state, self.agent.optimizers.opt.minlr
@@ -90,7 +115,8 @@ class Engine:
         with self.state.times.testing(), self.run.last.testing(), self._averaged():
             self._test_pass(test)
         try:
-            best.consider(self.state)
+            with self._logged_anyway():
+                best.consider(self.state)
         except UsageError:  # such as a misspelt --loss, which need not cost the epoch
             self.run.last.save()
             raise
@@ -98,8 +124,10 @@ class Engine:
 
     def _train_pass(self, stream: Stream) -> None:
         self.agent.bundle.train()
+        self.agent.optimizers.require_same_layers()
         with self._predictions("train"):
             self._batches(stream)
+        self.agent.optimizers.require_same_layers()
         self.learner.check_finite(weights=True)
         stream.end_pass()
         lockstep.pool_metrics(self.state)
@@ -112,7 +140,7 @@ class Engine:
         try:
             yield
         finally:
-            self.learner.on_predictions = None
+            self.learner.on_predictions, self.state.portion = None, Portion()
         if metrics:
             self.state.meters[signature].add(metrics.finish())
 
@@ -139,11 +167,11 @@ class Engine:
         state.signature, state.t, state.meters["test"] = "test", 0, Meter()
         self.agent.bundle.eval()
         with torch.no_grad(), self._predictions("test"):
-            for sample, count in stream:
+            for sample, _ in stream:
                 assert sample is not None
                 stream.present(sample)
                 if self.agent.rule.tests_on_records:
-                    state.meters["test"].add(self.agent.optimize(state.sample), count)
+                    stream.after_update(self.agent.optimize(state.sample))
                 state.t += 1
                 self.fire("onForward", state)
                 self._agree(testing=True)
@@ -205,7 +233,10 @@ def run_rl(agent: Agent, callbacks: Any, opt: Options | None = None) -> State:
             else:
                 Engine(run).train()
         except Diverged as error:
-            advice = "no checkpoint holds the diverged weights. Try a lower learning rate (--alpha)"
+            advice = "no checkpoint holds the diverged weights. "
+            advice += (
+                _huge_input(run.state.sample) or "Try a lower learning rate (--alpha), or look for huge observations"
+            )
             raise Diverged(f"{error} by update {run.state.step}; {advice}") from None
         except (MemoryError, RuntimeError) as error:
             if is_out_of_memory(error):
@@ -213,6 +244,13 @@ def run_rl(agent: Agent, callbacks: Any, opt: Options | None = None) -> State:
             raise
         run.finish()
     return run.state
+
+
+def _huge_input(sample: dict[str, Any]) -> str | None:
+    for leaf in optree.tree_leaves([sample.get("s"), sample.get("s_next")]):
+        if torch.is_tensor(leaf) and leaf.is_floating_point() and not (leaf.abs() < NO_READING).all():
+            return f"The batch has an observation of {leaf.abs().max():g}: clip it, or give --normalize_obs"
+    return None
 
 
 def evaluate(agent: Agent, callbacks: Any, opt: Options) -> State:

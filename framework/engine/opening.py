@@ -4,11 +4,13 @@ import torch
 from torch import nn
 
 from bundles.blueprints import blueprint
+from bundles.outputs import output_names
 from framework.agent import Agent
 from framework.callbacks.best_checkpoint import BestCheckpointer
 from framework.comm.devices import device_reason
 from framework.config.experience import ControlOptions, NetworkOptions, ReplayOptions
 from framework.config.options import chosen, origin_of, view
+from framework.io import checkpoints
 
 
 def opening_lines(agent: Agent, best: BestCheckpointer, processes: int) -> str:
@@ -23,6 +25,15 @@ def opening_lines(agent: Agent, best: BestCheckpointer, processes: int) -> str:
         "best by": _metric(best),
     }
     return "\n".join(f"{name + ':':11}{text}" for name, text in rows.items())
+
+
+def starting_line(agent: Agent, source: str, copied: list[str]) -> str:
+    """What --init_from has given. A model that was copied may have gained heads."""
+    had = {name for key in checkpoints.load(source, "models")["models"] for name in output_names(key)}
+    taken = [",".join(name for name in output_names(key) if name in had) or key for key in copied]
+    fresh = [key for key in agent.bundle.trainable if key not in copied]
+    fresh += [name for key in copied for name in output_names(key) if name not in had]
+    return f"copied from {source}: {', '.join(taken)}; fresh: {', '.join(fresh) or 'none'}"
 
 
 def _algorithm(agent: Agent) -> str:
@@ -84,4 +95,6 @@ def _metric(best: BestCheckpointer) -> str:
         return "the latest weights, since there is no test set"
     if best.name is None:
         return "the first test metric of your rule; --loss names another"
+    if not best.is_directed:
+        return f"the test {best.name} of your rule"
     return f"the {'highest' if best.sign > 0 else 'lowest'} test {best.name}"

@@ -45,8 +45,10 @@ def run(agent: Agent, opt: Options, built_in: bool = False) -> State:
     if state.signal:
         raise Interrupted(state.signal, f"interrupted and saved. {again}")
     if failed := ", ".join(name for name, status in statuses.items() if status):
-        mistake = siblings.MISTAKE in statuses.values()
-        raise UsageError(f"{failed} could not start") if mistake else RankFailed(f"{failed} failed. {again}")
+        if set(statuses.values()) == {siblings.MISTAKE}:
+            raise UsageError("every seed failed, for the reason in its last lines above")
+        finished = "; the others have finished" if 0 in statuses.values() else ""
+        raise RankFailed(f"{failed} failed, for the reason in the lines above{finished}. {again}")
     saved = checkpoints.load(folders[opt.seed] / LAST, *EXPORTED, "training")
     state.out = folders[opt.seed]
     state.load_state_dict(saved["training"]["state"])

@@ -3,7 +3,6 @@
 import json
 import math
 import os
-import shutil
 import zlib
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterable, Mapping
@@ -17,6 +16,7 @@ import torch
 
 from framework.config.stored import upgrade
 from framework.errors import UsageError, writing
+from framework.io.files import partial_of
 from framework.io.run_folder import checkpoint_file
 
 FORMAT = "moyo-checkpoint"
@@ -104,7 +104,7 @@ def _header_checksum(metadata: Mapping[str, str], layout: Mapping[str, tuple[tor
     return str(zlib.crc32(json.dumps([texts, arrays]).encode()))
 
 
-def save(path: Path, parts: Mapping[str, Any], rank: int = 0) -> None:
+def save(path: Path, parts: Mapping[str, Any]) -> None:
     """Write `parts`. A crash leaves the old file or the new one, whole, even if several ranks write it."""
     tensors: dict[str, torch.Tensor] = {}
     metadata = {name: json.dumps(pack(part, name, tensors)) for name, part in parts.items()}
@@ -114,19 +114,15 @@ def save(path: Path, parts: Mapping[str, Any], rank: int = 0) -> None:
     checksums = {name: _checksum(tensor) for name, tensor in tensors.items()}
     metadata |= {"crc32": json.dumps({**checksums, HEADER: header}), HEADER: header}
     # A folder, since safetensors makes a temporary file of its own, which a killed run would leave for ever.
-    workshop = path.with_name(f".{path.name}.{rank}.partial")
-    shutil.rmtree(workshop, ignore_errors=True)
-    try:
-        with writing(path, "any earlier file is whole, and a run can --resume", safetensors.SafetensorError):
-            workshop.mkdir(parents=True)
-            partial = workshop / "file"
-            safetensors.torch.save_file(tensors, partial, metadata)
-            partial.chmod(workshop.stat().st_mode & 0o666)  # as the umask says; safetensors makes it private
-            with partial.open("rb+") as file:
-                os.fsync(file.fileno())
-            partial.replace(path)
-    finally:
-        shutil.rmtree(workshop, ignore_errors=True)
+    remedy = "any earlier file is whole, and a run can --resume"
+    with partial_of(path) as workshop, writing(path, remedy, safetensors.SafetensorError):
+        workshop.mkdir(parents=True)
+        partial = workshop / "file"
+        safetensors.torch.save_file(tensors, partial, metadata)
+        partial.chmod(workshop.stat().st_mode & 0o666)  # as the umask says; safetensors makes it private
+        with partial.open("rb+") as file:
+            os.fsync(file.fileno())
+        partial.replace(path)
 
 
 def load(path: str | Path, *names: str, optional: Iterable[str] = ()) -> dict[str, Any]:

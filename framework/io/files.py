@@ -1,39 +1,40 @@
-"""Where output goes, so that none is lost."""
+"""Names for new files and folders, which no other writer has."""
 
-import errno
 import itertools
+import os
+import re
+import secrets
+import shutil
+import socket
 import time
+import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from framework.errors import UsageError, writing
-
-_OF_A_DISK = (errno.ENOSPC, errno.EFBIG, errno.EDQUOT, errno.EROFS, errno.EIO, errno.EACCES)
+import psutil
 
 
 @contextmanager
-def replacing(name: str, flag: str) -> Iterator[Path]:
-    """A file that takes the place of `name` only once it is complete."""
-    path = Path(name).expanduser()
-    partial = path.with_name(f".{path.stem}.partial{path.suffix}")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        if path.is_dir():
-            raise IsADirectoryError("it is a folder")
-        partial.touch()
-    except OSError as error:
-        raise UsageError(f"{flag} {name}: {error}") from error
+def partial_of(path: Path) -> Iterator[Path]:
+    """A hidden name beside `path`, for a file or a folder. What is left there goes, as do those of killed writers."""
+    start = f".{path.stem[:64]}.{zlib.crc32(socket.gethostname().encode()):08x}-"
+    pattern = re.compile(re.escape(start) + r"(\d+)-\w+\.partial" + re.escape(path.suffix))
+    with suppress(OSError):
+        for other in path.parent.iterdir():
+            if (found := pattern.fullmatch(other.name)) and not psutil.pid_exists(int(found[1])):
+                _remove(other)
+    partial = path.with_name(f"{start}{os.getpid()}-{secrets.token_hex(4)}.partial{path.suffix}")
     try:
         yield partial
-        partial.replace(path)
-    except OSError as error:
-        if error.errno not in _OF_A_DISK:  # such as an environment's own
-            raise
-        with writing(name, "any earlier file is whole"):
-            raise
     finally:
-        partial.unlink(missing_ok=True)
+        _remove(partial)
+
+
+def _remove(path: Path) -> None:
+    shutil.rmtree(path, ignore_errors=True)
+    with suppress(OSError):
+        path.unlink()
 
 
 def new_folders(parent: Path) -> Iterator[Path]:

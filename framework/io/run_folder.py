@@ -17,7 +17,7 @@ from framework.config.options import Options, as_json, origin_of
 from framework.config.stored import ORIGIN, upgrade
 from framework.errors import UsageError, writing
 from framework.io.commits import current_commit
-from framework.io.files import new_folders
+from framework.io.files import new_folders, partial_of
 
 OPTIONS, METRICS, LOCK = "options.json", "metrics.jsonl", ".lock"
 RUNS = Path("runs")
@@ -179,14 +179,17 @@ def seed_folders(folder: Path) -> list[Path]:
     return begun if (folder / OPTIONS).exists() else []
 
 
-def write_text(path: Path, text: str, mode: str) -> None:
-    with writing(path, RESUMABLE), path.open(mode, encoding="utf-8", errors="surrogateescape", newline="") as file:
+def write_text(path: Path, text: str, mode: str, name: Path | None = None) -> None:
+    with (
+        writing(name or path, RESUMABLE),
+        path.open(mode, encoding="utf-8", errors="surrogateescape", newline="") as file,
+    ):
         file.write(text)
         file.flush()
         os.fsync(file.fileno())
 
 
 def replace_text(path: Path, text: str) -> None:
-    partial = path.with_name(f".{path.name}.partial")
-    write_text(partial, text, "w")
-    partial.replace(path)
+    with partial_of(path) as partial:
+        write_text(partial, text, "w", path)
+        partial.replace(path)

@@ -58,10 +58,14 @@ def upload(batch: Any, device: torch.device) -> Any:
     compute, copy = torch.cuda.current_stream(device), _copy_stream(device)
 
     def send(tensor: Tensor) -> Tensor:
+        if not tensor.is_cpu:
+            return tensor
         tensor = tensor.to(device, non_blocking=True)
         tensor.record_stream(compute)  # the allocator must not reuse it while the update still reads it
         return tensor
 
+    # What is on a GPU already may not be computed yet, so it is cast and moved in the order of the compute stream.
+    batch = map_tensors(lambda tensor: tensor if tensor.is_cpu else tensor.to(device), batch)
     with torch.cuda.stream(copy):
         batch = map_tensors(send, batch)
     compute.wait_stream(copy)

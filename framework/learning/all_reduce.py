@@ -3,29 +3,52 @@
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from framework.capture.hooks import outside
 from framework.comm.group import Group
 from framework.learning.learner import Learner
+from framework.learning.portions import ROW_SUMS, Portion, Slots, fraction, slot_count
 
 BUCKET_BYTES = 2 * 2**20  # smaller messages would cost more in latency than their overlap saves
 
 
 class AllReduceLearner(Learner):
-    """`share()` is this rank's fraction of a batch."""
-
     steps_alone = False
 
-    def __init__(self, local: Learner, group: Group, share: Callable[[], float]) -> None:
+    def __init__(self, local: Learner, group: Group) -> None:
         super().__init__(local.bundle, local.optimizers, local.saved)
-        self.group, self._share = group, share
+        self.group, self.portion = group, Portion(1 / group.size, 1 / group.size)
         self._begun: _Average | None = None
+        # In one place, where a compiled graph can read them.
+        self._factors = torch.ones(slot_count(len(self.bundle.crits)), device=self._captured_losses.device)
 
-    def _batch_weight(self) -> float:
-        """The share may differ among the batches of one step."""
-        return self._share() * self.group.size
+    def _fractions(self, counts: dict[int, Any]) -> Tensor:
+        """For each slot, this rank's part of what all have counted."""
+        ours = torch.zeros_like(self._factors)
+        for slot, count in counts.items():
+            ours[slot] = count
+        return fraction(ours, self.group.reduce(ours.clone()))
+
+    def _among_ranks(self, loss: Tensor, slots: Slots | None) -> Tensor:
+        if slots is None:
+            return loss
+        outside(self._set_factors, {slot: term.over for slot, term in slots.items()})
+        first, *others = (term.value * self._factors[slot] for slot, term in slots.items())
+        return sum(others, first)
+
+    def _set_factors(self, counts: dict[int, Any]) -> None:
+        fractions = self._fractions(counts)
+        fractions[ROW_SUMS] = 1 / self.portion.copies
+        self._factors.copy_(fractions / self.portion.share)  # the average multiplies by it again
+
+    def _slot_factors(self, counts: dict[int, Any]) -> dict[int, Any]:
+        fractions = self._fractions(counts)
+        fractions[ROW_SUMS] = 1
+        return {slot: fractions[slot] * self.group.size for slot in counts}
 
     def _last_backward(self, loss: Tensor, parameters: list[nn.Parameter], keys: list[str]) -> None:
         """Each bucket is sent as soon as the backward pass has filled it."""
@@ -39,7 +62,7 @@ class AllReduceLearner(Learner):
         self._begun = average
 
     def _average(self, parameters: list[nn.Parameter]) -> "_Average":
-        share = self._share() if self.optimizers.opt.accumulate == 1 else 1 / self.group.size
+        share = self.portion.share if self.optimizers.opt.accumulate == 1 else 1 / self.group.size
         return _Average(self.group, share, parameters)
 
     def step(self, keys: list[str], parameters: list[nn.Parameter], loss: Tensor) -> None:

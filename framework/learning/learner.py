@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from functools import partial
 from typing import Any, Literal
 
@@ -17,10 +17,23 @@ from framework.comm.group import Group
 from framework.errors import Diverged, UsageError
 from framework.io.tensors import to_device
 from framework.learning.optimizers import Optimizers
+from framework.learning.portions import (
+    ROW_MEANS,
+    ROW_SUMS,
+    Accumulation,
+    Gradients,
+    Portion,
+    Slots,
+    add_gradients,
+    slots_of,
+    take_gradients,
+)
+from framework.learning.terms import Averages, Terms
 
 # Observations; observations for a model that has no statistics yet; discounted returns.
 Statistic = Literal["inputs", "warmup", "returns"]
 PENDING = "pending gradients"
+ACCUMULATED = "gradients of "
 
 
 class Learner:
@@ -36,6 +49,8 @@ class Learner:
         self._losses: Tensor | float = 0.0
         self._captured_losses = torch.zeros((), device=bundle.reward_scaling.count.device)
         self.on_predictions: Callable[[Tensor, Any], None] | None = None  # for the bundle's metrics
+        self.portion = Portion()  # of the current batch
+        self.averages = Averages()
 
     @property
     def training(self) -> bool:
@@ -55,22 +70,37 @@ class Learner:
         if self.on_predictions:
             self.on_predictions(output, target)
 
-    def update(self, loss: Tensor, *model_names: str) -> None:
-        """Gradients from an earlier `backward` count too."""
+    def update(self, loss: Tensor, *model_names: str, slots: Slots | None = None) -> None:
+        """Gradients from an earlier `backward` count too. Without its `slots`, a loss is a mean over the rows."""
         if not self.training:
             return
-        keys, batches = self.optimizers.keys(model_names), self.optimizers.opt.accumulate
+        keys = self.optimizers.keys(model_names)
         parameters = self.optimizers.parameters(keys)
         if not parameters:  # a frozen model
             if not any(parameter.requires_grad for parameter in self.bundle.parameters()):
                 raise UsageError("no parameter of the bundle requires a gradient, so there is nothing to train")
+        elif self.optimizers.opt.accumulate > 1:
+            self._accumulate(loss, slots, parameters, keys)
         elif recording():
-            self._record_update(loss, parameters, keys)
-        elif batches == 1:
-            self._last_backward(loss, parameters, keys)
-            self.step(keys, parameters, loss)
+            self._record_update(self._among_ranks(loss, slots), parameters, keys)
         else:
-            self._accumulate(loss, parameters, keys, lambda by: self.optimizers.backward(loss / by, parameters, keys))
+            self._last_backward(self._among_ranks(loss, slots), parameters, keys)
+            self.step(keys, parameters, loss)
+
+    def minimize(self, losses: list[Terms], *model_names: str) -> None:
+        """An update on the sum of `losses`."""
+        if self.training:
+            first, *others = (loss.value for loss in losses)
+            is_shared = self.group.size > 1 or self.optimizers.opt.accumulate > 1
+            self.update(sum(others, first), *model_names, slots=slots_of(losses) if is_shared else None)
+
+    def _among_ranks(self, loss: Tensor, slots: Slots | None) -> Tensor:
+        """The loss, with each term weighted for the average over the ranks."""
+        return loss
+
+    def _slot_factors(self, counts: dict[int, Any]) -> dict[int, Any]:
+        """The same weights, for the accumulated gradients of each slot."""
+        return {}
 
     def _last_backward(self, loss: Tensor, parameters: list[nn.Parameter], keys: list[str]) -> None:
         """One that a step follows at once."""
@@ -83,47 +113,79 @@ class Learner:
         if in_graph:
             self._captured_losses.add_(loss.detach().sum())
             self.optimizers.step(keys, parameters)
-            return
-        outside(partial(self._apply, keys, parameters), loss.detach(), [weight.grad for weight in parameters])
-        for weight in parameters:
-            weight.grad = None
+        else:
+            outside(partial(self._apply, keys, parameters), loss.detach(), take_gradients(parameters))
 
-    def _apply(self, keys: list[str], parameters: list[nn.Parameter], loss: Tensor, gradients: list[Any]) -> None:
+    def _apply(self, keys: list[str], parameters: list[nn.Parameter], loss: Tensor, gradients: Gradients) -> None:
         """The rest of an update whose gradients a compiled graph has computed."""
+        add_gradients(parameters, gradients)
+        self.step(keys, parameters, loss)
 
-        def backward(divisor: float) -> None:
-            for weight, gradient in zip(parameters, gradients, strict=True):
-                if gradient is not None:
-                    share = gradient if divisor == 1 else gradient / divisor
-                    weight.grad = share if weight.grad is None else weight.grad + share
+    def _accumulate(self, loss: Tensor, slots: Slots | None, parameters: list[nn.Parameter], keys: list[str]) -> None:
+        values = {slot: term.value for slot, term in slots.items()} if slots else {ROW_MEANS: loss}
+        counts = {slot: term.over for slot, term in (slots or {}).items()}
 
-        if self.optimizers.opt.accumulate == 1:
-            backward(1)
+        def backward(slot: int, factor: Any) -> None:
+            if values[slot].requires_grad or len(values) == 1:
+                self.optimizers.backward(values[slot] * factor, parameters, keys, again=len(values) > 1)
+
+        earlier = take_gradients(parameters)
+        if not recording():
+            self._add_batch(keys, parameters, loss, counts, earlier, {slot: partial(backward, slot) for slot in values})
+            return
+        gradients = {}
+        for slot in values:
+            backward(slot, 1)
+            gradients[slot] = take_gradients(parameters)
+        outside(partial(self._add_computed, keys, parameters), loss.detach(), counts, earlier, gradients)
+
+    def _add_computed(
+        self,
+        keys: list[str],
+        parameters: list[nn.Parameter],
+        loss: Tensor,
+        counts: dict[int, Any],
+        earlier: Gradients,
+        gradients: dict[int, Gradients],
+    ) -> None:
+        backwards = {slot: partial(add_gradients, parameters, each) for slot, each in gradients.items()}
+        self._add_batch(keys, parameters, loss, counts, earlier, backwards)
+
+    def _add_batch(
+        self,
+        keys: list[str],
+        parameters: list[nn.Parameter],
+        loss: Tensor,
+        counts: dict[int, Any],
+        earlier: Gradients,
+        backwards: Mapping[int, Callable[[Any], None]],
+    ) -> None:
+        """Until the step is due, the gradients are in `saved`, apart from those of the rule's other updates."""
+        name, portion = ACCUMULATED + " ".join(keys), self.portion
+        weights = {slot: count * portion.row_weight for slot, count in counts.items()} or {ROW_MEANS: portion.weight}
+        if ROW_SUMS in weights:
+            weights[ROW_SUMS] = 1 / portion.copies
+        first = next(iter(backwards))
+        saved = self.saved.pop(name, None)
+        length = self.optimizers.opt.accumulate
+        if isinstance(saved, tuple | list):  # checkpoint version 1 has no counts, and took all batches to be alike
+            batches, sums = saved
+            saved = {"batches": batches, "slots": [(first, length * weights[first], batches * weights[first], sums)]}
+        accumulation = Accumulation(parameters, length, saved)
+
+        def with_earlier(factor: Any) -> None:
+            add_gradients(parameters, earlier, factor)
+            backwards[first](factor)
+
+        for slot, backward in backwards.items():
+            accumulation.add(slot, weights[slot], with_earlier if slot == first else backward)
+        accumulation.batches += 1
+        if accumulation.batches >= length:
+            accumulation.finish(self._slot_factors(accumulation.counts))
             self.step(keys, parameters, loss)
         else:
-            self._accumulate(loss, parameters, keys, backward)
-
-    def _batch_weight(self) -> float:
-        return 1
-
-    def _accumulate(
-        self, loss: Tensor, parameters: list[nn.Parameter], keys: list[str], backward: Callable[[float], None]
-    ) -> None:
-        """Until the step is due, the sums are in `saved`, apart from those of the rule's other updates."""
-        name, divisor = f"gradients of {' '.join(keys)}", self.optimizers.opt.accumulate / self._batch_weight()
-        count, sums = self.saved.pop(name, (0, ()))
-        for parameter, total in itertools.zip_longest(parameters, sums[: len(parameters)]):
-            earlier = parameter.grad
-            total = None if total is None else total.to(parameter)
-            parameter.grad = total if earlier is None else earlier / divisor + (0 if total is None else total)
-        backward(divisor)
-        if count + 1 >= self.optimizers.opt.accumulate:
-            self.step(keys, parameters, loss)
-            return
-        self._note(loss)
-        self.saved[name] = count + 1, [parameter.grad for parameter in parameters]
-        for parameter in parameters:
-            parameter.grad = None
+            self._note(loss)
+            self.saved[name] = accumulation.state_dict()
 
     def _note(self, loss: Tensor) -> None:
         self._losses = self._losses + (loss.item() if loss.is_cpu else loss.detach())
@@ -149,14 +211,18 @@ class Learner:
         for part, scaling in itertools.product(itertools.chain(*self.group.gather(parts)), scalings):
             scaling.merge(part)
 
+    def summed_losses(self) -> float:
+        """Of the updates since the last `check_finite`. This waits for the device."""
+        return float(self._losses + self._captured_losses)
+
     def check_finite(self, weights: bool = False) -> None:
         """Raise if a loss since the last call, or a weight, was not finite. This waits for the device."""
-        losses, self._losses = self._losses + self._captured_losses, 0.0
+        losses, self._losses = self.summed_losses(), 0.0
         self._captured_losses.zero_()
         if not math.isfinite(losses):
             raise Diverged("the loss is not finite")
-        # Of the buffers, only the statistics of norm layers: a mask may hold infinities on purpose.
-        statistics = (pair for pair in self.bundle.named_buffers() if ".running_" in pair[0])
+        # Of the buffers, only the statistics: a mask may hold infinities on purpose.
+        statistics = (pair for pair in self.bundle.named_buffers() if ".running_" in pair[0] or "scaling." in pair[0])
         for name, weight in itertools.chain(self.bundle.named_parameters(), statistics) if weights else ():
             if not torch.nn.parameter.is_lazy(weight) and not weight.isfinite().all():
                 raise Diverged(f"{name} is not finite")

@@ -4,9 +4,11 @@ import math
 from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
+import optree
 from torch import Tensor
 
 from framework.errors import UsageError
+from framework.learning.terms import Term, Terms
 
 
 class Latest(float):
@@ -20,48 +22,110 @@ class Occasional(float):
     """
 
 
+class Metrics(dict[str, Any]):
+    """The numbers of one batch, and the `terms` of those that are known to have some."""
+
+    def __init__(self) -> None:
+        self.terms: dict[str, Terms] = {}
+
+    @classmethod
+    def of(cls, results: Mapping[str, Any]) -> Self:
+        """From what a rule returns. A pair is a mean, and the number of things that it is the mean of."""
+        metrics = cls()
+        for name, value in results.items():
+            if isinstance(value, tuple):
+                terms = value if isinstance(value, Terms) else Terms(value[0], 1, (Term(*value),))
+                terms = metrics.terms[name] = optree.tree_map(_detached, terms)
+                metrics[name] = terms.value
+            else:
+                metrics[name] = _detached(value)
+        return metrics
+
+
+def _detached(value: Any) -> Any:
+    return value.detach() if isinstance(value, Tensor) else value
+
+
 _GIVEN, _QUANTITY = "\0given", "\0quantity"  # the endings of an Occasional's hidden metrics
+_TERM = "\0term"  # begins the ending of a metric's further terms, which count other things than its first
+
+
+def _number(name: str, value: Any) -> Any:
+    if not isinstance(value, Tensor):
+        return float(value)
+    if value.numel() != 1:
+        raise UsageError(f"metric {name!r} must be one number, not a tensor of {list(value.shape)}")
+    # On the CPU there is nothing to wait for, and Python adds faster than torch.
+    return value.item() if value.is_cpu else value.detach().float().reshape(())
 
 
 class Meter:
     def __init__(self) -> None:
         self._totals: dict[str, Any] = {}
-        self._weights: dict[str, float] = {}  # 0 for a Latest
+        self._weights: dict[str, Any] = {}  # a Latest has none
 
-    def add(self, metrics: Mapping[str, Any], weight: float = 1) -> None:
+    def add(self, metrics: Mapping[str, Any], weight: Any = 1, row_weight: float = 1) -> None:
+        """`weight` is that of the batch. A metric with terms counts for `row_weight` times what it has averaged."""
+        terms = metrics.terms if isinstance(metrics, Metrics) else {}
         for name, value in metrics.items():
             if isinstance(value, Latest):
-                self._totals[name], self._weights[name] = float(value), 0
-                continue
-            if isinstance(value, Occasional):
-                value = 0.0 if (missing := math.isnan(value)) else float(value)
-                self.add({name + _GIVEN: not missing, name + _QUANTITY: value not in (0, 1)}, weight)
-            if isinstance(value, Tensor):
-                if value.numel() != 1:
-                    raise UsageError(f"metric {name!r} must be one number, not a tensor of {list(value.shape)}")
-                # On the CPU there is nothing to wait for, and Python adds faster than torch.
-                value = value.item() if value.is_cpu else value.detach().float()
+                self._totals[name] = float(value)
+                self._weights.pop(name, None)
+            elif isinstance(value, Occasional):
+                missing = math.isnan(value)
+                value = 0.0 if missing else float(value)
+                self.add({name + _GIVEN: not missing, name + _QUANTITY: value not in (0, 1), name: value}, weight)
+            elif name in terms and terms[name].value is value:
+                self._add_terms(name, terms[name], row_weight)
             else:
-                value = float(value)
-            self._totals[name] = self._totals.get(name, 0.0) + (value if weight == 1 else value * weight)
-            self._weights[name] = self._weights.get(name, 0) + weight
+                self._add(name, value, weight)
+
+    def _add_terms(self, name: str, terms: Terms, row_weight: float) -> None:
+        """A sum is reported for each row, since its size for a batch says nothing."""
+        parts = list(terms.counted)
+        if terms.row_mean is not None:
+            parts.append(Term(terms.row_mean, terms.rows))
+        if terms.row_sum is not None:
+            parts.append(Term(terms.row_sum / terms.rows, terms.rows))
+        for number, (value, count) in enumerate(parts):
+            self._add(f"{name}{_TERM}{number}" if number else name, value, _number(name, count) * row_weight)
+
+    def _add(self, name: str, value: Any, weight: Any) -> None:
+        value, weight = _number(name, value), _number(name, weight)
+        if isinstance(weight, Tensor):
+            total = (value * weight).where(weight != 0, 0)
+        else:
+            total = value * weight if weight else 0.0  # the mean of nothing is NaN, and adds nothing
+        self._totals[name] = self._totals.get(name, 0.0) + total
+        self._weights[name] = self._weights.get(name, 0) + weight
 
     def read(self) -> dict[str, float]:
-        means = {name: float(total) / (self._weights[name] or 1) for name, total in self._totals.items()}
-        shown = (name for name in means if "\0" not in name)
-        return {name: means[name] / (means[name + _GIVEN] if means.get(name + _QUANTITY) else 1) for name in shown}
+        weights = {name: float(self._weights.get(name, 1)) for name in self._totals}
+        means = {name: float(self._totals[name]) / weight for name, weight in weights.items() if weight}
+        for name in [name for name in means if _TERM in name]:
+            whole = name.partition(_TERM)[0]
+            means[whole] = means.get(whole, 0.0) + means[name]
+        shown = {name: means.get(name, math.nan) for name in self._totals if "\0" not in name}
+        return {
+            name: mean / means[name + _GIVEN] if means.get(name + _QUANTITY) else mean for name, mean in shown.items()
+        }
 
     def never_given(self, name: str) -> bool:
         return not self._totals.get(name + _GIVEN)
 
     def state_dict(self) -> dict[str, Any]:
-        return {name: [float(total), self._weights[name]] for name, total in self._totals.items()}
+        """A weight of 0 marks a Latest, and None a mean that has counted nothing."""
+        weights = {name: float(weight) or None for name, weight in self._weights.items()}
+        return {name: [float(total), weights.get(name, 0)] for name, total in self._totals.items()}
 
     def absorb(self, saved: Mapping[str, Any], share: float = 1) -> None:
         """Add a share of another meter's `state_dict`."""
         for name, (total, weight) in saved.items():
-            self._totals[name] = self._totals.get(name, 0.0) + total * share if weight else total
-            self._weights[name] = self._weights.get(name, 0) + weight * share
+            if weight == 0:
+                self._totals[name] = total
+            else:
+                self._totals[name] = self._totals.get(name, 0.0) + total * share
+                self._weights[name] = self._weights.get(name, 0) + (weight or 0) * share
 
     @classmethod
     def share_of(cls, parts: Iterable[Mapping[str, Any]], ranks: int = 1) -> Self:

@@ -39,7 +39,9 @@ def normalized_rewards(learner: Learner, sample: dict[str, Any], gamma: float) -
     """A rollout's rewards, divided by the running standard deviation of the discounted return."""
     r = sample["r"].float()
     if learner.training:
-        learner.observe("returns", [moments(_returns_so_far(learner.saved, r, sample, gamma).flatten())])
+        learner.observe(
+            "returns", [moments(_returns_so_far(learner.saved, r, sample, gamma).flatten(), are_readings=False)]
+        )
     return (r * learner.bundle.reward_scaling.factor).clamp(-REWARD_CLIP, REWARD_CLIP)
 
 

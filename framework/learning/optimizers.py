@@ -2,7 +2,8 @@
 
 import inspect
 import re
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -19,6 +20,7 @@ from framework.config.settle import expected
 from framework.errors import UsageError, suggestion
 from framework.learning.averaging import WeightAverage
 from framework.learning.fast_optimizers import Adam, Muon, Stepper, TorchOptimizer
+from framework.learning.optimizer_modes import OptimizerModes
 from framework.learning.own_optimizers import SETTINGS, OwnOptimizer, by_model, is_made, make_optimizer
 
 # The rest of torch.optim needs a closure, sparse gradients or two-dimensional weights.
@@ -41,9 +43,10 @@ class Optimizers:
         self._bundle, self.brought = bundle, (optimizer, scheduler)
         self._makers = by_model(bundle, optimizer, "optimizer")
         self.schedulers = by_model(bundle, scheduler, "scheduler")
-        self.average = WeightAverage(bundle)
+        self.average, self.modes = WeightAverage(bundle), OptimizerModes(bundle)
         self.undecayed: dict[tuple[str, float], float] = {}  # for a rate that a schedule left, what it was
         self.held: set[str] = set()  # models that do not move for now
+        self.set_by_user: set[str] = set()  # the keys of such rates
         self._reentrant: dict[tuple[str, ...], bool] = {}
         self._built: dict[str, Stepper] = {}
         self._own: dict[str, OwnOptimizer] = {}
@@ -72,7 +75,7 @@ class Optimizers:
         before = self._first_rates
         self._first_rates = first_rates(self._bundle.trainable, expected(options, "alpha"), critics.critic_alpha)
         for key, rate in self._first_rates.items():
-            if key not in self._own and self._rates.get(key) == before.get(key):
+            if key not in self._own and key not in self.set_by_user and self._rates.get(key) == before.get(key):
                 self._rates[key] = rate
 
     @property
@@ -100,6 +103,8 @@ class Optimizers:
         own = shared or OwnOptimizer(given, scheduler)
         if weights and set(weights).isdisjoint(p for group in given.param_groups for p in group["params"]):
             raise UsageError(f"the optimizer has none of the weights of {key!r}: give it by name, or give a function")
+        if shared is None:
+            self.modes.add(given)
         if len(self._makers) == len(self._rates):  # else the flags are for the other models
             own.warn_of_unused(asked)
         self._own[key] = own
@@ -109,6 +114,12 @@ class Optimizers:
     @property
     def own(self) -> list[OwnOptimizer]:
         return list(dict.fromkeys(self._own[key] for key in self.rates if key in self._own))
+
+    @contextmanager
+    def tested_weights(self) -> Iterator[None]:
+        """Within it, the models have the weights to test and to save, which may not be those that are trained."""
+        with self.modes.evaluating(), self.average.in_place():
+            yield
 
     def keys(self, names: Iterable[str]) -> list[str]:
         """The keys of the named models, or of all that can be trained."""
@@ -134,6 +145,15 @@ class Optimizers:
         """Those that an update of these models changes."""
         weights = (weight for key in keys for weight in self._weights_of(key))
         return list({id(p): p for p in weights if p.requires_grad and not nn.parameter.is_lazy(p)}.values())
+
+    def require_same_layers(self) -> None:
+        """A layer that was added after the first update would never learn."""
+        for key, known in self._weights.items():
+            if any(each.requires_grad for each in set(self._with_criteria([key]).parameters()) - set(known)):
+                raise UsageError(
+                    f"model {key!r} has gained weights that its optimizer lacks: "
+                    "after adding or replacing a layer, call agent.reset_optimizer()"
+                )
 
     def buffers(self, keys: Iterable[str]) -> list[Tensor]:
         return list(self._with_criteria(keys).buffers())
@@ -173,15 +193,15 @@ class Optimizers:
             self._reentrant[known] = _has_reentrant_checkpoint(loss)
         return self._reentrant[known]
 
-    def backward(self, loss: Tensor, parameters: list[nn.Parameter], keys: list[str]) -> None:
+    def backward(self, loss: Tensor, parameters: list[nn.Parameter], keys: list[str], again: bool = False) -> None:
         """Add to their gradients, and to no others: an actor's loss passes through its critic, too."""
         if not self.is_reentrant(loss, keys):
-            loss.backward(inputs=parameters)
+            loss.backward(inputs=parameters, retain_graph=again)
             return
         others = {weight: weight.grad for weight in set(self._bundle.parameters()) - set(parameters)}
         for weight in others:
             weight.grad = None
-        loss.backward()
+        loss.backward(retain_graph=again)
         for weight, gradient in others.items():
             weight.grad = gradient
 
@@ -218,7 +238,7 @@ class Optimizers:
     def state_dict(self) -> dict[str, Any]:
         saved = {"rates": self.rates, "moments": {key: made.state_dict() for key, made in self._built.items()}}
         own = {key: {"kinds": each.kinds, **each.state_dict()} for key, each in self._own.items()}
-        return saved | {"own": own, "average": self.average.state_dict()}
+        return saved | {"own": own, "average": self.average.state_dict(), "modes": self.modes.state_dict()}
 
     def load_state_dict(self, saved: dict[str, Any]) -> None:
         for key in self.rates:
@@ -234,6 +254,7 @@ class Optimizers:
         for key, moments in saved["moments"].items():
             self._stepper(key).load_state_dict(moments)
         self.average.load_state_dict(saved.get("average", {}))
+        self.modes.load_state_dict(saved.get("modes", {}))
 
 
 def _clip(parameters: list[nn.Parameter], limit: Tensor | float) -> None:

@@ -1,6 +1,5 @@
 """The bundle's `metrics`, computed over a whole pass and all ranks: a mean of batches would get F1 or AUC wrong."""
 
-import re
 from collections.abc import Iterator, Mapping
 from copy import deepcopy
 from typing import Any
@@ -14,16 +13,9 @@ from framework.comm.ranks import say
 from framework.errors import UsageError
 from framework.io.tensors import to_device
 from framework.learning.metrics import Latest
+from framework.learning.sequences import over_all
 
 TRAINING_BYTES = 2**28  # of outputs that are kept for functions; a test pass keeps all
-PADDED_TARGET = -100  # what torch's losses ignore
-_ERROR = re.compile("loss|err|mse|mae|mape|perplexity|ppl|nll|distance|brier|^(wer|cer|ece)$", re.IGNORECASE)
-
-
-def directions(metrics: Mapping[str, Any]) -> dict[str, bool]:
-    """Whether more of each is better."""
-    declared = {name: getattr(metric, "higher_is_better", None) for name, metric in metrics.items()}
-    return {name: not _ERROR.search(name) if known is None else known for name, known in declared.items()}
 
 
 class PassMetrics:
@@ -74,9 +66,8 @@ class PassMetrics:
             self._functions = {}
         if not self._functions:
             return {}
-        ours = to_device([_joined(self._rows)] if self._rows else [], torch.device("cpu"))
-        output, target = _joined([pair for pairs in self._group.gather(ours) for pair in pairs])
-        return {name: function(output, target) for name, function in self._functions.items()}
+        pairs = [pair for part in self._group.gather(to_device(self._rows, torch.device("cpu"))) for pair in part]
+        return {name: over_all(function, pairs) for name, function in self._functions.items()}
 
     def state_dict(self) -> dict[str, Any]:
         states = [{**part.metric_state, "_update_count": part.update_count} for part in self._parts]
@@ -99,24 +90,6 @@ def _stateful(metric: Any) -> Iterator[Any]:
     return (module for module in modules if hasattr(module, "dist_sync_fn"))
 
 
-def _joined(pairs: list[Any]) -> tuple[Any, Any]:
-    outputs, targets = zip(*pairs, strict=True)
-    return _end_to_end(outputs, 0), _end_to_end(targets, PADDED_TARGET)
-
-
-def _end_to_end(parts: tuple[Any, ...], padding: int) -> Any:
-    """Batches of sequences may differ in length."""
-    if not isinstance(parts[0], Tensor):
-        return [row for part in parts for row in part]
-    shape = [max(sizes) for sizes in zip(*(part.shape[1:] for part in parts), strict=True)]
-
-    def padded(part: Tensor) -> Tensor:
-        gaps = [gap for size, full in zip(part.shape[:0:-1], shape[::-1], strict=True) for gap in (0, full - size)]
-        return torch.nn.functional.pad(part, gaps, value=padding) if any(gaps) else part
-
-    return torch.cat(list(map(padded, parts)))
-
-
 def _numbers(name: str, value: Any) -> Iterator[tuple[str, float]]:
     """A dict gives `name_KEY`, and a vector, such as a score for each class, `name_0` and so on."""
     if isinstance(value, Mapping):
@@ -124,7 +97,9 @@ def _numbers(name: str, value: Any) -> Iterator[tuple[str, float]]:
             yield from _numbers(f"{name}_{key}", each)
         return
     try:
-        numbers = torch.as_tensor(value, dtype=torch.float64, device="cpu").flatten().tolist()
+        # MPS has no float64, and cannot convert to it on the way to the CPU either.
+        on_cpu = optree.tree_map(lambda leaf: leaf.cpu() if isinstance(leaf, Tensor) else leaf, value)
+        numbers = torch.as_tensor(on_cpu, dtype=torch.float64).flatten().tolist()
     except (TypeError, ValueError, RuntimeError):
         raise UsageError(f"metric {name!r} must give numbers, not {type(value).__name__}") from None
     yield from ((name if len(numbers) == 1 else f"{name}_{place}", number) for place, number in enumerate(numbers))

@@ -25,10 +25,11 @@ from framework.comm.ranks import say
 from framework.config.defaults import Fact, Facts
 from framework.config.experience import EnvOptions, NetworkOptions
 from framework.config.options import chosen, view
-from framework.config.run import DeviceOptions
+from framework.config.run import DeviceOptions, RunOptions
 from framework.errors import UsageError
 from framework.learning.metrics import Occasional
 from framework.streams import sizes
+from framework.streams.horizon import Horizon
 from framework.streams.stream import Stream
 
 MIN_VECTOR = 8  # copies, below which a vector's fixed cost is the larger
@@ -64,7 +65,7 @@ def _preprocessed(make: Callable[[], Any], is_guess: bool) -> Any:
 
 
 @dataclass
-class _Stepping(EnvOptions, DeviceOptions): ...
+class _Stepping(EnvOptions, DeviceOptions, RunOptions): ...
 
 
 class EnvStream(Stream):
@@ -134,7 +135,7 @@ class EnvStream(Stream):
 
     def _log_episode(self, row: int, scores: dict[str, float]) -> None:
         for name, value in (scores | {key: Occasional(scores.get(key, nan)) for key in self.env_opt.info_keys}).items():
-            self.state.log(name, value)
+            self.log(name, value)
 
     def statistics(self) -> list[dict[str, Any]]:
         return self.envs.statistics() if self.collector.started else []
@@ -154,15 +155,23 @@ class EnvStream(Stream):
 class ContinuingStream(EnvStream):
     """Its episodes run on from one batch into the next, so a checkpoint has to hold them."""
 
+    def open(self, make: Callable[[], Any]) -> None:
+        super().open(make)
+        self.horizon = Horizon(self.state, self.envs.rows)
+
     def step(self, policy: Policy | None = None) -> Step:
         if not self.collector.started:
             self.restart()
-        return self.collector.step(policy)
+        made, valid = self.collector.step(policy)
+        self.horizon.see(made["terminated"], made["truncated"], valid)
+        return made, valid
 
     def state_dict(self) -> dict[str, Any]:
-        return {"episodes": self.collector.state_dict() if self.collector.started else None}
+        episodes = self.collector.state_dict() if self.collector.started else None
+        return {"episodes": episodes, "horizon": self.horizon.state_dict()}
 
     def load_state_dict(self, saved: dict[str, Any]) -> None:
+        self.horizon.load_state_dict(saved.get("horizon", {}))
         if saved.get("episodes"):
             self.collector.load_state_dict(saved["episodes"])
             if self.group.total(not self.collector.started):
@@ -172,4 +181,5 @@ class ContinuingStream(EnvStream):
                 )
 
     def load_shares(self, shares: list[dict[str, Any]]) -> None:
+        self.horizon.is_watching &= bool(shares[0].get("horizon"))
         say("The episodes that were under way restart.")

@@ -1,11 +1,11 @@
 """Files that show what an agent did in its test episodes."""
 
 import csv
+import dataclasses
 import json
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import replace
 from operator import itemgetter
 from pathlib import Path
 from typing import Any, Self
@@ -20,7 +20,7 @@ from forward_models.data.episodes import Episode
 from framework.comm.ranks import say
 from framework.config.experience import EnvOptions
 from framework.errors import UsageError, require_extra, writing
-from framework.io.files import replacing
+from framework.io.outputs import replacing
 
 
 class CsvWriter:
@@ -33,8 +33,8 @@ class CsvWriter:
 
     @classmethod
     @contextmanager
-    def at(cls, name: str) -> Iterator[Self]:
-        with replacing(name, "--csv") as path, path.open("w", newline="", encoding="utf-8") as file:
+    def at(cls, name: str, replace: bool) -> Iterator[Self]:
+        with replacing(name, "--csv", replace) as path, path.open("w", newline="", encoding="utf-8") as file:
             yield cls(file)
 
     def add(self, made: Mapping[str, Any]) -> None:
@@ -76,7 +76,7 @@ class MinariWriter:
             limit = opt.max_episode_steps or spec.max_episode_steps
             kwargs = spec.kwargs | opt.env_kwargs
             limit = kwargs.pop("max_episode_steps", limit)
-            spec = replace(spec, kwargs=kwargs, max_episode_steps=None if limit == -1 else limit)
+            spec = dataclasses.replace(spec, kwargs=kwargs, max_episode_steps=None if limit == -1 else limit)
         episodes = [self._episode(self._steps[number]) for number in sorted(self._steps)]
         with writing(self._name, "no part of it is left"):
             minari_sets.write(self._name, minari_sets.Recorded(episodes, observation_space, action_space, spec))
@@ -84,17 +84,17 @@ class MinariWriter:
 
 
 class Video:
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, replace: bool) -> None:
         require_extra("video", "--video", "imageio", "imageio_ffmpeg")
         if Path(name).suffix.lower() not in (".gif", ".mp4"):
             raise UsageError(f"--video {name}: the name must end in .gif or .mp4")
-        self._name = name
+        self._name, self._replace = name, replace
 
     @contextmanager
     def recording(self, fps: float) -> Iterator[None]:
         import imageio.v2 as imageio
 
-        with replacing(self._name, "--video") as path:
+        with replacing(self._name, "--video", self._replace) as path:
             gif = path.suffix.lower() == ".gif"
             pace: dict[str, Any] = {"duration": 1000 / fps, "loop": 0} if gif else {"fps": fps, "macro_block_size": 2}
             with imageio.get_writer(path, mode="I", **pace) as self._writer:

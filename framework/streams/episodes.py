@@ -27,7 +27,7 @@ class TestEpisodes(EnvStream):
 
     def open(self, make: Callable[[], Any]) -> None:
         opt = view(self.state.opt, EnvOptions)
-        self._video = Video(opt.video) if opt.video else None
+        self._video = Video(opt.video, opt.replace) if opt.video else None
         self._minari = MinariWriter(opt) if opt.record else None
         super().open(make)
         if self.envs.agents > 1 and (opt.csv or opt.record):
@@ -45,7 +45,7 @@ class TestEpisodes(EnvStream):
         opt = self.env_opt
         self._prepare()
         with ExitStack() as files:
-            table = files.enter_context(CsvWriter.at(opt.csv)) if opt.csv else None
+            table = files.enter_context(CsvWriter.at(opt.csv, opt.replace)) if opt.csv else None
             if self._video:
                 files.enter_context(self._video.recording(self.envs.render_fps))
             width = 1 if self._video else self.envs.count

@@ -14,7 +14,8 @@ from framework.streams.stream import Stream
 
 class GameStream(Stream):
     def open(self, make: Callable[[], Any]) -> None:
-        self.game, self.game_opt = as_game(make()), view(self.state.opt, GameOptions)
+        self.game_opt = view(self.state.opt, GameOptions)
+        self.game = as_game(make(), self.game_opt.flat_cells)
         self.agent.actor.bind(self.game.observation_space, self.game.action_space)
         self.network = self.network_of(self.agent.bundle)
 

@@ -3,28 +3,25 @@
 import random
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from types import FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
 import torch
 
+from forward_models.seeds import seed_python_and_numpy
 from framework.callbacks.process_state import RandomState
+from framework.streams.loader_parts import parts_of
 
 GLOBAL = RandomState(torch.device("cpu"))
 KINDS = (torch.Generator, np.random.Generator, np.random.RandomState, random.Random)
-DEPTH, WIDTH = 7, 64  # of the search: enough for a transform in a Compose in a data set in a Subset, but not the data
 
 
 class Generators:
     def __init__(self, loader: Any) -> None:
-        self._found: list[Any] = []
-        level, seen = [loader], set()
-        for _ in range(DEPTH):
-            level = list({id(each): each for each in level if id(each) not in seen}.values())
-            seen |= set(map(id, level))
-            self._found += [each for each in level if isinstance(each, KINDS) and type(each) is not random.SystemRandom]
-            level = [part for each in level for part in _parts(each)]
+        found = parts_of(loader, leaves=KINDS)
+        self._found: list[Any] = [
+            each for each in found if isinstance(each, KINDS) and type(each) is not random.SystemRandom
+        ]
 
     def state_dict(self) -> list[Any]:
         return list(map(_state_of, self._found))
@@ -37,14 +34,6 @@ class Generators:
                 generator.setstate(state)
             else:
                 generator.set_state(state)
-
-
-def _parts(value: Any) -> Iterable[Any]:
-    if isinstance(value, (*KINDS, type, ModuleType, FunctionType, torch.Tensor)):
-        return ()
-    if isinstance(value, list | tuple | dict):
-        return () if len(value) > WIDTH else value.values() if isinstance(value, dict) else value
-    return [part for name, part in getattr(value, "__dict__", {}).items() if name != "_iterator"]
 
 
 def _state_of(generator: Any) -> Any:
@@ -65,8 +54,7 @@ def set_aside(*owners: Any) -> Iterator[None]:
 
 
 def seed_globals(seed: int) -> None:
-    random.seed(seed)
-    np.random.seed(seed % 2**32)
+    seed_python_and_numpy(seed)
     torch.default_generator.manual_seed(seed)
 
 

@@ -54,9 +54,13 @@ class _Repeatable:
         return self._batches()
 
 
-def _slice(group: Group, rows: int) -> tuple[slice, float]:
+def copies_of(group: Group, rows: int) -> int:
     """Every rank takes all of a very small batch, since batch norm needs two rows."""
-    if rows < 2 * group.size:
+    return group.size if rows < 2 * group.size else 1
+
+
+def _slice(group: Group, rows: int) -> tuple[slice, float]:
+    if copies_of(group, rows) > 1:
         return slice(None), 1 / group.size
     ours = group.part(rows)
     return slice(ours.start, ours.stop), len(ours) / rows

@@ -28,8 +28,10 @@ from framework.config.options import chosen, view
 from framework.errors import UsageError
 from framework.io import checkpoints
 from framework.io.tensors import upload
+from framework.learning.portions import Portion
 from framework.streams import loader_shards as shards
 from framework.streams.loader_batches import digest, name_parts, rows_of
+from framework.streams.loader_parts import following_epochs, workers_miss_epochs
 from framework.streams.loader_randomness import GLOBAL, Generators, seed_globals, set_aside
 from framework.streams.records import TEST_SEED
 from framework.streams.stream import Batch, Stream
@@ -75,6 +77,8 @@ class _Loader(Stream):
             raise UsageError("batches arrive in float32, but the model's weights are float64: use model.float()")
         loader = data if isinstance(data := make(), DataLoader) else self._loader_of(data)
         loader = shards.undistributed(loader)
+        if loader.persistent_workers and self.partition == "train" and workers_miss_epochs(loader):
+            loader = shards.changed(loader, persistent_workers=False)
         if loader.num_workers:
             loader = shards.changed(loader, worker_init_fn=partial(_start_worker, loader.worker_init_fn))
             self.cleanup.callback(end_workers, loader)
@@ -154,10 +158,8 @@ class TrainLoader(_Loader):
 
     def _begin_pass(self) -> Iterator[shards.Shard]:
         loader = self.loader
-        inner: Any = getattr(loader.batch_sampler, "sampler", None)
-        for part in (loader.sampler, loader.batch_sampler, inner, loader.dataset):
-            if hasattr(part, "set_epoch"):
-                part.set_epoch(self._passes)
+        for part in following_epochs(loader):
+            part.set_epoch(self._passes)
         if self._passes and loader.persistent_workers and not self._has_iterated and self.group.size == 1:
             with set_aside(GLOBAL, self._generators):  # starting them draws a seed, which only the first pass did
                 iter(loader)
@@ -190,10 +192,12 @@ class TrainLoader(_Loader):
             if (shard := next(self._pass, None)) is None:
                 self._end_pass(self._start["rows"])
                 continue
-            sample, rows, self.share = shard
+            sample, rows, share = shard
+            copies = shards.copies_of(self.group, rows)
+            self.portion = Portion(share, share * rows, 1 / copies, copies)
             if not self._taken:
                 self._start["first"] = digest(sample)
-            self._taken, self._rows, self._start["rows"] = self._taken + 1, rows, self._start["rows"] + rows
+            self._taken, self._start["rows"] = self._taken + 1, self._start["rows"] + rows
             yield self._on_device(sample), rows
 
     def _end_pass(self, rows: int) -> None:
@@ -207,9 +211,6 @@ class TrainLoader(_Loader):
 
     def end_pass(self) -> None:
         self._before_test = self._generators.state_dict()  # the test loader may share them
-
-    def after_update(self, metrics: Mapping[str, Any]) -> None:
-        self.state.meters["train"].add(metrics, self.share * self._rows)  # the last batch may be small
 
     def state_dict(self) -> dict[str, Any]:
         if self._saves_itself and self._pass is not None:
@@ -250,6 +251,7 @@ class TestLoader(_Loader):
             seed_globals(TEST_SEED)
             self._generators.load_state_dict(self.group.broadcast(self._first))
             for sample in samples:
+                self.portion = Portion(weight=rows_of(sample))
                 yield self._on_device(sample), rows_of(sample)
         self.note = f"the first {samples.cut_at:,} samples" if samples.cut_at else ""
 

@@ -13,7 +13,7 @@ import numpy as np
 from bundles import Bundle
 from bundles.modules import copy_module, freeze
 from forward_models.seeds import derive_seed
-from framework.acting.search.arena import OPENING_MOVES, Arena, Side, at_random, best_search, searching
+from framework.acting.search.arena import OPENING_MOVES, Arena, Openings, Side, at_random, best_search, searching
 from framework.callbacks.state import State
 from framework.io.tensors import to_device
 from framework.learning.metrics import Latest
@@ -59,7 +59,7 @@ class RatedGames(GameStream):
 
     def _arena(self, games: int, purpose: int) -> Arena:
         seed = derive_seed(self.run.seed, purpose, self.state.step)
-        return Arena(self.game, games, self.group.part(games), OPENING_MOVES, seed)
+        return Arena(self.game, self.group.part(games), Openings(OPENING_MOVES, seed))
 
     def batches(self) -> Iterator[Batch]:
         plays_itself = self._snapshot is not None and not self.state.step  # which one pair of games shows as well
@@ -70,15 +70,15 @@ class RatedGames(GameStream):
         for made in arena.play(self._side(self.agent.bundle), opponent):
             yield to_device(made, self.agent.device), len(made["a"])
         for score, moves in zip(arena.scores, arena.moves, strict=True):
-            self.state.log("win_percent", 50 * (np.sign(score) + 1))
-            self.state.log("length", len(moves))
+            self.log("win_percent", 50 * (np.sign(score) + 1))
+            self.log("length", len(moves))
 
     def end_test(self) -> None:
         if self._snapshot is None:
             return
         percent = self.state.test_errs["win_percent"]
         rating = self._rating + elo_gap(percent / 100, self.game_opt.episodes)
-        self.state.log("elo", Latest(rating))
+        self.log("elo", Latest(rating))
         if percent >= CLEAR_WIN:
             self._snapshot, self._rating, self._epoch = self._copy(), rating, self.state.epoch
 

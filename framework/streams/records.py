@@ -18,6 +18,7 @@ from framework.config.options import view
 from framework.config.run import DeviceOptions, EpochOptions
 from framework.errors import UsageError
 from framework.io.tensors import as_tensors, pinned, upload
+from framework.learning.portions import Portion
 from framework.streams import sizes
 from framework.streams.prefetch import Prefetcher
 from framework.streams.stream import Batch, Stream
@@ -133,7 +134,7 @@ class TrainRecords(_Records):
     def _plans(self) -> Iterator[Any]:
         seed, self._size = self.run.seed, self.opt.batchsize
         ours = self.group.part(self._size)
-        self.share = len(ours) / self._size
+        self.portion = Portion.of_rows(len(ours), self._size)
         starts = itertools.count(self.state.samples + ours.start, self._size)
         return (self.model.plan(seed, start, len(ours)) for start in starts)
 
@@ -163,4 +164,6 @@ class TestRecords(_Records):
         return (self.model.plan(TEST_SEED, start, count) for start, count in itertools.cycle(self._spans))
 
     def batches(self) -> Iterator[Batch]:
-        return ((next(self._start()), count) for _, count in self._spans)
+        for _, count in self._spans:
+            self.portion = Portion(weight=count)
+            yield next(self._start()), count

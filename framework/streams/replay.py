@@ -11,6 +11,7 @@ from bundles.scaling import moments
 from forward_models.envs.plain import as_env
 from forward_models.envs.pool import Pool
 from forward_models.spaces import space_tree
+from framework.buffers.endings import Ending
 from framework.buffers.replay import ReplayBuffer, Sampler, n_step
 from framework.buffers.storage import FrameStorage
 from framework.config.experience import REPLAY_NEEDS, ReplayOptions
@@ -39,6 +40,7 @@ class Replay(ContinuingStream):
         for name, needed in REPLAY_NEEDS.items():
             if getattr(opt, name) != getattr(ReplayOptions, name) and not getattr(opt, needed):
                 raise UsageError(f"--{name} needs --{needed}")
+        self._ending = Ending()
         self.buffer = ReplayBuffer(self.storage, self._sampler(), self._transform(make))
         self._warm, self._unspent_steps, self._owed_updates, self._progress = False, 0, 0, 1.0
         budget = self._budget.total_steps or (self._budget.maxepoch or 0) * self._budget.epoch_size
@@ -68,7 +70,7 @@ class Replay(ContinuingStream):
         from framework.buffers.hindsight import Hindsight
 
         self.cleanup.callback((env := as_env(self.claim(make()))).close)
-        return Hindsight(env, lambda: opt.her_share, self._random)
+        return Hindsight(env, lambda: opt.her_share, self._random, self._ending)
 
     def batches(self) -> Iterator[Batch]:
         while (self._owed_updates and not self.state.stopped) or self.epoch_goes_on():
@@ -79,7 +81,7 @@ class Replay(ContinuingStream):
             else:
                 yield None, self._gather()
         for name, value in self.collector.policy.metrics().items():
-            self.state.log(name, Latest(value))
+            self.log(name, Latest(value))
 
     def after_update(self, metrics: Mapping[str, Any]) -> None:
         if self.opt.prioritized or getattr(metrics.get("td_error"), "shape", None):  # by row, it is no metric
@@ -97,6 +99,8 @@ class Replay(ContinuingStream):
             policy.with_sampling("uniform") if before < opt.warmup and not self.run.init_from else None
         )
         self.buffer.add(made, valid)
+        if opt.her:
+            self._ending.see(made["r"], made["terminated"], valid)
         count = self.group.total(int(np.count_nonzero(valid)))
         if not self._warm and before + count >= opt.warmup:
             self._end_warmup()
@@ -138,9 +142,12 @@ class Replay(ContinuingStream):
         return self.storage.used_bytes
 
     def state_dict(self) -> dict[str, Any]:
+        return super().state_dict() | self.experience()
+
+    def experience(self) -> dict[str, Any]:
         counters = [self._warm, self._unspent_steps, self._owed_updates, self._progress]
         ours = {"memory": self.storage.state_dict(), "random": self._random.bit_generator.state, "counters": counters}
-        return super().state_dict() | ours | {"sampler": self.buffer.sampler.state_dict()}
+        return ours | {"sampler": self.buffer.sampler.state_dict(), "ending": self._ending.state_dict()}
 
     def load_state_dict(self, saved: dict[str, Any]) -> None:
         super().load_state_dict(saved)
@@ -153,19 +160,21 @@ class Replay(ContinuingStream):
 
     def _load_counters(self, saved: dict[str, Any]) -> None:
         self._warm, self._unspent_steps, self._owed_updates, self._progress = saved["counters"]
+        if "ending" in saved:
+            self._ending.load_state_dict(saved["ending"])
         self.collector.policy.anneal(self._progress)
 
     def load_shares(self, shares: list[dict[str, Any]]) -> None:
         """Each environment's ring goes to the rank that now has that environment."""
-        before, now = len(shares[0]["memory"]["written"]), self.envs.rows
-        if before * len(shares) != now * self.group.size:
+        before, now, peers = len(shares[0]["memory"]["written"]), self.envs.rows, self.state.peers
+        if before * len(shares) != now * peers:
             raise UsageError(
-                f"the saved replay buffer is of {before * len(shares)} environments, but {self.group.size} processes "
-                f"would have {now * self.group.size}: resume with {len(shares)}"
+                f"the saved replay buffer is of {before * len(shares)} environments, but {peers} processes or workers "
+                f"would have {now * peers}: resume with {len(shares)}"
             )
         super().load_shares(shares)
         for rank, share in enumerate(shares):
-            self.storage.load_state_dict(share["memory"], rank * before - self.group.rank * now)
+            self.storage.load_state_dict(share["memory"], rank * before - self.state.place * now)
             self.buffer.sampler.load_state_dict(share.get("sampler", {}))
         self.storage.end_episodes()
         fresh = np.random.default_rng([self.run.seed, self.state.rank, self.state.samples])

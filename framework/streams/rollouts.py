@@ -6,6 +6,7 @@ from typing import Any, cast
 import numpy as np
 import optree
 
+from forward_models.envs.tensor_bridge import on_host
 from forward_models.envs.tensor_vector import TensorVector
 from framework.acting.tensor_collector import TensorCollector
 from framework.buffers.rollout import end_to_end, fixed_length, flatten_time, packed
@@ -57,11 +58,15 @@ class Rollouts(OnPolicyStream, ContinuingStream):
 
     def _gather(self, length: int) -> Any:
         if isinstance(self.envs, TensorVector) and self.envs.on_device:
-            return cast(TensorCollector, self.collector).rollout(length, self.state.meters["train"].add)
-        steps = [self.collector.step() for _ in range(length)]
+            rollout = cast(TensorCollector, self.collector).rollout(length, self.state.meters["train"].add)
+            if self.horizon.is_watching:
+                for terminated, truncated in zip(*on_host([rollout["terminated"], rollout["truncated"]]), strict=True):
+                    self.horizon.see(terminated, truncated, np.ones_like(terminated))
+            return rollout
+        steps = [self.step() for _ in range(length)]
         gathered, packs = np.sum([valid for _, valid in steps], 0), self.envs.agents > 1  # an agent may never come
         while (gathered.mean() if packs else gathered.min()) < length:
-            steps.append(self.collector.step())
+            steps.append(self.step())
             gathered += steps[-1][1]
         return (packed if packs else fixed_length)(steps, length)
 
@@ -71,6 +76,7 @@ class WholeEpisodes(OnPolicyStream, ContinuingStream):
 
     def open(self, make: Callable[[], Any]) -> None:
         super().open(make)
+        self.horizon.is_watching = False  # its returns end with the episode
         size = view(self.state.opt, EpisodeOptions).batchsize
         self.require_memory("batchsize", size, 0, rows := len(self.group.part(size)), rows)
 

@@ -13,6 +13,7 @@ from framework.config.games import SearchedPlayOptions
 from framework.config.options import view
 from framework.config.run import DeviceOptions
 from framework.io.tensors import to_device
+from framework.learning.portions import Portion
 from framework.streams import sizes
 from framework.streams.games import GameStream
 from framework.streams.stream import Batch
@@ -49,7 +50,7 @@ class SelfPlay(GameStream):
 
     def _sample(self) -> dict[str, Any]:
         rows = self.window.sample(count := len(self.group.part(self.opt.batchsize)), self._random)
-        self.share = count / self.opt.batchsize
+        self.portion = Portion.of_rows(count, self.opt.batchsize)
         stored = rows.pop("stored")
         s, targets = self.game.augment(stored, {name: rows[name].astype(np.float32) for name in rows}, self._random)
         return to_device({"s": s, "mask": targets["policy"] > 0, **targets}, self.agent.device)
@@ -59,8 +60,8 @@ class SelfPlay(GameStream):
         self._search.simulations, self._search.q_scale = self.game_opt.simulations, float(opt.q_scale)
         for rows, result, length in self.collector.step(opt.opening_moves, opt.td_lambda):
             self.window.add(rows)
-            self.state.log("length", length)
-            self.state.log("result", result)
+            self.log("length", length)
+            self.log("result", result)
         added = self.group.total(self.window.written - before)
         if not self.group.total(not self.window.written):  # each rank needs positions of its own
             self._owed += opt.replay_ratio * added

@@ -14,6 +14,7 @@ from framework.comm.ranks import say
 from framework.config.options import view
 from framework.config.run import EpochOptions, RunOptions
 from framework.errors import UsageError
+from framework.learning.portions import Portion
 
 # A sample on the device, or None if there is nothing to learn from yet; and how many samples are new, over all ranks
 # in training and on this one in a test pass.
@@ -44,7 +45,7 @@ class Stream(ABC):
     def __init__(self, state: State, callbacks: Callbacks) -> None:
         self.state, self.agent, self.callbacks, self.cleanup = state, state.agent, callbacks, ExitStack()
         self.group, self.run = state.agent.learner.group, view(state.opt, RunOptions)
-        self.share = 1 / self.group.size  # of a batch's rows, on this rank
+        self.portion = Portion(1 / self.group.size, 1 / self.group.size)  # of the latest batch
         self._budget = view(state.opt, EpochOptions)
 
     @abstractmethod
@@ -62,6 +63,7 @@ class Stream(ABC):
     def present(self, sample: dict[str, Any]) -> None:
         """Make it the state's sample, as the callbacks change it."""
         hooks, self.state.sample = self.callbacks.hooks, sample
+        self.state.portion = self.agent.learner.portion = self.portion
         if hooks["forward_model_batch_postprocess"] or hooks["onSample"]:
             with self.turn:
                 for postprocess in hooks["forward_model_batch_postprocess"]:
@@ -71,7 +73,11 @@ class Stream(ABC):
 
     def after_update(self, metrics: Mapping[str, Any]) -> None:
         if metrics:
-            self.state.meters["train"].add(metrics, self.share)
+            self.state.meters[self.partition].add(metrics, self.portion.weight, self.portion.row_weight)
+
+    def log(self, name: str, value: Any) -> None:
+        """For an episode or a game, which counts once whatever the batches are."""
+        self.state.meters[self.state.signature].add({name: value})
 
     def calls_per_sample(self) -> Calls | None:
         """For streams whose runs are many small calls to torch, which --compile makes quicker."""
@@ -118,6 +124,10 @@ class Stream(ABC):
     def saved_bytes(self) -> int:
         """The bulk of its `state_dict`."""
         return 0
+
+    def experience(self) -> dict[str, Any]:
+        """The part of its `state_dict` that an asynchronous worker keeps, whose episodes restart."""
+        return {}
 
     def state_dict(self) -> dict[str, Any]:
         return {}

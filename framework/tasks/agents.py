@@ -21,6 +21,7 @@ from framework.acting.action_codec import codec_for
 from framework.agent import Agent, Update
 from framework.config import settle
 from framework.config.experience import EnvOptions, NetworkOptions
+from framework.config.games import GameOptions
 from framework.config.options import Options, view
 from framework.config.run import DeviceOptions
 from framework.errors import UsageError
@@ -53,12 +54,15 @@ def make_agent(
         raise UsageError("--encoder is a part of the default networks, so it cannot be used with bundle=")
     if view(opt, EnvOptions).atari:
         env = preprocessed_if_bare(env)
-    env = as_game(env) if plays else as_simulator(env)
+    env = as_game(env, view(opt, GameOptions).flat_cells) if plays else as_simulator(env)
     spaces, facts = spaces_of(env), facts_of(env)
     settle.fill_defaults(opt, facts)
     if bundle is None:
         bundle = (new_game_bundle if plays else new_bundle)(opt, *spaces)
     agent = Agent(bundle, opt, optim, optimizer=optimizer, scheduler=scheduler)
+    if opt.sampling != "replay" and rule_of(opt).stream != "episodes" and not plays:
+        declared = getattr(getattr(env, "spec", None), "max_episode_steps", None)
+        agent.time_limit = view(opt, EnvOptions).max_episode_steps or declared or 0
     agent.settle(facts)
     agent.actor.bind(*spaces)
     return agent

@@ -4,7 +4,7 @@ import contextlib
 import io
 import logging
 import warnings
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import optree
@@ -12,11 +12,16 @@ import torch
 from gymnasium import spaces
 from torch import Tensor, nn
 
+from forward_models.envs.make import make_env
 from forward_models.spaces import space_tree
 from framework.agent import Agent
+from framework.config.defaults import Data
+from framework.config.experience import EnvOptions
+from framework.config.options import origin_of, view
 from framework.errors import UsageError, require_extra
-from framework.io.files import replacing
+from framework.io.outputs import replacing
 from framework.io.tensors import to_device
+from framework.streams.environments import as_simulator
 
 TOLERANCE = 1e-4
 TRACED_BATCH, CHECKED_BATCHES = 3, (1, 16)  # tracing takes a batch of 1 for a constant
@@ -33,10 +38,11 @@ class _Acting(nn.Module):
         self.outputs = [*self._names, "action", *self._further, *(f"next_{name}" for name in carries)]
 
     def forward(self, *leaves: Tensor) -> tuple[Tensor, ...]:
-        actor, (s, carry) = self._actor, self._structure.unflatten(leaves)
+        actor, (s, carry, mask) = self._actor, self._structure.unflatten(leaves)
         outputs, carry = actor.remember(s, carry, *self._names, *self._further)
         action = outputs[self._names[0]]
-        action = action.clone() if actor.regression else actor.codec.decode(actor.distribution(action).mode())
+        mask = actor.mask_in(s) if mask is None else mask
+        action = action.clone() if actor.regression else actor.codec.decode(actor.distribution(action, mask).mode())
         if bounds := actor.codec.bounds:
             action = action.clamp(*to_device(bounds, action.device))
         if "value" in outputs:
@@ -61,7 +67,28 @@ def _carry_space(first: Tensor) -> spaces.Box:
     return spaces.Box(np.asarray(low), np.asarray(high), array.shape, array.dtype)
 
 
-def export_onnx(agent: Agent, name: str) -> dict[str, Any]:
+def _mask_space(agent: Agent) -> spaces.Box | None:
+    """None if all actions are always legal, or if the observation says which are."""
+    actor = agent.actor
+    if not (actor.codec.discrete and actor.codec.width) or actor.observes_mask or not _is_masked(agent):
+        return None
+    return spaces.Box(0, 1, (actor.codec.width,), cast(Any, bool))
+
+
+def _is_masked(agent: Agent) -> bool:
+    if agent.actor.masked is not None or agent.rule.stream == "self_play":
+        return agent.actor.masked is not False
+    # The checkpoint does not say, so its environment must.
+    if origin_of(agent.opt).job.data is Data.OPPONENTS:
+        return True
+    opt = view(agent.opt, EnvOptions)
+    if not opt.env or ":" in opt.env:
+        raise UsageError("the checkpoint does not say whether its environment masks actions: give --mask or --no-mask")
+    with contextlib.closing(as_simulator(make_env(opt.env, opt.env_kwargs, None, opt.atari))) as env:
+        return "action_mask" in env.reset(seed=0)[1] or hasattr(env.unwrapped, "action_masks")
+
+
+def export_onnx(agent: Agent, name: str, replace: bool = False) -> dict[str, Any]:
     """The file is kept only if onnxruntime agrees with torch."""
     require_extra("onnx", "moyo export", "onnx", "onnxscript", "onnxruntime")
     actor = agent.actor
@@ -69,10 +96,10 @@ def export_onnx(agent: Agent, name: str) -> dict[str, Any]:
         raise UsageError("the checkpoint records no observation space or batch, so its input's shape is unknown")
     space = spaces.Box(0, 1, actor.observation_shape) if actor.observation_space is None else actor.observation_space
     carry = optree.tree_map(_carry_space, agent.policy.initial_memory(1))
-    paths, parts, structure = optree.tree_flatten_with_path((space_tree(space), carry))
-    inputs = [".".join([("s", "carry")[kind], *map(str, path)]).replace(",", "_") for kind, *path in paths]
+    paths, parts, structure = optree.tree_flatten_with_path((space_tree(space), carry, _mask_space(agent)))
+    inputs = [".".join([("s", "carry", "mask")[kind], *map(str, path)]).replace(",", "_") for kind, *path in paths]
     model = _Acting(agent, structure, [name for name in inputs if name.startswith("carry")]).eval()
-    with replacing(name, "--onnx") as path:
+    with replacing(name, "--onnx", replace) as path:
         logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # it lists the operators of packages that we lack
         with warnings.catch_warnings(action="ignore"), contextlib.redirect_stdout(io.StringIO()):
             shapes = (tuple({0: "batch"} for _ in parts),)

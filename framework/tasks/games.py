@@ -36,7 +36,7 @@ class Games(Task):
     def game(self, opt: Options) -> "BatchedGame":
         from forward_models.games.make import as_game
 
-        return as_game(_game_name(opt))
+        return as_game(_game_name(opt), opt.flat_cells)
 
     def new_agent(self, opt: Options) -> "Agent":
         from framework.tasks.agents import make_agent

@@ -12,7 +12,15 @@ from framework.config.flags import Flag, Trait, flags_of, flags_with, merged_dic
 from framework.config.run import COMMON
 from framework.config.stored import ORIGIN, values_of
 from framework.errors import UsageError
-from framework.io.run_folder import OPTIONS, existing_run, has_begun, named_folder, named_path, read_options
+from framework.io.run_folder import (
+    OPTIONS,
+    existing_run,
+    has_begun,
+    named_folder,
+    named_path,
+    read_options,
+    seed_folders,
+)
 from framework.tasks.registry import stored_task
 from framework.tasks.task import Task
 from framework.updates import rule_name
@@ -29,6 +37,10 @@ class Config(NamedTuple):
     unchosen: Values = {}
     run: Task | None = None  # the job, if it is a run folder
 
+    def without_defaults(self) -> "Config":
+        values = {name: value for name, value in self.values.items() if (name, value) not in self.unchosen.items()}
+        return self._replace(values=values)
+
 
 def merge(flags: Mapping[str, Flag], layers: Sequence[Values]) -> dict[str, Any]:
     """Each layer beats the one before. A recipe's value may be a function of the others."""
@@ -36,6 +48,8 @@ def merge(flags: Mapping[str, Flag], layers: Sequence[Values]) -> dict[str, Any]
     derived: dict[str, Any] = {}
     alternatives = flags_with(flags, Trait.BUDGET), flags_with(flags, Trait.TARGET)
     for layer in layers:
+        if "env_kwargs" in layer and values.get("env") not in (None, layer.get("env", values.get("env"))):
+            values["env_kwargs"] = {}  # those were another environment's
         for names in alternatives:
             if any(layer.get(name) for name in names):
                 values |= dict.fromkeys(names)
@@ -86,9 +100,14 @@ def read_config(name: str | Path | None, aliases: Mapping[str, str]) -> Config:
 def _of_run(folder: Path) -> Config:
     if not (folder / OPTIONS).is_file():
         raise UsageError(f"--config {folder} holds no run: it has no {OPTIONS}")
-    task = stored_task(saved := read_options(folder))
+    saved = read_options(folder)
+    if seeds := seed_folders(folder):  # only they have met the data and the spaces
+        saved = read_options(seeds[0]) | {name: saved[name] for name in ("seed", "seeds")}
+    task = stored_task(saved)
     flags, kept = task.flags(saved["optim"]), settings_in(task.offered(saved["optim"]))
     values = {name: value for name, value in values_of(saved).items() if name in kept or name not in flags}
+    if values.get("recipe") not in task.recipes:  # 0.2.0 gave those of Go to a script's own data too
+        values.pop("recipe", None)
     return Config(values, {name: values.get(name) for name in saved[ORIGIN]["unchosen"]}, task)
 
 

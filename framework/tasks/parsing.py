@@ -8,11 +8,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from framework.config.flags import NONE, Flag, Parser, flags_of
-from framework.config.options import Options, origin_of
+from framework.config.options import Options, chosen, origin_of
 from framework.config.stored import ORIGIN, stored
 from framework.errors import UsageError
 from framework.tasks import option_sources as sources
-from framework.tasks.registry import RECIPES
+from framework.tasks.registry import OWN_DATA, RECIPES
 from framework.tasks.resolver import DATA_FLAGS, Request, Resolver
 from framework.tasks.task import task_of
 from framework.updates import RULES
@@ -30,10 +30,14 @@ EPILOG = textwrap.fill(
     f"The recipes are {', '.join(RECIPES)}.",
     break_on_hyphens=False,
 )
+UNNAMED_DATA = (
+    "No data set is named, so these are the settings for a script's own data. A script that goes on to ask for Go's "
+    "network or records gets the defaults of Go instead: name a data set to see those."
+)
 
 
 def parse_options(argv: Sequence[str] | None = None, *, extra: type | None = None, **defaults: Any) -> Options:
-    """Return the options of a run, and seed torch with `--seed`.
+    """Return the options of a run, and seed the global generators of torch, NumPy and Python with `--seed`.
 
     `argv` is a list of flags. By default it is the command line, or empty in a notebook. `extra` is a dataclass whose
     fields become flags of your script. Other keywords set the defaults of flags, as in `optim="ppo"`.
@@ -62,9 +66,9 @@ def read_request(request: Request, command: str | None = None) -> Options:
         _help(resolver, command).print_help()
         sys.exit(0)
     opt = resolver.options()
-    import torch  # not before, so that --help is quick
+    from framework.io.generators import seed_all  # it brings in torch, which --help must not wait for
 
-    torch.manual_seed(opt.seed)
+    seed_all(opt.seed)
     return opt
 
 
@@ -72,6 +76,7 @@ def _help(resolver: Resolver, command: str | None) -> Parser:
     flags = resolver.offered
     details: dict[str, Any] = {"prog": command, "usage": "%(prog)s [flags]"}
     if not command:
+        details["epilog"] = textwrap.fill(UNNAMED_DATA) if resolver.task is OWN_DATA else None
         return Parser(flags, resolver.shown_defaults(), FIRST, resolver.aliases, **details)
     if resolver.asked.keys().isdisjoint({"optim", "recipe", *DATA_FLAGS}):
         flags = DATA_FLAGS | flags
@@ -99,7 +104,11 @@ def config_text(opt: Options, own_flags: Mapping[str, Flag]) -> str:
             comments.append(f"# {name} is left open: {origin.open_defaults[name]}\n")
         elif _would_get_a_value(opt, flags.get(name)):
             values[name] = NONE
-    unchosen = {name: values[name] for name in stored(opt)[ORIGIN]["unchosen"] if name in values}
+    defaults = stored(opt)[ORIGIN]["unchosen"]
+    if origin.use_sample:
+        comments.append(textwrap.fill(UNNAMED_DATA, 100, initial_indent="# ", subsequent_indent="# ") + "\n")
+        defaults = [name for name in origin.unchosen if not chosen(opt, name)]
+    unchosen = {name: values[name] for name in defaults if name in values}
     note = "# A script's own optimizer, loader or environments may overrule a flag that still has the value below.\n"
     return f"{''.join(comments)}{tomli_w.dumps(values)}\n{note}{tomli_w.dumps({sources.UNCHOSEN: unchosen})}"
 

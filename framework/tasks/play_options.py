@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from framework.config.flags import flag
+from framework.config.flags import REPLACE_HELP, flag
 from framework.config.games import GAME_HELP, MAX_SIMULATIONS
 
 _SIMULATIONS: dict[str, Any] = {"ge": 0, "le": MAX_SIMULATIONS}
@@ -47,6 +47,7 @@ class ThinkingOptions:
 class EngineOptions:
     """The engine."""
 
+    rules: str = flag("chinese", "chinese, japanese, aga or new_zealand, until the controller or a record names others")
     resign: float = flag(0.05, "with search, resign below this chance of winning; 0 never resigns", ge=0, le=0.5)
     T: float = flag(0.7, "the temperature of the opening moves; 0 always plays the best", ge=0, le=100)
     seed: int | None = flag(None, "seeds the openings; by default they differ with each start", ge=0)
@@ -90,6 +91,7 @@ class ReviewOptions:
     """The review."""
 
     out: str = flag("review.html", "the file to write: a page, or with .sgf a record with comments and variations")
+    replace: bool = flag(False, REPLACE_HELP)
     simulations: int | None = flag(
         None,
         "simulations for each position; 100 by default, or 0 if the network has no value head",

@@ -86,7 +86,7 @@ def load_player(
     elif isinstance(game, str) and game == "go":
         rules = GO_GAME.game(agent.opt)
     else:
-        rules = as_game(game)
+        rules = as_game(game, view(agent.opt, GameOptions).flat_cells)
     known, actions = agent.actor.observation_space, agent.actor.codec.width
     shape = agent.actor.observation_shape if known is None else known.shape
     fits = shape in (None, rules.observation_shape) and actions in (None, rules.num_actions)

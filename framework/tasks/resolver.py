@@ -42,6 +42,7 @@ class Request(NamedTuple):
     keywords: Values = {}
     own_flags: Mapping[str, Flag] = {}
     has_own_data: bool = False  # if none is named; a script may, and a command cannot
+    job_has_changed: bool = False  # then the defaults in a printed file are those of another job
 
 
 class Resolver:
@@ -54,6 +55,8 @@ class Resolver:
         deciding = {name: spec for name, spec in DECIDING.items() if name not in own}
         early = Parser(deciding, aliases=self.aliases, add_help=False).split(request.argv)[0]
         self._files = [sources.read_config(each.get("config"), self.aliases) for each in (keywords, early)]
+        if request.job_has_changed:
+            self._files = [file.without_defaults() for file in self._files]
         before_argv = {**self._files[0].values, **keywords, **self._files[1].values}
         self.asked = _converted({name: x for name, x in (before_argv | early).items() if name in deciding}, deciding)
         self._saved = sources.saved_run(self.asked)
@@ -148,7 +151,7 @@ class Resolver:
             values |= seed_of_process()
         opt = _options(self.task, self._ours, values, open_defaults, self._unchosen(values))
         if self.task is OWN_DATA and not self._saved:
-            settle.allow_sample(opt, partial(_use_sample, _picklable(self._request), dict(vars(opt))))
+            settle.allow_sample(opt, partial(_use_sample, _picklable(self._request)))
         return opt
 
     def _check_sources(self) -> None:
@@ -255,9 +258,9 @@ def _picklable(request: Request) -> Request:
     return request._replace(own_flags=own)
 
 
-def _use_sample(request: Request, first: Values, opt: Options) -> None:
+def _use_sample(request: Request, opt: Options) -> None:
     """The script has turned out to have no data of its own, so it gets the job of the command."""
-    settle.change_job(opt, first, Resolver(request._replace(has_own_data=False)).options())
+    settle.change_job(opt, Resolver(request._replace(has_own_data=False, job_has_changed=True)).options())
 
 
 def _refusal(word: str, task: Task, rule: str, flags: Mapping[str, Flag]) -> UsageError:

@@ -78,6 +78,10 @@ class Task(ABC):
     def describe(self, opt: Options) -> str:
         """For the first line of a run."""
 
+    def repays_compiling(self, opt: Options) -> bool:
+        """For a run whose stream cannot tell."""
+        return False
+
     def check_data(self, opt: Options, bundle: Any, data: object) -> None:  # noqa: B027
         """Refuse what a script's generator has returned for training, if the options were settled for other data."""
 

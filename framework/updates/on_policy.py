@@ -101,6 +101,7 @@ def advantages(rule: Rule[AdvantageOptions], sample: Sample, r: Tensor, v_t: Ten
 
 
 def scaled_rewards(rule: Rule[AdvantageOptions], sample: Sample) -> Tensor:
-    return (
-        normalized_rewards(rule.learner, sample, rule.opt.gamma) if rule.opt.normalize_reward else sample["r"].float()
-    )
+    if rule.opt.normalize_reward:
+        return normalized_rewards(rule.learner, sample, rule.opt.gamma)
+    scaling = rule.bundle.reward_scaling  # a value that has learned in other units keeps them
+    return sample["r"].float() * scaling.factor if scaling.fitted else sample["r"].float()

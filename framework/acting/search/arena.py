@@ -1,5 +1,6 @@
 """Games between two players, all at once."""
 
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -29,19 +30,33 @@ def at_random(random: np.random.Generator) -> Side:
     return lambda states, seen: random_actions(seen.legal, random)
 
 
-class Arena:
-    """Games 2n and 2n + 1 share a random opening, and we are player 0 in the first. `numbers` picks those to play."""
+class Openings:
+    """Distinct random openings, drawn when they are first needed. They repeat once the game has no more."""
 
-    def __init__(self, game: BatchedGame, games: int, numbers: Sequence[int], opening_moves: int, seed: int) -> None:
-        self._game, random, distinct = game, np.random.default_rng(seed), dict[tuple[int, ...], np.ndarray]()
-        while 2 * (known := len(distinct)) < games:
-            states, moves = random_openings(game, np.full(DRAWN_AT_ONCE, opening_moves), random)
-            distinct |= {tuple(each): states[row : row + 1] for row, each in enumerate(moves)}
-            if len(distinct) == known:  # the game has no more
-                break
-        openings = list(distinct)
-        chosen = [openings[number // 2 % len(openings)] for number in numbers]
-        self._states = np.concatenate([game.initial(0), *(distinct[each] for each in chosen)])
+    def __init__(self, moves: int, seed: int) -> None:
+        self._lengths, self._random = np.full(DRAWN_AT_ONCE, moves), np.random.default_rng(seed)
+        self._seen: set[tuple[int, ...]] = set()
+        self._drawn: list[tuple[int, ...]] = []
+        self._are_all, self._drawing = False, threading.Lock()
+
+    def get(self, game: BatchedGame, number: int) -> tuple[int, ...]:
+        with self._drawing:
+            while number >= len(self._drawn) and not self._are_all:
+                moves = map(tuple, random_openings(game, self._lengths, self._random)[1])
+                new = [each for each in dict.fromkeys(moves) if each not in self._seen]
+                self._seen.update(new)
+                self._drawn += new
+                self._are_all = not new
+            return self._drawn[number % len(self._drawn)]
+
+
+class Arena:
+    """Games 2n and 2n + 1 share an opening, and we are player 0 in the first. `numbers` picks those to play."""
+
+    def __init__(self, game: BatchedGame, numbers: Sequence[int], openings: Openings) -> None:
+        self._game = game
+        chosen = [openings.get(game, number // 2) for number in numbers]
+        self._states = np.concatenate([game.initial(0), game.replay(chosen)])
         self.moves = [list(each) for each in chosen]
         self.our_seats = np.array(numbers, int) % 2
         self.scores = np.full(len(chosen), np.nan)  # ours, from -1 to 1

@@ -26,6 +26,7 @@ BEHIND = 0.5  # points for each line of the board
 class Engine:
     def __init__(self, player: Player, opt: EngineOptions, budget_is_given: bool) -> None:
         self.player, self._opt, self._random = player, opt, np.random.default_rng(opt.seed)
+        self.rules = opt.rules
         self._uses_all_time = player.has_value and player.has_pass and not budget_is_given
         if opt.resign and not self._searches and opt.resign != EngineOptions.resign:
             raise UsageError("--resign needs a search: give --seconds or --simulations")

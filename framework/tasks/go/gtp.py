@@ -9,10 +9,11 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 
 import numpy as np
 
-from forward_models.go import notation, referee, scoring
+from forward_models.go import notation, results, scoring
 from forward_models.go.board import Board, handicap_points
 from forward_models.go.rules import BLACK, COLOUR, EMPTY
 from forward_models.protocol import ForwardModelError
+from framework.errors import UsageError
 from framework.tasks.go import analysis
 from framework.tasks.go.analysis import colour_of, count_of
 from framework.tasks.go.clock import Clock
@@ -37,6 +38,10 @@ class Commands:
     def __init__(self, engine: Engine, is_interrupted: Callable[[float], bool]) -> None:
         self._engine, self._player, self._is_interrupted = engine, engine.player, is_interrupted
         self._board = Board(engine.player.board_size, 7.5)
+        try:
+            self.kgs_rules(engine.rules)
+        except ValueError as error:
+            raise UsageError(f"--rules {engine.rules}: {error}") from None
 
     def __call__(self, name: str, arguments: list[str]) -> Answer:
         command = getattr(self, name.replace("-", "_"))
@@ -69,7 +74,10 @@ class Commands:
         self._board.komi = _number(points)
 
     def kgs_rules(self, name: str) -> None:
-        if (found := scoring.named(name)) is None:
+        found = scoring.named(name)
+        if scoring.has_group_tax(name) or (found and found.button):
+            raise ValueError(scoring.UNSUPPORTED)
+        if found is None:
             raise ValueError("unknown rules: use chinese, japanese, aga or new_zealand")
         self._board.scoring = found
 
@@ -81,12 +89,13 @@ class Commands:
         if kind not in ("AREA", "TERRITORY") or bonus not in (scoring.FULL, scoring.ALL_BUT_ONE, scoring.NONE):
             raise ValueError("unknown rules")
         if given["hasButton"] or str(given["tax"]).upper() == "ALL":
-            raise ValueError("the button and the group tax are not supported")
-        self._board.scoring = scoring.Scoring(kind == "TERRITORY", bonus)
+            raise ValueError(scoring.UNSUPPORTED)
+        taxes_seki, suicide = str(given["tax"]).upper() == "SEKI", str(given["suicide"]).lower() == "true"
+        self._board.scoring = scoring.Scoring(kind == "TERRITORY", bonus, taxes_seki, suicide)
 
     def kata_get_rules(self) -> str:
-        territory, bonus = self._board.scoring
-        fixed = {"hasButton": False, "ko": "POSITIONAL", "suicide": False, "tax": "NONE"}
+        territory, bonus, taxes_seki, suicide, button = self._board.scoring
+        fixed = {"hasButton": button, "ko": "POSITIONAL", "suicide": suicide, "tax": "SEKI" if taxes_seki else "NONE"}
         chosen = {"scoring": "TERRITORY" if territory else "AREA", "whiteHandicapBonus": bonus}
         return json.dumps(fixed | chosen, separators=(",", ":"), sort_keys=True)
 
@@ -122,7 +131,7 @@ class Commands:
 
     def play(self, colour: str, vertex: str) -> None:
         mover, point = colour_of(colour), notation.point_of(vertex, self._board.size)
-        if self._board.verdicts(mover)[point] < referee.REPEATS:  # the other side may play by simple ko
+        if not self._board.allows(point, mover):
             raise ValueError("illegal move")
         self._board.play(point, mover)
 
@@ -211,7 +220,8 @@ class Commands:
             raise ValueError("cannot load file: unacceptable size")
         board = game if before is None else game.after(max(before - 1, 0))
         board.scoring = scoring.named(record["rules"]) or self._board.scoring
-        board.komi, self._board = game.komi if record["komi"] else self._board.komi, board
+        has_komi = record["komi"] and not math.isnan(results.komi(record["komi"]))
+        board.komi, self._board = game.komi if has_komi else self._board.komi, board
         rest = game.moves[len(board.moves) :, COLOUR]
         return "black" if (rest[0] if len(rest) else board.mover) == BLACK else "white"
 

@@ -3,6 +3,7 @@
 import dataclasses
 import itertools
 import math
+import threading
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -101,13 +102,17 @@ class GoContest(Contest[Side]):
         self._start.scoring = scoring.CHINESE
         length = OPENING_MOVES if opt.opening_moves is None else opt.opening_moves
         self._uses = 1 if opt.handicap else 2  # of an opening
-        self._openings = list(
-            itertools.islice(openings(player, self._start, length, opt.seed), -(-opt.games // self._uses))
-        )
+        self._undrawn, self._drawing = openings(player, self._start, length, opt.seed), threading.Lock()
+        self._openings: list[Board] = []
         chosen = {"board_size": size, "komi": komi, "handicap": opt.handicap, "opening_moves": length, "seed": opt.seed}
         self.settings = {"first player": first.label, "--seconds": seconds} | {
             f"--{name}": chosen[name] for name in chosen
         }
+
+    def _opening(self, number: int) -> Board:
+        with self._drawing:
+            self._openings += itertools.islice(self._undrawn, max(number + 1 - len(self._openings), 0))
+            return self._openings[number]
 
     def open(self, entrant: Entrant, stack: ExitStack) -> Side:
         side: Side = RandomMoves(self._opt.seed)
@@ -125,7 +130,7 @@ class GoContest(Contest[Side]):
     def play(
         self, pair: Pair, sides: list[Side], numbers: list[int], folder: MatchFolder, check: Callable[[], None]
     ) -> Generator[Record, None, None]:
-        begun, (ours, theirs) = [self._openings[(number - 1) // self._uses] for number in numbers], sides
+        begun, (ours, theirs) = [self._opening((number - 1) // self._uses) for number in numbers], sides
         swaps, opponent = not self._opt.handicap, theirs.name if isinstance(theirs, Program) else pair[1]
         games = [
             _Game(number, _mark(board).hex(), board.after(len(board.moves)), BLACK if number % 2 and swaps else WHITE)

@@ -26,7 +26,8 @@ def _about(name: str, arguments: list[str]) -> str:
     if arguments:
         return "true" if arguments[0] in NAMES else "false"
     fixed = {"protocol_version": "2", "name": "Moyo", "list_commands": "\n".join(NAMES)}
-    return fixed.get(name) or version("moyo-rl")
+    # Lizzie reads the first word as a version of Leela Zero, and shows an error below 0.15.
+    return fixed.get(name) or f"0.17 (Leela Zero's analysis), Moyo {version('moyo-rl')}"
 
 
 def _parse(line: str) -> tuple[str, list[str]]:

@@ -40,7 +40,6 @@ RECIPES: dict[str, dict[str, Any]] = {
         "weight_decay": 0.05,
         "schedule": "linear",
         "batchsize": 1024,
-        "compile": True,
         "nthread": 8,
         "num_forward_models": 32_768,
         "epoch_size": 2_048_000,
@@ -105,7 +104,7 @@ def recipe_for(device_name: str) -> dict[str, Any]:
     import torch
 
     from bundles.precision import has_bfloat16
-    from framework.comm.devices import choose_device, missing_for_compile
+    from framework.comm.devices import choose_device
 
     if (device := choose_device(device_name)).type != "cuda":
         return RECIPES["go-cpu"] | {"recipe": "go-cpu"}
@@ -114,4 +113,4 @@ def recipe_for(device_name: str) -> dict[str, Any]:
     while size > 16 and size * GPU_BYTES_A_SAMPLE * (1 if has_bfloat16(device) else 2) > room:
         size //= 2
     fitted = {"batchsize": size, "accumulate": lambda values: whole // size if values["batchsize"] == size else 1}
-    return RECIPES["go-gpu"] | fitted | {"recipe": "go-gpu", "compile": not missing_for_compile(device)}
+    return RECIPES["go-gpu"] | fitted | {"recipe": "go-gpu"}

@@ -74,6 +74,9 @@ class GoRecords(GoTask):
             return f"the Go records {opt.datasource} in {shlex.quote(opt.dataset_dir)}, {games}"
         return f"the shipped sample of professional Go, {games}; for your own, see `moyo index` and --datasource"
 
+    def repays_compiling(self, opt: Options) -> bool:
+        return opt.recipe == "go-gpu"
+
     def check_data(self, opt: Options, bundle: Any, data: object) -> None:
         from bundles.blueprints import blueprint
         from forward_models import BatchedForwardModel

@@ -1,23 +1,22 @@
 """A page, or an SGF file, that steps through a game beside a player's opinion of it."""
 
 import json
+import math
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 from tqdm import tqdm
 
-from forward_models.go import notation, scoring
+from forward_models.go import notation, results, scoring
 from forward_models.go.board import Board, handicap_points
 from forward_models.go.games import DETAILS
 from framework.errors import UsageError
-from framework.io.files import replacing
+from framework.io.outputs import replacing
 from framework.tasks.go.opinions import Opinion, measure, opinions_of, worst_moves
 from framework.tasks.go.player import Player
-from framework.tasks.go.review_sgf import APPLICATION, review_as_sgf
+from framework.tasks.go.review_sgf import review_as_sgf
 from framework.tasks.play_options import ReviewOptions
-
-HEAD_BYTES = 200
 
 
 def _page(game: Board, record: dict[str, Any], opinions: list[Opinion], **more: Any) -> str:
@@ -29,25 +28,19 @@ def _page(game: Board, record: dict[str, Any], opinions: list[Opinion], **more: 
     return files(__package__).joinpath("review.html").read_text("utf-8").replace("{{game}}", text)
 
 
-def _keep_records(out: Path, name: str) -> None:
-    """A review leaves out a record's own variations, so it replaces only another review."""
-    if out.is_file() and out.stat().st_size:
-        with out.open("rb") as file:
-            is_ours = f"AP[{APPLICATION}:".encode() in file.read(HEAD_BYTES)
-        if not is_ours or out.resolve() == Path(name).expanduser().resolve():
-            raise UsageError(f"--out {out} would replace a game record: give another name")
-
-
 def write_review(player: Player, name: str, opt: ReviewOptions) -> dict[str, Any]:
     if not opt.out.lower().endswith((".html", ".htm", ".sgf")):
         raise UsageError(f"--out {opt.out}: the name must end in .html or .sgf")
-    if as_sgf := opt.out.lower().endswith(".sgf"):
-        _keep_records(Path(opt.out).expanduser(), name)
+    as_sgf = opt.out.lower().endswith(".sgf")
+    if Path(opt.out).expanduser().resolve() == Path(name).expanduser().resolve():  # a review leaves out its variations
+        raise UsageError(f"--out {opt.out} would replace the game record: give another name")
     game, record = notation.open_game(name, opt.encoding)
     game.scoring = scoring.named(record["rules"]) or scoring.JAPANESE
     player.require_size(game.size)
+    if math.isnan(results.komi(record["komi"])):
+        print(f"The record's komi, {record['komi']!r}, cannot be read, so the review takes {game.komi:g}.")
     hidden = None if opt.progress is None else not opt.progress
-    with replacing(opt.out, "--out") as path:
+    with replacing(opt.out, "--out", opt.replace) as path:
         opinions = list(tqdm(opinions_of(player, game), "reviewing", len(game.moves) + 1, unit="move", disable=hidden))
         worst = worst_moves(opinions, measure(player))
         text = (

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 
 import numpy as np
 
-from framework.acting.search.arena import OPENING_MOVES, Arena, at_random, searching
+from framework.acting.search.arena import OPENING_MOVES, Arena, Openings, at_random, searching
 from framework.errors import UsageError
 from framework.tasks.matches.entrants import RANDOM, Entrant
 from framework.tasks.matches.folder import MatchFolder, Pair, Record
@@ -24,6 +24,7 @@ class GameContest(Contest[GamePlayer | None]):
         self._first, self._named, self._opt = first, search.game, opt
         self.settings = {"game": self._load(first, search.game).game.name, "--seed": opt.seed}
         self.settings["--opening_moves"] = opt.opening_moves
+        self._openings: dict[int, Openings] = {}  # by their length
 
     @staticmethod
     def _load(entrant: Entrant, game: object) -> GamePlayer:
@@ -53,7 +54,8 @@ class GameContest(Contest[GamePlayer | None]):
         # Random moves vary the games well enough, and a random opening could lose one before the player has moved.
         opening_moves = OPENING_MOVES * all(sides) if opt.opening_moves is None else opt.opening_moves
         game = next((side.game for side in sides if side), self._game)
-        arena = Arena(game, opt.games, [number - 1 for number in numbers], opening_moves, opt.seed)
+        drawn = self._openings.setdefault(opening_moves, Openings(opening_moves, opt.seed))
+        arena = Arena(game, [number - 1 for number in numbers], drawn)
         openings = [" ".join(map(str, moves)) for moves in arena.moves]
         rounds = arena.play(*(searching(side.search) if side else at_random(random) for side in sides))
         told = np.zeros(len(numbers), bool)

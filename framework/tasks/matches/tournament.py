@@ -1,16 +1,18 @@
 """Plays every pair of players, on several threads, and leaves out the games that the folder already has."""
 
+import heapq
 import itertools
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Iterator
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
 from contextlib import ExitStack, closing, contextmanager
 from typing import Any, Generic, TypeVar
 
 import torch
 
 from forward_models.processes import usable_cores
+from framework.errors import UsageError
 from framework.tasks.matches.entrants import Entrant
 from framework.tasks.matches.folder import MatchFolder, Pair, Record, open_folder
 from framework.tasks.matches.summary import summarize
@@ -58,13 +60,24 @@ def _cores_shared_by(threads: int) -> Iterator[None]:
         torch.set_num_threads(before)
 
 
-def _jobs(sizes: dict[Pair, int], games: int, folder: MatchFolder) -> list[tuple[Pair, list[int]]]:
+def _jobs(sizes: dict[Pair, int], games: int, folder: MatchFolder) -> Iterator[tuple[Pair, list[int]]]:
     """By game and then by pair, so that a match that is cut off has treated all pairs alike."""
-    done, jobs = {(record["players"], record["number"]) for record in folder.records}, []
-    for pair, size in sizes.items():
-        left = [number for number in range(1, games + 1) if (pair, number) not in done]
-        jobs += [(pair, left[first : first + size]) for first in range(0, len(left), size)]
-    return sorted(jobs, key=lambda job: job[1][0])
+    done = {(record["players"], record["number"]) for record in folder.records}
+
+    def of_pair(pair: Pair) -> Iterator[tuple[Pair, list[int]]]:
+        left = (number for number in range(1, games + 1) if (pair, number) not in done)
+        while numbers := list(itertools.islice(left, sizes[pair])):
+            yield pair, numbers
+
+    return heapq.merge(*map(of_pair, sizes), key=lambda job: job[1][0])
+
+
+def _most_threads(entrants: list[Entrant], opt: MatchOptions) -> int:
+    if any(entrant.is_checkpoint and entrant.settings.device.startswith("mps") for entrant in entrants):
+        if (opt.nthread or 1) > 1:
+            raise UsageError("MPS crashes when several threads use it: leave out --nthread, or use --device cpu")
+        return 1
+    return opt.nthread or min(usable_cores(), MOST_THREADS)
 
 
 def play_match(contest: Contest[Any], entrants: list[Entrant], opt: MatchOptions) -> dict[str, Any]:
@@ -106,14 +119,20 @@ def play_match(contest: Contest[Any], entrants: list[Entrant], opt: MatchOptions
         jobs = _jobs(
             {pair: min(contest.games_at_once(idle[0][each]) for each in pair) for pair in pairs}, opt.games, folder
         )
-        threads = max(min(opt.nthread or min(usable_cores(), MOST_THREADS), len(jobs)), 1)
+        first = list(itertools.islice(jobs, _most_threads(entrants, opt)))
+        threads = max(len(first), 1)
         idle += [open_all() for _ in range(threads - 1)]
         stack.enter_context(_cores_shared_by(threads))
         pool = stack.enter_context(ThreadPoolExecutor(threads))
         opened.callback(stop.set)
         try:
-            for finished in as_completed([pool.submit(play, *job) for job in jobs]):
-                finished.result()
+            running = {pool.submit(play, *job) for job in first}
+            while running:
+                finished, running = wait(running, return_when=FIRST_COMPLETED)
+                for each in finished:
+                    each.result()
+                if not stop.is_set():
+                    running |= {pool.submit(play, *job) for job in itertools.islice(jobs, len(finished))}
         except KeyboardInterrupt:
             raise KeyboardInterrupt(f"interrupted; the same command with --out {folder.path} goes on") from None
     return summarize(labels, pairs, [each for each in folder.records if each["number"] <= opt.games], folder.path)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeGuard
 
 from framework.capture.hooks import outside
@@ -13,6 +14,8 @@ from framework.updates.rule import Rule, Sample, captured
 
 if TYPE_CHECKING:
     from torch import Tensor
+
+    from framework.learning.terms import Terms
 
 
 class Supervised(Rule[RecordOptions]):
@@ -41,27 +44,26 @@ class Supervised(Rule[RecordOptions]):
         return "accuracy" if name == "policy" or len(self.bundle.crits) == 1 else f"{name}_accuracy"
 
     @captured
-    def update(self, sample: Sample) -> dict[str, Tensor]:
+    def update(self, sample: Sample) -> dict[str, Terms]:
         crits = self.bundle.crits
         outputs = self.bundle(_entry(sample, "s"), *crits)
-        losses, scores = {}, {}
+        losses: dict[str, Terms] = {}
+        scores: dict[str, Terms] = {}
         for name, crit in crits.items():
             output = outputs[name]
             takes_a = name not in sample and (name == "policy" or len(crits) == 1)
             target = _fit(name, crit, output, _entry(sample, "a" if takes_a else name))
-            losses[name] = crit(output, target)
-            if losses[name].numel() != 1:
-                raise bundles.BundleError(f"criterion {name!r} must return one number, not {list(losses[name].shape)}")
+            losses[name] = self.learner.averages.of_loss(name, crit, output, target)
             if self.learner.on_predictions and name == (
                 self.actor.name if self.actor.name in crits else next(iter(crits))
             ):
                 outside(self.learner.predicted, output.detach(), target)
             if hasattr(crit, "metrics"):
-                scores.update(crit.metrics(output.detach(), target))
+                scores |= self.learner.averages.of_metrics(crit.metrics, output.detach(), target)
             elif _classifies(crit):
-                scores[self._accuracy_name(name)] = _accuracy(output, target, crit.ignore_index)
-        first, *others = losses.values()
-        self.learner.update(sum(others, first), *crits)
+                accuracy = partial(_accuracy, self._accuracy_name(name), crit.ignore_index)
+                scores |= self.learner.averages.of_metrics(accuracy, output.detach(), target)
+        self.learner.minimize(list(losses.values()), *crits)
         return losses | scores
 
 
@@ -92,6 +94,6 @@ def _fit(name: str, crit: Any, output: Tensor, target: Any) -> Any:
     return target
 
 
-def _accuracy(output: Tensor, target: Tensor, ignored: int) -> Tensor:
+def _accuracy(name: str, ignored: int, output: Tensor, target: Tensor) -> dict[str, Tensor]:
     labels = target.argmax(1) if target.is_floating_point() else target
-    return 100 * (output.argmax(1) == labels).sum() / (labels != ignored).sum().clamp(min=1)
+    return {name: 100 * (output.argmax(1) == labels).sum() / (labels != ignored).sum()}

@@ -5,7 +5,10 @@ import random
 import numpy as np
 import pyspiel
 import pytest
+import torch
 
+from bundles import BundleError
+from bundles.games import game_network
 from examples.games.tictactoe import TicTacToe
 from forward_models import ForwardModelError
 from forward_models.games.base import random_actions, random_openings
@@ -160,3 +163,26 @@ def test_the_owners_of_an_ended_game_of_go_turn_with_its_planes():
     assert (targets["ownership"][0].tolist(), targets["score"][0]) == ([1, 1, -1, -1, -1] * 5, -5.5)
     obs, turned = game.augment(game.store(states, None), targets, np.random.default_rng(0))
     np.testing.assert_array_equal(turned["ownership"], (obs[:, 14] - obs[:, 15]).reshape(50, 25))  # the nearer side
+
+
+@pytest.mark.parametrize("forgotten", ["policy", "observation"])
+def test_symmetries_that_forget_one_half_are_refused(forgotten):
+    class Forgetful(TicTacToe):
+        def symmetries(self, observation, policy):
+            pairs = super().symmetries(observation, policy)
+            return [(seen, policy) if forgotten == "policy" else (observation, image) for seen, image in pairs]
+
+    with pytest.raises(ForwardModelError, match="symmetries changes the observation and the policy in different"):
+        as_game(Forgetful)
+
+
+def test_gomoku_is_a_square_board():
+    game = as_game("openspiel:gomoku(size=7)")
+    before, after = (game.look(game.after(moves)).obs[0, :2] for moves in ([], [2 * 7 + 5]))
+    assert game.observation_shape == (4, 7, 7)
+    assert np.argwhere((before != after).any(0)).tolist() == [[2, 5]]
+
+
+def test_a_network_refuses_a_batch_of_another_shape():
+    with pytest.raises(BundleError, match="observations of shape"):
+        game_network("resnet-1x4", (2, 3, 3), 9, False)(torch.zeros(4, 3, 3))

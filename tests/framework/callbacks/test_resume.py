@@ -255,7 +255,7 @@ def test_a_best_that_is_newer_than_the_last_save_is_not_lost():
             "onEndEpoch": lambda state: state.epoch == crash and 1 / 0,
         }
 
-    options = {"out": "run", "resume": True, "loss": "score"}
+    options = {"out": "run", "resume": True, "loss": "score", "maximize": True}
     with pytest.raises(ZeroDivisionError):
         run_signs(scored({1: 1, 2: 9}, crash=2), **options)
     run_signs(scored({2: 2}), **options)

@@ -238,8 +238,9 @@ def test_a_compiled_run_resumes_to_the_same_bits(rule, graphs, capsys):
     assert "eagerly" not in capsys.readouterr().out
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("rule", ["q_learning", "ppo", "sac"])
+@pytest.mark.parametrize(
+    "rule", ["q_learning", *(pytest.param(rule, marks=pytest.mark.slow) for rule in ("ppo", "sac"))]
+)
 def test_and_so_does_one_in_machine_code(rule, real_compiler):
     assert_compiled_run_resumes(rule)
 

@@ -64,20 +64,20 @@ def test_a_worker_that_dies_is_restarted_and_the_job_resumes(torchrun, port, go_
 
 
 @pytest.mark.parametrize("nodes", ["2", "1:2"])
-def test_two_nodes_train_go_and_survive_the_loss_of_one(torchrun, port, go_flags, nodes, monkeypatch):
+def test_two_nodes_train_go_and_survive_the_loss_of_one(torchrun, go_flags, nodes, monkeypatch):
     if nodes == "2":  # or the first torchrun would never tell a new node its address
         monkeypatch.setenv("TORCH_DISABLE_SHARE_RDZV_TCP_STORE", "1")
 
-    def start(host):
-        settings = f"is_host={host},keep_alive_interval=1,last_call_timeout=15"
-        meeting = ["--rdzv-backend", "c10d", "--rdzv-endpoint", f"127.0.0.1:{port}", "--rdzv-conf", settings]
+    def start():
+        settings = "store_type=file,keep_alive_interval=1,last_call_timeout=15"
+        meeting = ["--rdzv-backend", "c10d", "--rdzv-endpoint", Path("meeting").absolute(), "--rdzv-conf", settings]
         place = ["--local-addr", "127.0.0.1", "--nnodes", nodes, "--max-restarts", 3]
         return torchrun(*meeting, *place, "-m", "framework.run", *go_flags, "--maxepoch", 40)
 
-    first, second = start(1), start(0)
+    first, second = start(), start()
     wait_for_an_epoch(first)
     kill(second)
     if nodes == "2":  # the job needs a replacement
-        start(0)
+        start()
     assert_it_carried_on(first)
     assert ("saved by 2 processes and goes on in 1" in Path("node-0.txt").read_text()) == (nodes == "1:2")

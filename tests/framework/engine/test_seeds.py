@@ -82,3 +82,22 @@ def test_plot_groups_seeds_and_labels_by_the_options_that_differ(capsys):
     assert "range of the seeds" in Path("plot.svg").read_text()
     run_signs(out="d", alpha=0.2, momentum=0.2, optimizer="sgd")
     assert as_json(capsys, "plot", "c", "d")["groups"] == {"c": ["c"], "d": ["d"]}
+
+
+ONE_BAD_SEED = """
+import gymnasium as gym, framework as rl
+opt = rl.parse_options(optim="ppo", total_steps=16, num_forward_models=1, rollout_length=16, episodes=1)
+make = lambda *_: gym.wrappers.TransformReward(gym.make("CartPole-v1"), lambda r: r if opt.seed else "bad")
+try:
+    rl.run_rl(rl.make_agent(make(), opt), {"forward_model_generator": make})
+except ValueError as error:
+    print(error)
+    raise SystemExit(2)
+"""
+
+
+def test_one_seeds_mistake_leaves_the_others_to_finish():
+    Path("script.py").write_text(ONE_BAD_SEED)
+    done = python("script.py", "--seeds", 3, "--out", "all")
+    assert "seed 0 failed, for the reason in the lines above; the others have finished" in done.stderr
+    assert [len(lines(f"all/seed-{seed}")) for seed in (1, 2)] == [1, 1]

@@ -80,6 +80,6 @@ def test_a_failed_write_is_named_and_keeps_the_old_file(command, go_run):
     Path("game.sgf").write_text("(;SZ[7];B[cc];W[dd])")
     words = command.format(go=go_run).split()
     Path(words[-1]).write_text("old")
-    status, output = moyo(*words, prepare=partial(limit_files, 4000))
+    status, output = moyo(*words, "--replace", prepare=partial(limit_files, 4000))
     assert (status, f"cannot write {words[-1]}" in output, "Traceback" in output) == (1, True, False), output
     assert [path.read_text() for path in Path().glob("*old*")] == ["old"]

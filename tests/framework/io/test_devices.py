@@ -9,7 +9,7 @@ from framework.comm.devices import choose_device
 from framework.io.tensors import pinned, upload
 from framework.streams import records
 from framework.tasks import jobs
-from tests.helpers import lines, run_signs, same_weights
+from tests.helpers import lines
 
 
 def test_arrays_of_any_layout_become_tensors():
@@ -76,22 +76,3 @@ def test_a_subclass_that_changes_read_is_not_passed_over():
 
     assert records._reads_compact(FMGo.__new__(FMGo))
     assert not records._reads_compact(Own.__new__(Own))
-
-
-def test_an_update_on_records_that_cannot_be_captured_still_has_its_passes_compiled(monkeypatch):
-    calls, real = [], torch.compile
-
-    def traced(model, mode):
-        compiled = real(model, backend="aot_eager")  # needs no C++ compiler
-        return lambda s: calls.append(len(s)) or compiled(s)
-
-    def rule(agent, sample):
-        sample["a"].tolist()
-        loss = torch.nn.functional.cross_entropy(agent.bundle.output("policy", sample["s"]), sample["a"])
-        agent.update(loss)
-        return {"policy": loss}
-
-    monkeypatch.setattr(torch, "compile", traced)
-    fast, plain = (run_signs(optim=rule, compile=compiled) for compiled in (True, False))
-    assert calls == [8] * 6
-    assert same_weights(fast.agent.bundle, plain.agent.bundle)

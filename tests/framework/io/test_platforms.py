@@ -8,38 +8,20 @@ from types import SimpleNamespace
 import pytest
 import torch
 from torch import nn
+from torch.torch_version import TorchVersion
 
 import framework as rl
 from bundles.blueprints import build
+from bundles.mps import guard_batch_norms
 from bundles.precision import has_bfloat16
 from framework.cli import COMMANDS, main
-from framework.comm import devices
+from framework.comm import devices, launch, siblings
 from framework.comm.group import uses_nccl
 from framework.io import shell
 from framework.io.tensors import pinned
 from framework.tasks.go.opponents import Program
 from framework.updates import RULES
 from tests.helpers import run_signs
-from tests.toy_envs import Match, run
-
-
-def test_outputs_outlive_the_replay_of_a_cuda_graph(monkeypatch):
-    def reusing_its_output(model, mode):
-        memory = torch.zeros(1)
-        return lambda s: memory.copy_(model(s))
-
-    monkeypatch.setattr(torch, "compile", reusing_its_output)
-    bundle = rl.Bundle({"policy": nn.Identity()})
-    with bundle.compiled(cuda_graphs=True):
-        outputs = [bundle.output("policy", torch.tensor([value])) for value in (1.0, 2.0)]
-    assert [output.item() for output in outputs] == [1, 2]
-
-
-def test_a_step_of_cuda_graphs_spans_all_the_updates_of_a_batch(monkeypatch):
-    marks = []
-    monkeypatch.setattr(torch.compiler, "cudagraph_mark_step_begin", lambda: marks.append(1))
-    table = {"onStart": lambda state: setattr(state.agent.bundle, "uses_cuda_graphs", True)}
-    assert run(lambda: Match("box"), "sac", table).step == len(marks)
 
 
 def test_an_expanded_tensor_is_pinned(monkeypatch):
@@ -71,7 +53,6 @@ def test_asynchronous_workers_stay_off_mps(monkeypatch):
     monkeypatch.setattr(devices, "choose_device", lambda name: torch.device("mps"))
     network = nn.Conv2d(1, 1, 1)
     assert devices.device_for(rl.parse_options([], optim="ppo"), network).type == "mps"
-    assert devices.device_for(rl.parse_options([], optim="a3c"), network).type == "cpu"
     with pytest.raises(rl.UsageError, match="MPS"):
         devices.device_for(rl.parse_options([], optim="a3c", device="mps"), network)
 
@@ -98,3 +79,61 @@ def test_a_windows_command_keeps_its_backslashes(monkeypatch):
     with pytest.raises(rl.UsageError, match=r"got C:\\gnugo\\gnugo.exe --mode gtp"):
         Program(r"C:\gnugo\gnugo.exe --mode gtp", 1)
     assert shell.join(["moyo", r"my runs\a"]) == r'moyo "my runs\a"'
+
+
+@pytest.mark.parametrize(
+    ("card", "built", "taken"),
+    [
+        ((7, 0), "sm_75 sm_80 sm_120 compute_120", "cpu"),
+        ((6, 1), "sm_50 sm_60 sm_70", "cuda"),
+        ((8, 9), "sm_75 sm_86 sm_90a", "cuda"),
+        ((13, 0), "sm_120 compute_120", "cuda"),
+        ((12, 0), "sm_80 sm_90", "cpu"),
+        ((9, 4), "gfx942", "cuda"),
+    ],
+)
+def test_auto_takes_only_a_card_that_torch_has_kernels_for(card, built, taken, monkeypatch):
+    monkeypatch.setattr(torch.accelerator, "current_accelerator", lambda **_: torch.device("cuda"))
+    monkeypatch.setattr(torch.accelerator, "device_count", lambda: 1)
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: card)
+    monkeypatch.setattr(torch.cuda, "get_device_name", lambda device: "old card")
+    monkeypatch.setattr(torch.cuda, "get_arch_list", built.split)
+    assert devices.choose_device("auto").type == taken
+    if taken == "cpu":
+        with pytest.raises(rl.UsageError, match="no kernels for the old card"):
+            devices.choose_device("cuda")
+
+
+def test_mps_is_taken_only_by_name(monkeypatch):
+    monkeypatch.setattr(torch.accelerator, "current_accelerator", lambda **_: torch.device("mps"))
+    monkeypatch.setattr(torch.accelerator, "device_count", lambda: 1)
+    assert [devices.choose_device(name).type for name in ("auto", "mps")] == ["cpu", "mps"]
+    assert "--device mps takes it" in devices.device_reason(rl.parse_options([]), torch.device("cpu"))
+
+
+def test_on_mps_batch_norm_never_sees_channels_last(monkeypatch):
+    monkeypatch.setattr(torch, "__version__", TorchVersion("2.13.0"))
+    network, seen = nn.Sequential(nn.Conv2d(2, 2, 1), nn.BatchNorm2d(2), nn.Conv2d(2, 2, 1)), []
+    guard_batch_norms(network.to(memory_format=torch.channels_last), torch.device("mps"))
+
+    def look(norm, inputs, output):
+        seen.append(inputs[0].is_contiguous())
+        output.grad_fn.register_prehook(lambda gradients: seen.append(gradients[0].is_contiguous()))
+
+    network[1].register_forward_hook(look)
+    network(torch.randn(2, 2, 3, 3).to(memory_format=torch.channels_last)).square().sum().backward()
+    assert seen == [True, True]
+
+
+def test_the_loopback_interface_has_the_name_that_windows_gives_it(monkeypatch):
+    addresses = {"local network": "10.0.0.2", "Loopback Pseudo-Interface 1": "127.0.0.1"}
+    found = {name: [SimpleNamespace(address=address)] for name, address in addresses.items()}
+    monkeypatch.setattr("psutil.net_if_addrs", lambda: found)
+    assert launch.loopback_interface() == "Loopback Pseudo-Interface 1"
+
+
+def test_on_windows_a_seed_is_asked_to_stop_and_not_ended(monkeypatch):
+    sent = []
+    monkeypatch.setattr("signal.CTRL_BREAK_EVENT", 1, raising=False)
+    siblings.ask_to_stop(SimpleNamespace(send_signal=sent.append))
+    assert sent == [1]

@@ -63,4 +63,4 @@ def test_a_tensor_that_is_left_on_the_cpu_is_caught(results):
 
 def test_mixed_dtypes_the_devices_generator_and_auto(results):
     (found,) = results(1)
-    assert (found["mixed"], found["generator"], found["auto"]) == ([6, 6], 7, ["cpu", "standin"])
+    assert (found["mixed"], found["generator"], found["auto"]) == ([6, 6], 7, ["cpu", "cpu"])

@@ -25,15 +25,20 @@ METRICS = {"f1": lambda output, target: f1_score(target, output.argmax(1)), "auc
 
 
 def by_hand(make_loader):
-    loader, network, batches = make_loader(), model(), 0
+    """Two batches to a step, each counting for its rows."""
+    loader, network, sizes = make_loader(), model(), []
     scheduler = one_cycle(optimizer := torch.optim.AdamW(network.parameters()))
     for _ in range(3):
         for s, a in loader:
-            (nn.functional.cross_entropy(network(s), a) / 2).backward()
-            if (batches := batches + 1) % 2 == 0:
+            sizes.append(torch.tensor(float(len(a))))
+            (nn.functional.cross_entropy(network(s), a) * (sizes[-1] / (2 * sizes[0]))).backward()
+            if len(sizes) == 2:
+                for weight in network.parameters():
+                    weight.grad *= 2 * sizes[0] / sum(sizes)
                 optimizer.step()
                 scheduler.step()
                 optimizer.zero_grad()
+                sizes = []
     return network
 
 

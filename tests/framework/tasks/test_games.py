@@ -123,7 +123,7 @@ def test_go_starts_from_records_and_a_network_without_a_value_gains_one(go_flags
         state = rl.train(rl.parse_options([], init_from=start, **GO), {"onStart": look})
         np.testing.assert_allclose(policies[0], rl.load_player(start, board_size=5).analyze([12, 7]).policy, atol=1e-5)
         assert state.step
-        assert "fresh: none" in capsys.readouterr().out
+        assert f"fresh: {'value, ' * (start == 'plain')}ownership, score\n" in capsys.readouterr().out
     flags = ["--games", 2, "--simulations", 4, "--opponent_simulations", 0]
     assert as_json(capsys, "match", state.out, "--opponent", "plain", *flags)["games"] == 2
     assert as_json(capsys, "match", state.out, "--opponent", "random", "--games", 2)["games"] == 2

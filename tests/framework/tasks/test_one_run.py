@@ -195,7 +195,7 @@ def test_a_run_opens_with_what_was_chosen(flags_of, capsys, monkeypatch):
     rl.train(rl.parse_options([*flags_of("ppo_box"), "--device", "auto"]))
     assert opening(capsys) == {
         "job": "the environment Pendulum-v1",
-        "algorithm": "ppo, gamma 0.99, normalized observations and rewards",
+        "algorithm": "ppo, gamma 0.875, normalized observations and rewards",
         "optimizer": "adam, learning rate 0.0007, linear schedule",
         "recipe": "none",
         "network": "2 tanh for policy and value; 23 weights",  # 3×2 + 2 and 2 + 1 in each, and one deviation

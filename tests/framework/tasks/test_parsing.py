@@ -95,16 +95,15 @@ def test_a_users_own_games_get_the_recipe_of_the_device():
 
 
 @pytest.mark.parametrize(
-    ("gib", "bfloat16", "triton", "expected"),
-    [(80, True, True, (1024, 1, True)), (8, True, False, (512, 2, False)), (4, False, True, (128, 8, True))],
+    ("gib", "bfloat16", "expected"),
+    [(80, True, (1024, 1)), (8, True, (512, 2)), (4, False, (128, 8))],
 )
-def test_the_gpu_recipe_fits_the_card_and_keeps_its_effective_batch(monkeypatch, gib, bfloat16, triton, expected):
+def test_the_gpu_recipe_fits_the_card_and_keeps_its_effective_batch(monkeypatch, gib, bfloat16, expected):
     monkeypatch.setattr("framework.comm.devices.choose_device", lambda name: SimpleNamespace(type="cuda"))
-    monkeypatch.setattr("framework.comm.devices.missing_for_compile", lambda device: None if triton else "Triton")
     monkeypatch.setattr("bundles.precision.has_bfloat16", lambda device: bfloat16)
     monkeypatch.setattr("torch.cuda.get_device_properties", lambda device: SimpleNamespace(total_memory=gib * 2**30))
     opt = rl.parse_options([], datasource="mine")
-    assert (opt.recipe, opt.batchsize, opt.accumulate, opt.compile) == ("go-gpu", *expected)
+    assert (opt.recipe, opt.batchsize, opt.accumulate, opt.compile) == ("go-gpu", *expected, None)
     assert rl.parse_options(["--batchsize", "48"], datasource="mine").accumulate == 1
 
 

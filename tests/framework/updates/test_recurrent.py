@@ -65,8 +65,16 @@ def test_each_episode_that_is_started_has_its_own_memory(trained):
     assert acts[0]([0, 1], mask=[False, True]) == 1
     with pytest.raises(UsageError, match="batch size cannot change"):
         acts[0](np.zeros((3, 2)))
-    with pytest.warns(UserWarning, match="start_episode"):
-        agent.predict([0, 1])
+    for method in (agent.predict, agent.sample, agent.value):
+        with pytest.raises(UsageError, match="start_episode"):
+            method([0, 1])
+
+
+def test_the_value_of_a_recurrent_agent_follows_its_episode(trained):
+    agent = rl.load_agent(trained.out)
+    remembering, blank = agent.start_episode("value"), agent.start_episode("value")
+    remembering([1, 0])
+    assert remembering([0, 1]) != blank([0, 1])
 
 
 def test_onnx_takes_and_gives_the_carry(trained, capsys):

@@ -232,4 +232,14 @@ def test_a_review_never_replaces_a_record(counter, capsys):
     for name in ("g.sgf", "other.sgf"):
         Path(name).write_text(GAME)
         assert main(["review", counter, "g.sgf", *NAMED, "--out", name]) == 2
-        assert ("would replace a game record" in capsys.readouterr().err, Path(name).read_text()) == (True, GAME)
+        assert ("would replace" in capsys.readouterr().err, Path(name).read_text()) == (True, GAME)
+
+
+def test_a_handicap_is_counted_as_on_the_servers_that_name_no_rules(talk):
+    game = ["komi 0.5", "fixed_handicap 4", "final_score"]
+    assert talk(*game)[-1] == "= B+44.5"
+    assert talk(*game, flags=("--rules", "new_zealand"))[-1] == "= B+48.5"
+
+
+def test_lizzie_can_read_the_version(talk):
+    assert int(talk("version")[0].split(" ")[1].split(".")[1]) >= 15

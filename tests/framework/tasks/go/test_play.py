@@ -83,7 +83,7 @@ def test_loadsgf_stops_before_a_move(talk):
     Path("my game.sgf").write_text("(;SZ[5]KM[3.5]AB[aa][bb];W[cc];B[dd];W[ee])")
     answers = talk("loadsgf my game.sgf 2", "showboard", "undo", "undo", "final_score", "loadsgf my game.sgf")
     assert answers[1].splitlines()[2:6] == [" 5 X . . . . 5", " 4 . X . . . 4", " 3 . . O . . 3", " 2 . . . . . 2"]
-    assert [answers[0], *answers[2:]] == ["= black", "=", "? cannot undo", "= B+21.5", "= black"]
+    assert [answers[0], *answers[2:]] == ["= black", "=", "? cannot undo", "= B+19.5", "= black"]
 
 
 def test_loadsgf_knows_whose_turn_a_problem_is(talk):

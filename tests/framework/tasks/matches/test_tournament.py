@@ -1,5 +1,6 @@
 import json
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ from sgfmill import sgf
 import framework as rl
 from framework.cli import main
 from framework.tasks.go.match import GoContest
+from framework.tasks.matches import tournament
 from framework.tasks.matches.ratings import elo
 from tests.helpers import as_json
 
@@ -91,3 +93,18 @@ def test_the_opponent_takes_the_handicap(go_run, capsys):
         assert record["score"] == (1 if game.get_winner() == "w" else -1)
     assert main(["match", go_run, "random", "--handicap", "9"]) == 2
     assert "no standard placement for --handicap 9" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("game", ["four", "go_run"])
+def test_a_match_of_a_billion_games_begins_at_once(game, request, monkeypatch):
+    def add(folder, record):
+        raise KeyboardInterrupt
+
+    run = request.getfixturevalue(game)
+    monkeypatch.setattr("framework.tasks.matches.folder.MatchFolder.add", add)
+    assert main(["match", run, "random", "--games", "1000000000", "--simulations", "0"]) == 130
+
+
+def test_a_match_on_mps_keeps_to_one_thread():
+    entrants = [SimpleNamespace(is_checkpoint=True, settings=SimpleNamespace(device="mps"))]
+    assert tournament._most_threads(entrants, SimpleNamespace(nthread=None)) == 1
