@@ -11,9 +11,8 @@ from bundles.fast_paths import buffer
 
 CLIP = 10.0
 CONSTANT = 1e-6  # a spread this small, relative to the mean, is rounding noise
-WILD = 1000.0  # times the range of the usual readings, and at least this far from them
+WILD = 1000.0  # times the usual distance from the median, and at least this far
 NO_READING = 1e15  # such as 3e38, whose square is not finite
-FEWEST_ROWS = 8  # that show what is usual
 # A batch's rows; the variance and mean of each part; and the parts that are integers.
 Moments = tuple[int, dict[int, tuple[Tensor, ...]], set[int]]
 
@@ -37,12 +36,15 @@ def _without_wild_readings(rows: Tensor) -> Tensor:
     rows = rows.masked_fill(rows.abs() >= NO_READING, torch.nan)
     median = rows.nanmedian(0).values.nan_to_num()
     rows = rows.where(~rows.isnan(), median)
-    if len(rows) < FEWEST_ROWS:
-        return rows
-    ordered, trimmed = rows.sort(0).values, max(len(rows) // 100, 1)
-    width = ordered[-1 - trimmed] - ordered[trimmed]
-    # Where nearly all are the same, the rest are rare events and no glitches.
-    return rows.where(((rows - median).abs() <= WILD * width.clamp(min=1)) | (width == 0), median)
+    distance = (rows - median).abs()
+    usual = distance.median(0).values
+    is_far = distance > WILD * usual.clamp(min=1)
+    # Far readings that differ may be true, as bursts are, unless they are few or very far.
+    are_one_mark = rows.where(is_far, -torch.inf).amax(0) == rows.where(is_far, torch.inf).amin(0)
+    are_few = is_far.sum(0) <= max(len(rows) // 50, 1)
+    is_wild = (is_far & (are_one_mark | are_few)) | (distance > WILD**2 * usual.clamp(min=1))
+    # Where most are the same, the rest are rare events and no glitches.
+    return median.where(is_wild & (usual > 0), rows)
 
 
 class Scaling(nn.Module):

@@ -32,8 +32,7 @@ from framework.io.tensors import to_device
 from framework.learning.learner import Learner
 from framework.learning.metrics import Metrics
 from framework.learning.optimizers import Optimizers, is_critic
-from framework.learning.portions import FIRST_COUNTED
-from framework.learning.terms import Term
+from framework.learning.terms import FIRST_COUNTED, Term
 from framework.updates import rule_of
 from framework.updates.rule import Rule
 

@@ -6,6 +6,7 @@ An environment that writes every observation into one buffer so turns the last i
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from copy import deepcopy
+from functools import cached_property
 from typing import Any
 
 import gymnasium as gym
@@ -49,13 +50,20 @@ class Guard:
     def __init__(self, env: VectorEnv) -> None:
         self._make = env.unwrapped.env_fns[0] if isinstance(env.unwrapped, AsyncVectorEnv) else None
 
-    def check(self, last: Any, first: Any) -> None:
-        """The last observation of an episode and the first of the next, as the vector has given them."""
+    def check(self, before: Any, last: Any, first: Any) -> None:
+        """An episode's last two observations and the first of the next, as the vector has given them."""
         if _overlap(last, first):
             raise Fault(f'{OVERWRITTEN}: put a copy into info["final_obs"]')
-        leaves = zip(optree.tree_leaves(last), optree.tree_leaves(first), strict=False)
-        if self._make and any(np.array_equal(*pair) for pair in leaves):  # that may be chance, so ask one made here
-            with closing(self._make()) as probe:
-                self._make = None
-                if _overlap(probe.reset(seed=0)[0], probe.reset(seed=1)[0]):
-                    raise Fault(f"{OVERWRITTEN}: return a copy, or give the vector the autoreset mode NEXT_STEP")
+        for number, parts in enumerate(zip(*map(optree.tree_leaves, (before, last, first)), strict=False)):
+            # That may be chance, and a part that never changes may well be shared.
+            is_suspect = np.array_equal(parts[1], parts[2]) and not np.array_equal(parts[0], parts[2])
+            if is_suspect and self._make and self._reused[number]:
+                raise Fault(f"{OVERWRITTEN}: return a copy, or give the vector the autoreset mode NEXT_STEP")
+
+    @cached_property
+    def _reused(self) -> list[bool]:
+        """For each part of an observation, as an environment that is made here shows it."""
+        assert self._make is not None
+        with closing(self._make()) as probe:
+            first, second = (optree.tree_leaves(probe.reset(seed=seed)[0]) for seed in (0, 1))
+        return list(map(_overlap, first, second))

@@ -26,7 +26,9 @@ def on_host(tree: Any) -> Any:
         return {key: on_host(value) for key, value in tree.items()}
     if isinstance(tree, tuple | list):
         return tuple(map(on_host, tree))
-    return tree.numpy(force=True) if is_tensor(tree) else tree
+    if not is_tensor(tree):
+        return tree
+    return (tree.float() if tree.dtype == sys.modules["torch"].bfloat16 else tree).numpy(force=True)
 
 
 class TensorBridge:

@@ -169,7 +169,7 @@ class Vector(Environments):
         return self._same_rewards(saved)
 
     def step(self, actions: np.ndarray, active: np.ndarray | None = None) -> Step:
-        self._steps += 1
+        self._steps, before = self._steps + 1, self.obs
         self._log.add(actions)
         with self._located(), self._keeping():
             obs, r, terminated, truncated, info = self._io.step(actions)
@@ -183,7 +183,7 @@ class Vector(Environments):
         ended = () if self._mode == AutoresetMode.NEXT_STEP else np.flatnonzero(over)
         restarted = ended if self._mode == AutoresetMode.SAME_STEP else ()
         if len(restarted):
-            s_next = self._last_observations(info, restarted, obs)
+            s_next = self._last_observations(info, restarted, before, obs)
         mask_next, chosen = None, list[dict[str, float]]()
         if self.mask is not None or self._keys[1:] or self._ask_masks or "action_mask" in info:  # a loop over the rows
             infos = self._infos(info, restarted)
@@ -208,13 +208,14 @@ class Vector(Environments):
             infos[row] = summaries | _row(info.get("final_info", {}), row, self._keys)
         return infos
 
-    def _last_observations(self, info: Mapping[str, Any], ended: Any, first: Any) -> Any:
+    def _last_observations(self, info: Mapping[str, Any], ended: Any, before: Any, first: Any) -> Any:
         s_next = optree.tree_map(np.copy, self.obs)
         by_row = is_by_row(final := info["final_obs"], self.observation_space)
 
         def last(row: int) -> Any:
             given = on_host(final[row]) if by_row else optree.tree_map(itemgetter(row), final)
-            self._last_guard.check(given, optree.tree_map(itemgetter(row), first))
+            earlier, following = (optree.tree_map(itemgetter(row), batch) for batch in (before, first))
+            self._last_guard.check(earlier, given, following)
             return self._checks.observation(given)
 
         finals = self._each(last, ended)

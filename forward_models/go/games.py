@@ -104,6 +104,8 @@ def _record(nodes: list[sgf.Node], size: int) -> dict[str, Any]:
     details = {name: detail(key) for name, key in DETAILS.items()}
     if fox.wrote(nodes):
         details["komi"] = fox.komi(detail("KM"), detail("RU"), detail("HA"), handicap_of(stones, len(setup), size))
+    elif detail("AP") == "YuanYu" and re.fullmatch(r"-?[1-9]\d+", detail("KM")):  # in hundredths too
+        details["komi"] = f"{int(detail('KM')[:6]) / 100:g}"
     elif "KM" in first and not details["komi"]:
         details["komi"] = results.UNREADABLE
     elif "KM" not in first and re.fullmatch(r"-?\d+\.\d+", detail("KO")):  # as the Nihon Ki-in writes it

@@ -35,6 +35,15 @@ def _is_false(eye: np.ndarray, theirs: np.ndarray) -> bool:
     return bool(corners.sum() + at_edge >= 2)
 
 
+def _is_nakade(eye: np.ndarray) -> bool:
+    """Whether the other side could keep this space from becoming two eyes."""
+    padded = np.pad(eye, 1).astype(int)
+    neighbours = (padded[:-2, 1:-1] + padded[2:, 1:-1] + padded[1:-1, :-2] + padded[1:-1, 2:])[eye]
+    size, most = len(neighbours), neighbours.max()
+    has_square = neighbours.sum() == 2 * size
+    return size <= 3 or most == size - 1 or (has_square and most >= size - 2)
+
+
 def eyes_in_seki(stones: np.ndarray, owners: np.ndarray) -> np.ndarray:
     """All by [row, column], once the dead stones are off. A group that lives without two eyes lives in seki."""
     neutral = owners == EMPTY
@@ -44,7 +53,7 @@ def eyes_in_seki(stones: np.ndarray, owners: np.ndarray) -> np.ndarray:
             empty = group & (owners == colour) & (stones == EMPTY)
             if (group & (stones == colour)).any() and (group & neutral).any() and empty.sum() <= BIG_EYE:
                 eyes = [eye for eye in _regions(empty) if not _is_false(eye, stones == -colour)]
-                if len(eyes) < 2:
+                if len(eyes) < 2 and all(map(_is_nakade, eyes)):
                     weak.append((group & neutral, empty, int(sum(map(np.sum, eyes)))))
     found = np.zeros(stones.shape, bool)
     for shared, empty, eye_size in weak:

@@ -20,7 +20,7 @@ from framework.comm.ranks import say
 from framework.config import settle
 from framework.config.experience import WorkerOptions
 from framework.config.options import view
-from framework.errors import RankFailed
+from framework.errors import RankFailed, UsageError
 from framework.streams.replay import Replay
 from framework.streams.stream import Batch, Stream
 
@@ -163,6 +163,13 @@ class AsyncStream(Stream):
 
     def load_state_dict(self, saved: dict[str, Any]) -> None:
         self._tables, self._experience = saved.get("tables", {}), saved.get("experience", {})
+        before = next((each["workers"] for each in self._experience.values()), self._workers)
+        wanted = self.state.opt.num_forward_models or 1
+        if len({-(-wanted // workers) * workers for workers in (before, self._workers)}) > 1:
+            raise UsageError(
+                f"the replay buffers of {before} workers cannot be divided among {self._workers}: "
+                f"resume with a number that divides the {wanted} environments, or with {before}"
+            )
 
 
 def snapshot(module: Any) -> dict[str, Any]:

@@ -17,7 +17,7 @@ def direction_of(name: str, built_in: Mapping[str, bool], metrics: Mapping[str, 
     if declared is not None:
         return bool(declared)
     if name in built_in and name not in metrics:
-        return built_in[name]
+        return built_in[name] and _BY_NAME.get(name.lower(), True)  # a criterion's or an environment's may be an error
     if family and name.removeprefix(f"{family}_").isdigit():
         name = family
     return _BY_NAME.get(re.sub("^(val|valid|validation|eval|test)[_/]", "", name.lower()))

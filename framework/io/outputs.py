@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import platformdirs
+import safetensors
 
 from framework.errors import UsageError, writing
 from framework.io.files import partial_of
@@ -31,12 +32,18 @@ def _is_our_own(path: Path, flag: str) -> bool:
         return False
 
 
+def _is_checkpoint(path: Path) -> bool:
+    with suppress(OSError, safetensors.SafetensorError), safetensors.safe_open(path, "np"):
+        return True
+    return path.suffix == ".safetensors"
+
+
 def _require_room(path: Path, name: str, flag: str, replace: bool) -> None:
     if not path.exists():
         return
     if not path.is_file():
         raise UsageError(f"{flag} {name}: it is {'a folder' if path.is_dir() else 'not a plain file'}")
-    if path.suffix == ".safetensors":
+    if _is_checkpoint(path):
         raise UsageError(f"{flag} {name} would replace a checkpoint: give another name")
     if path.stat().st_size and not (replace or _is_our_own(path, flag)):
         raise UsageError(

@@ -11,7 +11,8 @@ from torch import Tensor, nn
 from framework.capture.hooks import outside
 from framework.comm.group import Group
 from framework.learning.learner import Learner
-from framework.learning.portions import ROW_SUMS, Portion, Slots, fraction, slot_count
+from framework.learning.portions import Portion, Tally, tally_of
+from framework.learning.terms import ALL_ROWS, ROW_SUMS, SLOTS, Slots
 
 BUCKET_BYTES = 2 * 2**20  # smaller messages would cost more in latency than their overlap saves
 
@@ -24,14 +25,17 @@ class AllReduceLearner(Learner):
         self.group, self.portion = group, Portion(1 / group.size, 1 / group.size)
         self._begun: _Average | None = None
         # In one place, where a compiled graph can read them.
-        self._factors = torch.ones(slot_count(len(self.bundle.crits)), device=self._captured_losses.device)
+        self._factors = torch.ones(SLOTS, device=self._captured_losses.device)
 
-    def _fractions(self, counts: dict[int, Any]) -> Tensor:
-        """For each slot, this rank's part of what all have counted."""
-        ours = torch.zeros_like(self._factors)
-        for slot, count in counts.items():
-            ours[slot] = count
-        return fraction(ours, self.group.reduce(ours.clone()))
+    def _fractions(self, tally: Tally) -> Tensor:
+        """For each slot, this rank's part of the mean over all. It is `shares_of` without a wait for the device."""
+        ours = self._factors.new_zeros(2 * SLOTS + 1)
+        for slot, count in tally.counts.items():
+            ours[slot], ours[SLOTS + slot] = count, tally.rows_by_slot.get(slot, 0)
+        ours[-1] = tally.rows
+        counts, rows_by_slot, rows = self.group.reduce(ours.clone()).split(SLOTS)
+        shares = torch.where(rows_by_slot.max() >= ALL_ROWS * rows, 1, rows_by_slot / rows)
+        return shares * ours[:SLOTS] / (counts + (counts == 0))
 
     def _among_ranks(self, loss: Tensor, slots: Slots | None) -> Tensor:
         if slots is None:
@@ -41,14 +45,14 @@ class AllReduceLearner(Learner):
         return sum(others, first)
 
     def _set_factors(self, counts: dict[int, Any]) -> None:
-        fractions = self._fractions(counts)
+        fractions = self._fractions(tally_of(counts, self.portion))
         fractions[ROW_SUMS] = 1 / self.portion.copies
         self._factors.copy_(fractions / self.portion.share)  # the average multiplies by it again
 
-    def _slot_factors(self, counts: dict[int, Any]) -> dict[int, Any]:
-        fractions = self._fractions(counts)
+    def _slot_factors(self, tally: Tally) -> dict[int, Any]:
+        fractions = self._fractions(tally)
         fractions[ROW_SUMS] = 1
-        return {slot: fractions[slot] * self.group.size for slot in counts}
+        return {slot: fractions[slot] * self.group.size for slot in tally.counts}
 
     def _last_backward(self, loss: Tensor, parameters: list[nn.Parameter], keys: list[str]) -> None:
         """Each bucket is sent as soon as the backward pass has filled it."""

@@ -17,18 +17,8 @@ from framework.comm.group import Group
 from framework.errors import Diverged, UsageError
 from framework.io.tensors import to_device
 from framework.learning.optimizers import Optimizers
-from framework.learning.portions import (
-    ROW_MEANS,
-    ROW_SUMS,
-    Accumulation,
-    Gradients,
-    Portion,
-    Slots,
-    add_gradients,
-    slots_of,
-    take_gradients,
-)
-from framework.learning.terms import Averages, Terms
+from framework.learning.portions import Accumulation, Gradients, Portion, Tally, add_gradients, take_gradients, tally_of
+from framework.learning.terms import ROW_MEANS, ROW_SUMS, Averages, Slots, Terms, joined, shares_of
 
 # Observations; observations for a model that has no statistics yet; discounted returns.
 Statistic = Literal["inputs", "warmup", "returns"]
@@ -92,15 +82,15 @@ class Learner:
         if self.training:
             first, *others = (loss.value for loss in losses)
             is_shared = self.group.size > 1 or self.optimizers.opt.accumulate > 1
-            self.update(sum(others, first), *model_names, slots=slots_of(losses) if is_shared else None)
+            self.update(sum(others, first), *model_names, slots=joined(losses) if is_shared else None)
 
     def _among_ranks(self, loss: Tensor, slots: Slots | None) -> Tensor:
         """The loss, with each term weighted for the average over the ranks."""
         return loss
 
-    def _slot_factors(self, counts: dict[int, Any]) -> dict[int, Any]:
-        """The same weights, for the accumulated gradients of each slot."""
-        return {}
+    def _slot_factors(self, tally: Tally) -> dict[int, Any]:
+        """For the mean gradient of each slot that has been accumulated."""
+        return shares_of(tally.rows_by_slot, tally.rows) | {ROW_SUMS: 1}
 
     def _last_backward(self, loss: Tensor, parameters: list[nn.Parameter], keys: list[str]) -> None:
         """One that a step follows at once."""
@@ -161,10 +151,8 @@ class Learner:
         backwards: Mapping[int, Callable[[Any], None]],
     ) -> None:
         """Until the step is due, the gradients are in `saved`, apart from those of the rule's other updates."""
-        name, portion = ACCUMULATED + " ".join(keys), self.portion
-        weights = {slot: count * portion.row_weight for slot, count in counts.items()} or {ROW_MEANS: portion.weight}
-        if ROW_SUMS in weights:
-            weights[ROW_SUMS] = 1 / portion.copies
+        name, tally = ACCUMULATED + " ".join(keys), tally_of(counts, self.portion)
+        weights = tally.counts
         first = next(iter(backwards))
         saved = self.saved.pop(name, None)
         length = self.optimizers.opt.accumulate
@@ -179,9 +167,9 @@ class Learner:
 
         for slot, backward in backwards.items():
             accumulation.add(slot, weights[slot], with_earlier if slot == first else backward)
-        accumulation.batches += 1
+        accumulation.end_batch(tally)
         if accumulation.batches >= length:
-            accumulation.finish(self._slot_factors(accumulation.counts))
+            accumulation.finish(self._slot_factors(accumulation.tally))
             self.step(keys, parameters, loss)
         else:
             self._note(loss)

@@ -8,7 +8,7 @@ import optree
 from torch import Tensor
 
 from framework.errors import UsageError
-from framework.learning.terms import Term, Terms
+from framework.learning.terms import FIRST_COUNTED, ROW_MEANS, ROW_SUMS, Term, Terms, is_present, shares_of
 
 
 class Latest(float):
@@ -34,7 +34,7 @@ class Metrics(dict[str, Any]):
         metrics = cls()
         for name, value in results.items():
             if isinstance(value, tuple):
-                terms = value if isinstance(value, Terms) else Terms(value[0], 1, (Term(*value),))
+                terms = value if isinstance(value, Terms) else Terms(value[0], 1, {FIRST_COUNTED: Term(*value)})
                 terms = metrics.terms[name] = optree.tree_map(_detached, terms)
                 metrics[name] = terms.value
             else:
@@ -47,7 +47,18 @@ def _detached(value: Any) -> Any:
 
 
 _GIVEN, _QUANTITY = "\0given", "\0quantity"  # the endings of an Occasional's hidden metrics
-_TERM = "\0term"  # begins the ending of a metric's further terms, which count other things than its first
+# A metric's own entry has its mean over the rows. Hidden ones have each other term, the rows of the batches that had
+# that term, and the rows of the batches that had only such terms.
+_TERM, _ROWS, _OTHER_ROWS = "\0term", "\0rows", "\0other rows"
+
+
+def _whole(name: str, means: Mapping[str, float], weights: Mapping[str, float]) -> dict[str, float]:
+    """The sum of a metric's terms, unless none has counted anything."""
+    keys = {int(key.rpartition(_TERM)[2]): key for key in weights if key.startswith(name + _TERM)}
+    rows_by_slot = {slot: weights[f"{name}{_ROWS}{slot}"] for slot in keys} | {ROW_MEANS: weights[name]}
+    shares = shares_of(rows_by_slot, weights[name] + weights[name + _OTHER_ROWS])
+    terms = [shares[slot] * means[key] for slot, key in (keys | {ROW_MEANS: name}).items() if key in means]
+    return {name: sum(terms)} if terms else {}
 
 
 def _number(name: str, value: Any) -> Any:
@@ -82,13 +93,15 @@ class Meter:
 
     def _add_terms(self, name: str, terms: Terms, row_weight: float) -> None:
         """A sum is reported for each row, since its size for a batch says nothing."""
-        parts = list(terms.counted)
-        if terms.row_mean is not None:
-            parts.append(Term(terms.row_mean, terms.rows))
-        if terms.row_sum is not None:
-            parts.append(Term(terms.row_sum / terms.rows, terms.rows))
-        for number, (value, count) in enumerate(parts):
-            self._add(f"{name}{_TERM}{number}" if number else name, value, _number(name, count) * row_weight)
+        slots = {slot: term for slot, term in terms.slots.items() if is_present(term.over)}
+        self._add(name, 0, 0)  # so that it keeps its place, and is NaN if nothing is counted
+        if slots.keys() - {ROW_MEANS}:
+            self._add(name + _OTHER_ROWS, 0, 0 if ROW_MEANS in slots else terms.rows * row_weight)
+        for slot, (value, count) in slots.items():
+            key = name if slot == ROW_MEANS else f"{name}{_TERM}{slot}"
+            self._add(key, value / terms.rows if slot == ROW_SUMS else value, _number(name, count) * row_weight)
+            if key != name:
+                self._add(f"{name}{_ROWS}{slot}", 0, terms.rows * row_weight)
 
     def _add(self, name: str, value: Any, weight: Any) -> None:
         value, weight = _number(name, value), _number(name, weight)
@@ -102,9 +115,8 @@ class Meter:
     def read(self) -> dict[str, float]:
         weights = {name: float(self._weights.get(name, 1)) for name in self._totals}
         means = {name: float(self._totals[name]) / weight for name, weight in weights.items() if weight}
-        for name in [name for name in means if _TERM in name]:
-            whole = name.partition(_TERM)[0]
-            means[whole] = means.get(whole, 0.0) + means[name]
+        for name in [key.removesuffix(_OTHER_ROWS) for key in weights if key.endswith(_OTHER_ROWS)]:
+            means |= _whole(name, means, weights)
         shown = {name: means.get(name, math.nan) for name in self._totals if "\0" not in name}
         return {
             name: mean / means[name + _GIVEN] if means.get(name + _QUANTITY) else mean for name, mean in shown.items()

@@ -1,16 +1,13 @@
 """How much a batch counts in a step that it shares with other batches, or with other ranks."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
 import torch
 from torch import Tensor, nn
 
-from framework.learning.terms import MAX_TERMS, Term, Terms
+from framework.learning.terms import ROW_MEANS, ROW_SUMS, is_present
 
-# The terms of a loss have numbered slots, which mean the same in every batch and on every rank.
-ROW_MEANS, ROW_SUMS, FIRST_COUNTED = 0, 1, 2
-Slots = dict[int, Term]
 Gradients = list[Tensor | None]
 
 
@@ -28,26 +25,21 @@ class Portion(NamedTuple):
         return cls(ours / batch, ours / batch, 1 / batch)
 
 
-def slot_count(criteria: int) -> int:
-    return FIRST_COUNTED + MAX_TERMS * max(criteria, 1)
+class Tally(NamedTuple):
+    """What the batches of one step have counted."""
+
+    counts: dict[int, Any]  # by slot
+    rows_by_slot: dict[int, float]  # of the batches that had such a term
+    rows: float  # of those that had any
 
 
-def slots_of(losses: Sequence[Terms]) -> Slots:
-    slots = {}
-    for slot, values in (
-        (ROW_MEANS, [loss.row_mean for loss in losses if loss.row_mean is not None]),
-        (ROW_SUMS, [loss.row_sum for loss in losses if loss.row_sum is not None]),
-    ):
-        if values:
-            slots[slot] = Term(sum(values[1:], values[0]), losses[0].rows)
-    for number, loss in enumerate(losses):
-        slots |= dict(enumerate(loss.counted, FIRST_COUNTED + MAX_TERMS * number))
-    return slots
-
-
-def fraction(part: Any, whole: Any) -> Any:
-    """Of nothing, it is 0."""
-    return part / (whole + (whole == 0))
+def tally_of(counts: dict[int, Any], portion: Portion) -> Tally:
+    """Of one batch. Without `counts`, its loss is a mean over the rows."""
+    weights = {slot: count * portion.row_weight for slot, count in counts.items()} or {ROW_MEANS: portion.weight}
+    rows_by_slot = {slot: portion.weight for slot, count in weights.items() if is_present(count)}
+    if ROW_SUMS in weights:
+        weights[ROW_SUMS] = 1 / portion.copies
+    return Tally(weights, rows_by_slot, portion.weight if rows_by_slot else 0)
 
 
 class _Sum(NamedTuple):
@@ -67,14 +59,22 @@ class Accumulation:
     def __init__(self, parameters: list[nn.Parameter], length: int, saved: dict[str, Any] | None = None) -> None:
         self._parameters, self._length = parameters, length
         self.batches: int = saved["batches"] if saved else 0
+        self._rows_by_slot: dict[int, float] = dict(saved.get("rows_by_slot", {})) if saved else {}
+        self._rows: float = saved.get("rows", 0) if saved else 0
         self._slots = {slot: _Sum(*rest) for slot, *rest in (saved["slots"] if saved else ())}
 
     def state_dict(self) -> dict[str, Any]:
-        return {"batches": self.batches, "slots": [(slot, *each) for slot, each in self._slots.items()]}
+        slots = [(slot, *each) for slot, each in self._slots.items()]
+        return {"batches": self.batches, "slots": slots, "rows_by_slot": self._rows_by_slot, "rows": self._rows}
 
     @property
-    def counts(self) -> dict[int, Any]:
-        return {slot: each.total for slot, each in self._slots.items()}
+    def tally(self) -> Tally:
+        return Tally({slot: each.total for slot, each in self._slots.items()}, self._rows_by_slot, self._rows)
+
+    def end_batch(self, tally: Tally) -> None:
+        self.batches, self._rows = self.batches + 1, self._rows + tally.rows
+        for slot, rows in tally.rows_by_slot.items():
+            self._rows_by_slot[slot] = self._rows_by_slot.get(slot, 0) + rows
 
     def add(self, slot: int, count: Any, backward: Callable[[Any], None]) -> None:
         """`backward(factor)` adds the gradient of the slot's term, times `factor`, to those of the parameters."""
@@ -84,11 +84,11 @@ class Accumulation:
         backward(count / before.unit)
         self._slots[slot] = _Sum(before.unit, before.total + count, take_gradients(self._parameters))
 
-    def finish(self, rank_factors: dict[int, Any]) -> None:
+    def finish(self, factors: dict[int, Any]) -> None:
         """Give the parameters the sum over the slots."""
         for slot, each in self._slots.items():
             to_mean = 1 if slot == ROW_SUMS else each.unit / (each.total + (each.total == 0))
-            add_gradients(self._parameters, each.gradients, to_mean * rank_factors.get(slot, 1))
+            add_gradients(self._parameters, each.gradients, to_mean * factors.get(slot, 1))
 
 
 def take_gradients(parameters: list[nn.Parameter]) -> Gradients:

@@ -8,6 +8,8 @@ import optree
 import torch
 from torch import Tensor
 
+from framework.learning.following import Follower, Kind
+
 IGNORED = -100  # the target that torch's losses skip
 Pair = tuple[Any, Any]  # outputs and targets
 
@@ -21,14 +23,21 @@ def over_all(function: Callable[[Any, Any], Any], pairs: Sequence[Pair]) -> Any:
         try:
             as_one = function(_end_to_end(outputs), _end_to_end(targets))
             one_by_one = function(_end_to_end(outputs, as_rows=True), _end_to_end(targets, as_rows=True))
-        except (RuntimeError, ValueError, IndexError, ZeroDivisionError):  # a fault of its own comes again below
+            is_by_sequence = _averages_rows(function, _end_to_end(outputs), _end_to_end(targets))
+        except Exception:  # a fault of its own comes again below
             pass
         else:
-            if _agree(as_one, one_by_one):
+            if _agree(as_one, one_by_one) and not is_by_sequence:
                 return as_one
     if all(isinstance(each, Tensor) for each in targets) and any((each == IGNORED).any() for each in targets):
         return function(_padded(outputs, 0), _padded(targets, IGNORED))  # as the user's own batches are
     return _mean_over_lengths(function, pairs)
+
+
+def _averages_rows(function: Callable[[Any, Any], Any], output: Tensor, target: Tensor) -> bool:
+    """A mean of each sequence's mean has the value of one over all steps, if they are equally long."""
+    value = (follower := Follower()).run(function, output, target)
+    return any(part.kind is Kind.MEAN and part.over == 1 for part in follower.parts_of(value))
 
 
 def _rows(parts: Sequence[Any]) -> Any:

@@ -1,273 +1,147 @@
-"""What a loss averages over, found by following a criterion's arithmetic.
+"""A loss or a metric as its terms, each with what it has averaged over.
 
 Batches can be joined, in a step or in a logged mean, only if each counts for what it has averaged: its labelled
 tokens, say, and not its rows.
 """
 
-import inspect
-from collections.abc import Callable, Mapping
-from enum import Enum
-from functools import cache
+import sys
+import zlib
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
+from copy import deepcopy
 from typing import Any, NamedTuple
 
+import optree
 import torch
 from torch import Tensor
-from torch.nn import functional
-from torch.overrides import TorchFunctionMode
 
 from bundles import BundleError
-from framework.capture.hooks import refuse, unrecorded
+from framework.capture.hooks import recording, refuse, unrecorded
+from framework.learning.following import Follower, Kind, Part
 
-MAX_TERMS = 8  # of one criterion that are told apart
-_Function = Callable[[Tensor, Any], Mapping[str, Tensor]]
+# Terms have numbered slots, which mean the same in every batch and on every rank.
+ROW_MEANS, ROW_SUMS, FIRST_COUNTED, SLOTS = 0, 1, 2, 4096
+ALL_ROWS = 0.99999  # apart from rounding
+_Function = Callable[[Tensor, Any], Any]
 
 
 class Term(NamedTuple):
-    """One summand of a loss or a metric."""
-
     value: Tensor
     over: Tensor | float  # how many things it is the mean of
 
 
+Slots = dict[int, Term]
+
+
 class Terms(NamedTuple):
-    """The summands of a loss or a metric. Those that are not `counted` are a mean or a sum over the rows."""
-
-    value: Tensor
+    value: Any  # the sum of the others
     rows: int
-    counted: tuple[Term, ...] = ()
-    row_mean: Tensor | None = None
-    row_sum: Tensor | None = None
+    slots: Slots
 
 
-class _Unknown(Enum):
-    SUM = "a sum that has not been divided"
-    OTHER = "any other number"
+def is_present(count: Tensor | float) -> bool:
+    """A constant 0 that stands for an empty batch is not."""
+    return isinstance(count, Tensor) or count != 0
 
 
-class _Part(NamedTuple):
-    value: Tensor
-    over: Tensor | float | _Unknown
-    summed: bool = False  # with no tensor as its divisor, so that it may grow with the batch
+def shares_of(rows_by_slot: Mapping[int, float], rows: float) -> dict[int, float]:
+    """How much of each term's mean counts, given the rows of the batches that had it.
+
+    Terms that come beside a constant one are added whole. Otherwise they stand for each other, as the branches of an
+    `if` do.
+    """
+    are_added = max(rows_by_slot.values(), default=0) >= ALL_ROWS * rows
+    return {slot: 1 if are_added else theirs / rows for slot, theirs in rows_by_slot.items()}
 
 
-_CLASSIFYING = (functional.cross_entropy, functional.nll_loss)
-_ELEMENTWISE = (
-    functional.mse_loss,
-    functional.l1_loss,
-    functional.smooth_l1_loss,
-    functional.huber_loss,
-    functional.binary_cross_entropy,
-    functional.binary_cross_entropy_with_logits,
-    functional.poisson_nll_loss,
-    functional.gaussian_nll_loss,
-    functional.soft_margin_loss,
-    functional.hinge_embedding_loss,
-    functional.margin_ranking_loss,
-    functional.kl_div,
-)
-_BY_FIRST_AXIS = (
-    functional.cosine_embedding_loss,
-    functional.triplet_margin_loss,
-    functional.multi_margin_loss,
-    functional.multilabel_margin_loss,
-    functional.multilabel_soft_margin_loss,
-)
-_LOSSES = {*_CLASSIFYING, *_ELEMENTWISE, *_BY_FIRST_AXIS, functional.ctc_loss}
-_KEEPING = {"float", "double", "to", "clone", "detach", "squeeze", "reshape", "view"}
-_FLOORS = {"clamp", "clamp_min", "clip", "max", "maximum"}
-_DIVISIONS = {"div", "div_", "divide", "true_divide", "__truediv__"}
+def joined(losses: Sequence[Terms]) -> Slots:
+    slots: Slots = {}
+    for loss in losses:
+        for slot, term in loss.slots.items():
+            slots[slot] = Term(slots[slot].value + term.value, slots[slot].over) if slot in slots else term
+    return slots
 
 
-@cache
-def _parameters(function: Callable[..., Any]) -> tuple[str, ...]:
-    return tuple(inspect.signature(function).parameters)
+def _may_be_empty(part: Part) -> bool:
+    """Reading a count would wait for a GPU."""
+    if part.kind is not Kind.MEAN:
+        return False
+    return (isinstance(part.over, Tensor) and (recording() or not part.over.is_cpu)) or not part.over
 
 
-def _count_of(function: Callable[..., Any], given: Mapping[str, Any]) -> Tensor | float:
-    """What one of torch's losses divides by."""
-    output, target = (given[name] for name in _parameters(function)[:2])
-    if function in _CLASSIFYING:
-        if target.is_floating_point():
-            return output.numel() // output.shape[min(1, output.ndim - 1)]
-        labelled = target != given["ignore_index"]
-        if given["weight"] is None:
-            return labelled.sum()
-        return (given["weight"][target * labelled] * labelled).sum()
-    if function is functional.ctc_loss:
-        return output.shape[1] if output.ndim == 3 else 1
-    if function in _BY_FIRST_AXIS or given["reduction"] == "batchmean":
-        return len(output) if output.ndim > 1 else 1
-    if given.get("weight") is not None and function in (functional.mse_loss, functional.l1_loss):
-        return given["weight"].sum()
-    return max(output.numel(), target.numel())
-
-
-def _divided(total: Tensor, count: Tensor | float) -> Tensor:
-    """The mean of nothing is 0 here, and so is its gradient."""
-    return total / (count + (count == 0))
-
-
-class _Follower(TorchFunctionMode):
-    """It knows the parts of each single number that the functions within it have made."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._parts: dict[int, tuple[Tensor, list[_Part]]] = {}
-        self._floored: dict[int, tuple[Tensor, Tensor]] = {}  # a count that is kept from being 0, and the count
-        self.plain_sums: list[Tensor] = []  # of torch's losses
-
-    def parts_of(self, value: Tensor) -> list[_Part]:
-        return self._parts[id(value)][1] if id(value) in self._parts else [_Part(value, _Unknown.OTHER)]
-
-    def _note(self, result: Tensor, parts: list[_Part]) -> Tensor:
-        self._parts[id(result)] = result, parts
-        return result
-
-    def __torch_function__(self, function: Any, types: Any, arguments: Any = (), named: Any = None) -> Any:
-        name, named = getattr(function, "__name__", ""), named or {}
-        if function in _LOSSES:
-            return self._loss(function, dict(zip(_parameters(function), arguments, strict=False)) | named)
-        if name in _DIVISIONS and len(arguments) == 2 and not named and self._is_a_count(*arguments):
-            return self._mean_of_sum(*arguments)
-        before = [self._parts.get(id(each)) for each in arguments]
-        if name.endswith("_") and not name.endswith("__") and before and before[0]:
-            # In place, as `loss += other`: the parts that it had must keep their values.
-            kept = arguments[0].clone()
-            parts = [part._replace(value=kept) if part.value is arguments[0] else part for part in before[0][1]]
-            self._note(arguments[0], parts)
-        result = function(*arguments, **named)
-        if isinstance(result, Tensor) and result.numel() == 1 and arguments:
-            return self._follow(name.strip("_"), result, arguments, named)
-        return result
-
-    def _loss(self, function: Callable[..., Any], given: dict[str, Any]) -> Tensor:
-        if given["reduction"] == "none" or given.get("size_average") is not None or given.get("reduce") is not None:
-            return function(**given)
-        if given["reduction"] == "sum":
-            total = function(**given)
-            self.plain_sums.append(total)
-            return self._note(total, [_Part(total, _Unknown.SUM, summed=True)])
-        count = _count_of(function, given)
-        if isinstance(count, Tensor) and given.get("weight") is None:
-            mean = torch.where(count > 0, function(**given), 0)
-        elif isinstance(count, Tensor) or not count:
-            mean = _divided(function(**given | {"reduction": "sum"}), count)
-        else:
-            mean = function(**given)
-        return self._note(mean, [_Part(mean, count)])
-
-    def _is_a_count(self, total: Any, divisor: Any) -> bool:
-        if not isinstance(total, Tensor) or any(part.over is not _Unknown.SUM for part in self.parts_of(total)):
-            return False
-        if isinstance(divisor, Tensor):
-            return divisor.numel() == 1 and not divisor.requires_grad
-        return isinstance(divisor, int | float)
-
-    def _mean_of_sum(self, total: Tensor, divisor: Tensor | float) -> Tensor:
-        mean = _divided(total, divisor)
-        count = self._floored[id(divisor)][1] if id(divisor) in self._floored else divisor
-        return self._note(mean, [_Part(mean, count, summed=not isinstance(count, Tensor))])
-
-    def _follow(self, name: str, result: Tensor, arguments: Any, named: Mapping[str, Any]) -> Tensor:
-        first, *others = arguments
-        known = [each for each in arguments if id(each) in self._parts]
-        if name in ("mean", "nanmean", "sum", "nansum") and not known:
-            return self._reduction(name, first, result)
-        if not known:
-            return result
-        if name in _FLOORS and not result.requires_grad:
-            self._floored[id(result)] = result, known[0]
-        elif name in _KEEPING or name in ("mean", "sum"):
-            return self._note(result, self._with_values(first, result, lambda value: value))
-        elif name == "neg":
-            return self._note(result, self._with_values(first, result, torch.neg))
-        elif name in ("mul", "rmul", *_DIVISIONS) and len(others) == len(known) == 1:
-            factor = others[0] if first is known[0] else first
-            if isinstance(factor, int | float) and factor == 0:  # as `output.sum() * 0` stands for an empty batch
-                return self._note(result, [_Part(result, 0)])
-            if name not in _DIVISIONS:
-                return self._note(result, self._with_values(known[0], result, lambda value: value * factor))
-            if first is known[0]:
-                return self._note(result, self._with_values(first, result, lambda value: value / factor))
-        elif name in ("add", "radd", "sub") and len(others) == 1 and not named:
-            return self._note(result, self._added(first, others[0], result, -1 if name == "sub" else 1))
-        self._parts.pop(id(result), None)
-        return result
-
-    def _reduction(self, name: str, values: Tensor, result: Tensor) -> Tensor:
-        if name.endswith("sum"):
-            return self._note(result, [_Part(result, _Unknown.SUM, summed=True)])
-        count = (~values.isnan()).sum() if name == "nanmean" else values.numel()
-        if name == "nanmean" or not values.numel():
-            result = _divided(values.nansum(), count)
-        return self._note(result, [_Part(result, count)])
-
-    def _with_values(self, source: Tensor, result: Tensor, change: Callable[[Tensor], Tensor]) -> list[_Part]:
-        parts = self.parts_of(source)
-        if len(parts) == 1:
-            return [parts[0]._replace(value=result)]
-        return [part._replace(value=change(part.value)) for part in parts]
-
-    def _added(self, first: Any, second: Any, result: Tensor, sign: int) -> list[_Part]:
-        if not isinstance(first, Tensor) or not isinstance(second, Tensor):  # a constant goes with the first part
-            source, constant = (first, sign * second) if isinstance(first, Tensor) else (second, first)
-            part, *rest = self.parts_of(source)
-            if source is second and sign < 0:
-                return [_Part(result, _Unknown.OTHER)]
-            if not result.requires_grad:
-                self._floored[id(result)] = result, source
-            return [part._replace(value=part.value + constant if rest else result), *rest]
-        return [*self.parts_of(first), *(part._replace(value=sign * part.value) for part in self.parts_of(second))]
+def _follow(function: _Function, output: Tensor, target: Any) -> tuple[Follower, Mapping[str, Any]]:
+    """A single number has the name "". Nothing can be seen within a compiled function."""
+    with torch.compiler.set_stance("force_eager") if "torch._dynamo" in sys.modules else nullcontext():
+        result = (follower := Follower()).run(function, output, target)
+    return follower, result if isinstance(result, Mapping) else {"": result}
 
 
 class Averages:
     """Calls criteria, and gives each number with its terms."""
 
     def __init__(self) -> None:
-        self._sums: dict[tuple[str, str], bool] = {}
+        self._over_rows: dict[tuple[str, str, int], bool] = {}  # of each sum
 
-    def of_loss(self, name: str, criterion: Callable[[Tensor, Any], Any], output: Tensor, target: Any) -> Terms:
-        def loss(output: Tensor, target: Any) -> dict[str, Tensor]:
-            value = criterion(output, target)
-            if not isinstance(value, Tensor) or value.numel() != 1:
-                given = list(value.shape) if isinstance(value, Tensor) else f"a {type(value).__name__}"
-                raise BundleError(f"criterion {name!r} must return one number, not {given}")
-            return {name: value}
+    def of_loss(self, name: str, criterion: _Function, output: Tensor, target: Any) -> Terms:
+        follower, results = _follow(criterion, output, target)
+        if not isinstance(value := results.get(""), Tensor) or value.numel() != 1:
+            given = list(value.shape) if isinstance(value, Tensor) else f"a {type(results.get('', results)).__name__}"
+            raise BundleError(f"criterion {name!r} must return one number, not {given}")
+        return self._terms(name, "", value, follower, criterion, output, target)
 
-        return self._terms("loss", loss, output, target)[name]
+    def of_metrics(self, name: str, function: _Function, output: Tensor, target: Any) -> dict[str, Terms]:
+        follower, results = _follow(function, output, target)
+        return {
+            key: self._terms(name, key, value, follower, function, output, target) for key, value in results.items()
+        }
 
-    def of_metrics(self, function: _Function, output: Tensor, target: Any) -> dict[str, Terms]:
-        return self._terms("metric", function, output, target)
-
-    def _terms(self, kind: str, function: _Function, output: Tensor, target: Any) -> dict[str, Terms]:
-        with _Follower() as follower:
-            results = function(output, target)
-        found, rows = {}, len(output)
-        for name, value in results.items():
-            parts = follower.parts_of(value)
-            if any(value is each for each in follower.plain_sums) and parts[0].value is value and len(parts) == 1:
-                self._sums[kind, name] = parts[0].over is _Unknown.SUM
-            elif all(part.summed for part in parts) and (kind, name) not in self._sums:
-                self._try_twice(kind, name, value, function, output, target)
-                if (kind, name) not in self._sums:
-                    refuse(f"its first batch does not show whether {name} is a sum or a mean")
-            counted = tuple(Term(part.value, part.over) for part in parts if not isinstance(part.over, _Unknown))
-            others = [part.value for part in parts if isinstance(part.over, _Unknown)]
-            if self._sums.get((kind, name)):
-                found[name] = Terms(value, rows, row_sum=value)
-            elif 0 < len(counted) <= MAX_TERMS:
-                found[name] = Terms(value, rows, counted, sum(others[1:], others[0]) if others else None)
+    def _terms(
+        self, name: str, key: str, value: Any, follower: Follower, function: _Function, output: Tensor, target: Any
+    ) -> Terms:
+        parts, rows = follower.parts_of(value), len(output)
+        sums = {part.site for part in parts if part.may_grow} - follower.plain_sums
+        if any((name, key, site) not in self._over_rows for site in sums):
+            self._try_twice(name, key, parts, function, output, target)
+        is_careful = any(map(_may_be_empty, parts))
+        slots: Slots = {}
+        for part in parts:
+            if part.may_grow and (part.site in follower.plain_sums or self._over_rows.get((name, key, part.site))):
+                slot = ROW_SUMS
+            elif part.kind is Kind.MEAN:
+                slot = FIRST_COUNTED + zlib.crc32(name.encode(), part.site) % (SLOTS - FIRST_COUNTED)
             else:
-                found[name] = Terms(value, rows, row_mean=value)
-        return found
+                slot = ROW_MEANS
+            own = value if len(parts) == 1 and not is_careful else part.compute(_may_be_empty(part))
+            before = slots.get(slot)  # from a loop
+            count = rows if slot < FIRST_COUNTED else before.over + part.over if before else part.over
+            slots[slot] = Term(before.value + own if before else own, count)
+        if is_careful:
+            first, *others = (term.value for term in slots.values())
+            value = sum(others, first)
+        return Terms(value, rows, slots)
 
-    def _try_twice(self, kind: str, name: str, once: Tensor, function: _Function, output: Tensor, target: Any) -> None:
-        """A sum over the rows doubles with them, as `x.sum() / 2` does and `(x / len(x)).sum()` does not."""
+    def _try_twice(
+        self, name: str, key: str, parts: list[Part], function: _Function, output: Tensor, target: Any
+    ) -> None:
+        """A sum over the rows doubles with them, as `x.sum()` does, and `(x / len(x)).sum()` does not."""
         with unrecorded(), torch.no_grad(), torch.random.fork_rng([]):
-            if not once.any():  # zero cannot tell
-                return
+            once = _sums_by_site(parts)
             try:
-                twice = function(torch.cat([output, output]), torch.cat([target, target]))[name]
-            except (RuntimeError, TypeError, ValueError, IndexError):  # it takes only batches as they come
+                doubled = optree.tree_map(lambda leaf: torch.cat([leaf, leaf]), (output, target))
+                follower, results = _follow(deepcopy(function), *doubled)  # a criterion may keep statistics
+                twice = _sums_by_site(follower.parts_of(results[key]))
+            except Exception:  # it takes only batches as they come
                 twice = once
-            self._sums[kind, name] = bool((twice / once - 2).abs() < 0.01)
+        for site, value in once.items():
+            if value:
+                self._over_rows[name, key, site] = abs(twice.get(site, value) / value - 2) < 0.01
+            else:
+                refuse(f"its first batch does not show whether {key or name} is a sum or a mean")
+
+
+def _sums_by_site(parts: list[Part]) -> dict[int, float]:
+    sums: dict[int, float] = {}
+    for part in parts:
+        if part.may_grow or part.divisor:
+            sums[part.site] = sums.get(part.site, 0) + float(part.compute(False))
+    return sums

@@ -1,5 +1,6 @@
 """The objects that a DataLoader is made of: its samplers, its data sets and their transforms."""
 
+import inspect
 from collections.abc import Iterable
 from types import FunctionType, ModuleType
 from typing import Any
@@ -34,7 +35,18 @@ def _held(value: Any, every_data_set: bool) -> Iterable[Any]:
 def following_epochs(whole: Any) -> list[Any]:
     """The parts with `set_epoch`. The innermost come first, so that a wrapper which passes it on has the last word."""
     parts = reversed(parts_of(whole, every_data_set=True))
-    return [part for part in parts if not isinstance(part, type | ModuleType) and hasattr(part, "set_epoch")]
+    return [part for part in parts if not isinstance(part, type | ModuleType) and _takes_epoch(part)]
+
+
+def _takes_epoch(part: Any) -> bool:
+    """Without `__getattr__`, with which a dict of settings has every attribute."""
+    if inspect.getattr_static(part, "set_epoch", None) is None:
+        return False
+    try:
+        inspect.signature(part.set_epoch).bind(0)
+    except TypeError:
+        return False
+    return True
 
 
 def workers_miss_epochs(loader: Any) -> bool:

@@ -12,6 +12,7 @@ import torch
 from gymnasium import spaces
 from torch import Tensor, nn
 
+from forward_models import ForwardModelError
 from forward_models.envs.make import make_env
 from forward_models.spaces import space_tree
 from framework.agent import Agent
@@ -82,9 +83,16 @@ def _is_masked(agent: Agent) -> bool:
     if origin_of(agent.opt).job.data is Data.OPPONENTS:
         return True
     opt = view(agent.opt, EnvOptions)
-    if not opt.env or ":" in opt.env:
-        raise UsageError("the checkpoint does not say whether its environment masks actions: give --mask or --no-mask")
-    with contextlib.closing(as_simulator(make_env(opt.env, opt.env_kwargs, None, opt.atari))) as env:
+    if opt.env and ":" not in opt.env:
+        with contextlib.suppress(ForwardModelError):  # such as an id that only its script registers
+            if _gives_masks(opt.env, opt):
+                return True
+    print("This older checkpoint does not say whether its actions were masked. If they were, add --mask.")
+    return False
+
+
+def _gives_masks(name: str, opt: EnvOptions) -> bool:
+    with contextlib.closing(as_simulator(make_env(name, opt.env_kwargs, None, opt.atari))) as env:
         return "action_mask" in env.reset(seed=0)[1] or hasattr(env.unwrapped, "action_masks")
 
 

@@ -106,9 +106,11 @@ def _of_run(folder: Path) -> Config:
     task = stored_task(saved)
     flags, kept = task.flags(saved["optim"]), settings_in(task.offered(saved["optim"]))
     values = {name: value for name, value in values_of(saved).items() if name in kept or name not in flags}
+    if "gamma" in saved[ORIGIN]["unchosen"]:  # it may have been fitted to a time limit that the new run lacks
+        values.pop("gamma", None)
     if values.get("recipe") not in task.recipes:  # 0.2.0 gave those of Go to a script's own data too
         values.pop("recipe", None)
-    return Config(values, {name: values.get(name) for name in saved[ORIGIN]["unchosen"]}, task)
+    return Config(values, {name: values.get(name) for name in saved[ORIGIN]["unchosen"] if name in values}, task)
 
 
 def settings_in(flags: Mapping[str, Flag]) -> list[str]:

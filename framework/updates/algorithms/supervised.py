@@ -59,10 +59,10 @@ class Supervised(Rule[RecordOptions]):
             ):
                 outside(self.learner.predicted, output.detach(), target)
             if hasattr(crit, "metrics"):
-                scores |= self.learner.averages.of_metrics(crit.metrics, output.detach(), target)
+                scores |= self.learner.averages.of_metrics(name, crit.metrics, output.detach(), target)
             elif _classifies(crit):
                 accuracy = partial(_accuracy, self._accuracy_name(name), crit.ignore_index)
-                scores |= self.learner.averages.of_metrics(accuracy, output.detach(), target)
+                scores |= self.learner.averages.of_metrics(name, accuracy, output.detach(), target)
         self.learner.minimize(list(losses.values()), *crits)
         return losses | scores
 

@@ -16,7 +16,17 @@ from forward_models.go.selection import handicap
 
 KOMI = {"6.5": 6.5, "6,5": 6.5, ".5": 0.5, "-4.5": -4.5, "750": 7.5, "375": 7.5, "3.75": 7.5, "6.75": 6.75, "": 0}
 KOMI |= {"6目半": 6.5, "3又3/4子": 7.5, "6½": 6.5, "5 1/2": 5.5, "6집반": 6.5, "６．５": 6.5, "none": 0, "0.50": 0.5}
-MARGINS = {"B+3.5": 3.5, "W+.5": -0.5, "B+9.5?": 9.5, "W+2.25": -4.5, "黑胜1又3/4子": 3.5, "白胜3/4子": -1.5}
+KOMI |= {"六目半": 6.5, "逆コミ5目": -5, "Reverse 5": -5}
+MARGINS = {
+    "黑185子胜": None,
+    "白十二目半勝ち": -12.5,
+    "B+3.5": 3.5,
+    "W+.5": -0.5,
+    "B+9.5?": 9.5,
+    "W+2.25": -4.5,
+    "黑胜1又3/4子": 3.5,
+    "白胜3/4子": -1.5,
+}
 MARGINS |= {"白胜43.5目": -43.5, "黒3目半勝ち": 3.5, "白半目勝ち": -0.5, "흑 2집반 승": 2.5, "B+R": None, "W+T": None}
 MARGINS |= {"黑中盘胜": None, "W+": None, "Black wins by 2 points": 2, "Draw": 0}
 
@@ -24,7 +34,7 @@ MARGINS |= {"黑中盘胜": None, "W+": None, "Black wins by 2 points": 2, "Draw
 def test_komi_and_margins_are_in_points():
     assert {text: results.komi(text) for text in KOMI} == KOMI
     assert {text: results.margin(text) for text in MARGINS} == MARGINS
-    assert all(math.isnan(results.komi(text)) for text in ("?", "unknown", "99999"))
+    assert all(math.isnan(results.komi(text)) for text in ("?", "unknown", "99999", "6.5/7.5"))
 
 
 def opened(root, moves=";B[aa];W[bb]"):
@@ -126,6 +136,12 @@ def test_japanese_rules_count_no_eyes_in_a_seki():
     assert (owners[[0, 2, 4]].tolist(), owners[[8, 27]].tolist()) == ([0, 0, 0], [BLACK, WHITE])
     board.scoring = scoring.CHINESE
     assert board.count(dead)[0][[0, 2, 4]].tolist() == [BLACK, 0, WHITE]
+
+
+def test_two_small_living_groups_beside_a_neutral_point_are_no_seki():
+    board = board_of("....X.O..", "XXXXXOO..", "OOOOOXO..", *["....OXOOO"] + ["....OX..."] * 5)
+    board.scoring = scoring.JAPANESE
+    assert board.count(np.zeros(81, bool))[0][[0, 5, 8]].tolist() == [BLACK, 0, WHITE]
 
 
 def test_suicide_is_allowed_where_the_rules_allow_it():

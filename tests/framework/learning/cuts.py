@@ -6,6 +6,7 @@ import sys
 import torch
 from torch import nn
 from torch.nn import functional as F
+from torch.utils.checkpoint import checkpoint
 from torch.utils.data import DataLoader, TensorDataset
 
 import framework as rl
@@ -33,6 +34,7 @@ def in_place(output, target):
     return loss
 
 
+CE = nn.CrossEntropyLoss()
 LOSSES = {
     "ignored": nn.CrossEntropyLoss(),
     "weighted": nn.CrossEntropyLoss(torch.tensor([0.0, 1, 2, 9]), label_smoothing=0.1),
@@ -45,6 +47,18 @@ LOSSES = {
     "sum of shares": lambda output, target: (output.square() / len(output)).sum(),
     "two terms": lambda output, target: F.cross_entropy(output, target) + 0.1 * output.square().mean() + 1,
     "in place": in_place,
+    "loop over rows": lambda output, target: sum(row.square().mean() for row in output) / len(output),
+    "skipped term": lambda output, target: output.square().mean() + (CE(output, target) if (target >= 0).any() else 0),
+    "zero if empty": lambda output, target: (
+        CE(output, target) if (target >= 0).any() else torch.zeros((), requires_grad=True)
+    ),
+    "branches": lambda output, target: output.square().mean() if len(output) % 2 else (output * output).mean(),
+    "mean of means": lambda output, target: output.square().mean(0).mean(),
+    "divided twice": lambda output, target: output.square().sum() / 6 / len(output),
+    "stacked": lambda output, target: 1 - torch.stack([CE(output, target), output.mean()]).mean(),
+    "mean and sum": lambda output, target: torch.add(CE(output, target), output.abs().sum(), alpha=0.01),
+    "checkpointed": lambda output, target: checkpoint(masked, output, target, use_reentrant=False),
+    "compiled": torch.compile(masked, fullgraph=True),
 }
 
 
@@ -79,9 +93,9 @@ if __name__ == "__main__":
     backends.for_cpu = lambda graph, *_: interpreted(graph)
     found = {
         f"{loss}, {cut}, {compiled}": outcome(loss, CUTS[cut], nGPU=int(sys.argv[1]), compile=compiled)
-        for loss in ("ignored", "weighted", "summed", "two terms")
+        for loss in ("ignored", "weighted", "summed", "two terms", "skipped term", "branches")
         for cut in CUTS
-        for compiled in (False, True)
+        for compiled in ([False] if loss == "skipped term" else [False, True])
     }
     if not own_rank():
         with open("found.json", "w") as file:

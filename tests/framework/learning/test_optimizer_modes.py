@@ -71,8 +71,13 @@ def test_such_a_run_resumes_to_the_same_bits(callback, step, ema):
     assert same_weights(fit(out="cut", resume=True, ema=ema).agent.bundle, fit(ema=ema).agent.bundle)
 
 
+class Settings(dict):
+    __getattr__ = dict.__getitem__
+
+
 class ByEpoch(Dataset):
-    epoch = -1
+    def __init__(self):
+        self.epoch, self.settings = -1, Settings()
 
     def set_epoch(self, epoch):
         self.epoch = epoch

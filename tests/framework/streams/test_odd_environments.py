@@ -47,6 +47,25 @@ def test_one_wild_reading_stays_out_of_the_statistics(mark):
     assert (variance.tolist(), mean.tolist()) == (pytest.approx([1, 1], abs=0.3), pytest.approx([1000] * 2, abs=0.3))
 
 
+def test_a_mark_that_many_environments_give_at_once_stays_out_too():
+    readings = torch.randn(16, 16, generator=torch.Generator().manual_seed(0))
+    readings[5] = -9999
+    assert moments(readings.flatten())[1][0][0] < 2
+
+
+def test_hindsight_takes_a_goal_that_was_never_reached_to_end_the_episode():
+    class Hard(Bits):
+        compute_terminated = None
+
+        def step(self, action):
+            self.bits[action] ^= 1
+            self.steps += 1
+            return self.look(), -1.0, False, self.steps == 4, {}
+
+    for sample in samples_of(partial(Hard, 30), "q_learning", her=True):
+        assert torch.equal(sample["terminated"], sample["r"] == 0)
+
+
 def test_a_rare_large_event_is_no_wild_reading():
     assert moments(torch.tensor([0.0] * 199 + [10_000]))[1][0][1] == 50
 
@@ -104,7 +123,8 @@ def test_a_declared_limit_settles_the_discount_before_the_run():
     for limit, gamma in ((20, 0.95), (200, 0.99)):
         rl.make_agent(gym.make("Pendulum-v1", max_episode_steps=limit), opt)
         assert opt.gamma == gamma
-    assert rl.train(tiny("ppo", env="Pendulum-v1", max_episode_steps=5)).opt.gamma == 0.8
+    assert rl.train(tiny("ppo", env="Pendulum-v1", max_episode_steps=5, out="short")).opt.gamma == 0.8
+    assert rl.train(rl.parse_options([], config="short", max_episode_steps=200)).opt.gamma == 0.99
 
 
 def test_actors_tell_the_learner_of_a_time_limit():
@@ -143,6 +163,8 @@ def test_asynchronous_learners_resume_with_their_replay_buffers():
         run(Endless, "q_learning", {"onUpdate": lambda s: s.samples > 1500 and signal.raise_signal(2)}, **options)
     before = written()
     assert sum(before) > 1500
+    with pytest.raises(rl.UsageError, match="cannot be divided among 3"):
+        run(Endless, "q_learning", num_workers=3, **options)
     shutil.copytree("run", "fewer")
     run(Endless, "q_learning", num_workers=1, **options | {"out": "fewer"})
     assert sum(written("fewer", [1])) > 2000
