@@ -261,10 +261,13 @@ class Follower(TorchFunctionMode):
 
     def _quotient(self, parts: list[Part], divisor: Any, result: Tensor) -> None:
         is_tensor = isinstance(divisor, Tensor)
-        are_sums = all(part.kind is Kind.SUM for part in parts)
-        if are_sums and not (is_tensor and divisor.requires_grad):
+        below = self.parts_of(divisor)[0]
+        # Over a sum such as `mask.sum()`, the numerator may also be a loop's total.
+        are_sums = all(part.kind is Kind.SUM or (part.kind, below.kind) == (Kind.OTHER, Kind.SUM) for part in parts)
+        are_means = len(parts) == 1 and parts[0].kind is below.kind is Kind.MEAN  # as `(x * m).mean() / m.mean()`
+        if (are_sums or are_means) and not (is_tensor and divisor.requires_grad):
             count = self._floored[id(divisor)][1] if id(divisor) in self._floored else divisor
-            plain = self._as_it_is(result)
+            count, plain = count * below.over if are_means else count, self._as_it_is(result)
 
             def compute(careful: bool) -> Any:
                 return _divided(sum(part.compute(careful) for part in parts), divisor) if careful else plain(careful)

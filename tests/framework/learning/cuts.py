@@ -41,6 +41,7 @@ LOSSES = {
     "flattened": lambda output, target: F.nll_loss(output.log_softmax(1).mT.flatten(0, 1), target.flatten()),
     "masked": masked,
     "floored": floored,
+    "over a mean": lambda output, target: (output[:, 0].square() * (target >= 0)).mean() / (target >= 0).float().mean(),
     "picked": lambda output, target: F.mse_loss(output[:, 0][target >= 0], target[target >= 0].float()),
     "summed": nn.CrossEntropyLoss(reduction="sum"),
     "halved sum": lambda output, target: output.square().sum() / 2,
