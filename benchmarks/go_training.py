@@ -48,7 +48,8 @@ def speed(flags: list[str], rounds: int = 9, steps: int = 30) -> Speed:
         twin = rl.Agent(deepcopy(agent.bundle), opt)
         plain, crit, optimizer = twin.bundle.models["policy"], twin.bundle.crits["policy"], twin.optimizers
         mode = "reduce-overhead" if opt.cuda_graphs and agent.device.type == "cuda" else None
-        model = torch.compile(plain, mode=mode) if opt.compile or opt.cuda_graphs else plain
+        by_default = opt.compile is None and opt.recipe == "go-gpu" and agent.device.type == "cuda"
+        model = torch.compile(plain, mode=mode) if opt.compile or opt.cuda_graphs or by_default else plain
 
         def take_turns(state: rl.State) -> None:
             if state.t % steps == 0:

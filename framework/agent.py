@@ -190,7 +190,11 @@ class Agent:
         `weight` is the number of things that `loss` is the mean of, if those are not the rows of the batch. It decides
         how much the batch counts under `--accumulate` and among ranks.
         """
-        self.learner.update(loss, *model_names, slots=None if weight is None else {FIRST_COUNTED: Term(loss, weight)})
+        if weight is None:
+            self.learner.update(loss, *model_names)
+        else:  # torch's mean of no labels is NaN, with a gradient of 0
+            loss = loss.where(torch.as_tensor(weight, device=loss.device) != 0, 0)
+            self.learner.update(loss, *model_names, slots={FIRST_COUNTED: Term(loss, weight)})
 
     def predict(self, obs: Any, mask: Any = None) -> Any:
         """Return the greedy action, or the output of a regression model.

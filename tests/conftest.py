@@ -28,7 +28,7 @@ def pytest_runtest_setup(item):
 def in_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path / "minari"))
-    monkeypatch.setattr("platformdirs.user_cache_path", lambda name: tmp_path.with_name(f"{tmp_path.name}-cache"))
+    monkeypatch.setattr("framework.io.outputs.receipts_folder", lambda: tmp_path.with_name(f"{tmp_path.name}-cache"))
 
 
 @pytest.fixture

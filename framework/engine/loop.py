@@ -233,10 +233,7 @@ def run_rl(agent: Agent, callbacks: Any, opt: Options | None = None) -> State:
             else:
                 Engine(run).train()
         except Diverged as error:
-            advice = "no checkpoint holds the diverged weights. "
-            advice += (
-                _huge_input(run.state.sample) or "Try a lower learning rate (--alpha), or look for huge observations"
-            )
+            advice = f"no checkpoint holds the diverged weights. {_remedy(run.state)}"
             raise Diverged(f"{error} by update {run.state.step}; {advice}") from None
         except (MemoryError, RuntimeError) as error:
             if is_out_of_memory(error):
@@ -246,11 +243,13 @@ def run_rl(agent: Agent, callbacks: Any, opt: Options | None = None) -> State:
     return run.state
 
 
-def _huge_input(sample: dict[str, Any]) -> str | None:
-    for leaf in optree.tree_leaves([sample.get("s"), sample.get("s_next")]):
+def _remedy(state: State) -> str:
+    for leaf in optree.tree_leaves([state.sample.get("s"), state.sample.get("s_next")]):
         if torch.is_tensor(leaf) and leaf.is_floating_point() and not (leaf.abs() < NO_READING).all():
             return f"The batch has an observation of {leaf.abs().max():g}: clip it, or give --normalize_obs"
-    return None
+    if state.agent.optim and state.agent.rule.tests_on_records:
+        return "Try a lower learning rate (--alpha). If a batch may have no labels, give agent.update their weight="
+    return "Try a lower learning rate (--alpha), or look for huge observations"
 
 
 def evaluate(agent: Agent, callbacks: Any, opt: Options) -> State:

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-import platformdirs
 import safetensors
 
 from framework.errors import UsageError, writing
@@ -15,9 +14,15 @@ from framework.io.files import partial_of
 _OF_A_DISK = (errno.ENOSPC, errno.EFBIG, errno.EDQUOT, errno.EROFS, errno.EIO, errno.EACCES)
 
 
+def receipts_folder() -> Path:
+    import platformdirs
+
+    return platformdirs.user_cache_path("moyo") / "outputs"
+
+
 def _receipt(path: Path) -> Path:
     """It holds the digest of what Moyo last wrote at `path`. Not all formats have room for a mark of their own."""
-    return platformdirs.user_cache_path("moyo") / "outputs" / hashlib.sha256(bytes(path)).hexdigest()
+    return receipts_folder() / hashlib.sha256(bytes(path)).hexdigest()
 
 
 def _digest(path: Path, flag: str) -> bytes:

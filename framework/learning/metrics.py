@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
-import optree
 from torch import Tensor
 
 from framework.errors import UsageError
@@ -35,15 +34,16 @@ class Metrics(dict[str, Any]):
         for name, value in results.items():
             if isinstance(value, tuple):
                 terms = value if isinstance(value, Terms) else Terms(value[0], 1, {FIRST_COUNTED: Term(*value)})
-                terms = metrics.terms[name] = optree.tree_map(_detached, terms)
-                metrics[name] = terms.value
+                slots = {slot: Term(_detached(term.value), term.over) for slot, term in terms.slots.items()}
+                metrics[name] = _detached(terms.value)
+                metrics.terms[name] = Terms(metrics[name], terms.rows, slots)
             else:
                 metrics[name] = _detached(value)
         return metrics
 
 
 def _detached(value: Any) -> Any:
-    return value.detach() if isinstance(value, Tensor) else value
+    return value.detach() if isinstance(value, Tensor) and value.requires_grad else value
 
 
 _GIVEN, _QUANTITY = "\0given", "\0quantity"  # the endings of an Occasional's hidden metrics

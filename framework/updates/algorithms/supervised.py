@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from functools import partial
 from typing import TYPE_CHECKING, Any, TypeGuard
 
 from framework.capture.hooks import outside
@@ -44,11 +43,11 @@ class Supervised(Rule[RecordOptions]):
         return "accuracy" if name == "policy" or len(self.bundle.crits) == 1 else f"{name}_accuracy"
 
     @captured
-    def update(self, sample: Sample) -> dict[str, Terms]:
+    def update(self, sample: Sample) -> dict[str, Any]:
         crits = self.bundle.crits
         outputs = self.bundle(_entry(sample, "s"), *crits)
         losses: dict[str, Terms] = {}
-        scores: dict[str, Terms] = {}
+        scores: dict[str, Any] = {}
         for name, crit in crits.items():
             output = outputs[name]
             takes_a = name not in sample and (name == "policy" or len(crits) == 1)
@@ -61,8 +60,7 @@ class Supervised(Rule[RecordOptions]):
             if hasattr(crit, "metrics"):
                 scores |= self.learner.averages.of_metrics(name, crit.metrics, output.detach(), target)
             elif _classifies(crit):
-                accuracy = partial(_accuracy, self._accuracy_name(name), crit.ignore_index)
-                scores |= self.learner.averages.of_metrics(name, accuracy, output.detach(), target)
+                scores[self._accuracy_name(name)] = _accuracy(output, target, crit.ignore_index)
         self.learner.minimize(list(losses.values()), *crits)
         return losses | scores
 
@@ -94,6 +92,8 @@ def _fit(name: str, crit: Any, output: Tensor, target: Any) -> Any:
     return target
 
 
-def _accuracy(name: str, ignored: int, output: Tensor, target: Tensor) -> dict[str, Tensor]:
+def _accuracy(output: Tensor, target: Tensor, ignored: int) -> tuple[Tensor, Tensor]:
+    """With the number of labels."""
     labels = target.argmax(1) if target.is_floating_point() else target
-    return {name: 100 * (output.argmax(1) == labels).sum() / (labels != ignored).sum()}
+    count = (labels != ignored).sum()
+    return 100 * (output.argmax(1) == labels).sum() / count.clamp(min=1), count

@@ -96,8 +96,7 @@ def test_each_criterion_counts_its_own_targets():
 def test_an_update_rule_says_what_it_has_counted():
     def rule(agent, sample):
         count = (sample["a"] >= 0).sum()
-        loss = F.cross_entropy(agent.bundle.output("policy", sample["s"]), sample["a"], reduction="sum")
-        loss = loss / count.clamp(min=1)
+        loss = F.cross_entropy(agent.bundle.output("policy", sample["s"]), sample["a"])
         agent.update(loss, weight=count)
         return {"loss": (loss, count)}
 
