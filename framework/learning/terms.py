@@ -71,7 +71,7 @@ def _may_be_empty(part: Part) -> bool:
 
 def _follow(function: _Function, output: Tensor, target: Any) -> tuple[Follower, Mapping[str, Any]]:
     """A single number has the name "". Nothing can be seen within a compiled function."""
-    may_be_compiled = "torch._dynamo" in sys.modules and type(function).__module__ != "torch.nn.modules.loss"
+    may_be_compiled = sys.modules.get("torch._dynamo") and type(function).__module__ != "torch.nn.modules.loss"
     with torch.compiler.set_stance("force_eager") if may_be_compiled else nullcontext():
         result = (follower := Follower()).run(function, output, target)
     return follower, result if isinstance(result, Mapping) else {"": result}
