@@ -42,7 +42,8 @@ def speed(flags: list[str], rounds: int = 9, steps: int = 30) -> Speed:
     """Rounds of the engine alternate with rounds of a loop that has only the network, its loss and the optimizer."""
     engine, bare, marks = [], [], []
     with tempfile.TemporaryDirectory() as out, contextlib.redirect_stdout(io.StringIO()):
-        opt = rl.parse_options([*flags, "--out", out, "--no-progress", "--maxepoch", "1"], intermediate_step=0)
+        more = ["--out", out, "--no-progress", "--maxepoch", "1", "--no-with_value"]  # the bare loop has one loss
+        opt = rl.parse_options([*flags, *more], intermediate_step=0)
         opt.epoch_size, opt.epoch_size_test = (rounds + 1) * steps * opt.batchsize, opt.batchsize
         agent = GoRecords().new_agent(opt)
         twin = rl.Agent(deepcopy(agent.bundle), opt)
@@ -80,7 +81,8 @@ def accuracy(flags: list[str]) -> None:
     with tempfile.TemporaryDirectory() as out:
         plain = f"--model_name {__name__}:plain_network --epoch_size 128000 --epoch_size_test 6400 --nthread 0"
         for recipe, more in {"go-cpu": [], "darkforest": [*plain.split(), "--out", f"{out}/plain"]}.items():
-            opt = rl.parse_options(["--recipe", recipe, *flags, *more], out=f"{out}/ours", intermediate_step=0)
+            words = ["--recipe", recipe, "--no-with_value", *flags, *more]
+            opt = rl.parse_options(words, out=f"{out}/ours", intermediate_step=0)
             state = jobs.train(opt)
             own = {"model_name": opt.model_name} if more else {}
             test = jobs.evaluate_checkpoint(state.out, {"epoch_size_test": TEST_POSITIONS, **own}).test_errs
