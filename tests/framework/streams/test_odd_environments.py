@@ -1,4 +1,4 @@
-"""Environments that are valid, and that once gave wrong samples or results."""
+"""Environments that are valid but unusual must give the right samples and results."""
 
 import shutil
 import signal
