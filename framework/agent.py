@@ -107,7 +107,7 @@ class Agent:
         self._facts |= {**(facts or {}), Fact.OWN_OPTIMIZER: self.learner.optimizers.are_all_own}
         settle.fill_defaults(self.opt, self._facts)
         if self.time_limit is not None and not origin_of(self.opt).is_running:
-            settle.fit_discount(self.opt, self.time_limit or None)
+            settle.fit_discount(self.opt, self.time_limit)
         self.learner.optimizers.configure(self.opt)
 
     def use_learner(self, learner: Learner) -> None:

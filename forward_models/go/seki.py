@@ -10,9 +10,10 @@ ONE_EYE = 2  # points that can never make two eyes
 BIG_EYE = 6  # and that need not
 
 
-def _grown(points: np.ndarray) -> np.ndarray:
-    padded = np.pad(points, 1)
-    return points | padded[:-2, 1:-1] | padded[2:, 1:-1] | padded[1:-1, :-2] | padded[1:-1, 2:]
+def neighbours_in(points: np.ndarray) -> np.ndarray:
+    """For each point of the board, how many of `points` are next to it."""
+    padded = np.pad(points, 1).astype(np.int8)
+    return padded[:-2, 1:-1] + padded[2:, 1:-1] + padded[1:-1, :-2] + padded[1:-1, 2:]
 
 
 def _regions(points: np.ndarray) -> Iterator[np.ndarray]:
@@ -20,7 +21,7 @@ def _regions(points: np.ndarray) -> Iterator[np.ndarray]:
     while left.any():
         region = np.zeros_like(left)
         region.flat[left.argmax()] = True
-        while ((larger := _grown(region) & points) != region).any():
+        while ((larger := (region | (neighbours_in(region) > 0)) & points) != region).any():
             region = larger
         left &= ~region
         yield region
@@ -37,8 +38,7 @@ def _is_false(eye: np.ndarray, theirs: np.ndarray) -> bool:
 
 def _is_nakade(eye: np.ndarray) -> bool:
     """Whether the other side could keep this space from becoming two eyes."""
-    padded = np.pad(eye, 1).astype(int)
-    neighbours = (padded[:-2, 1:-1] + padded[2:, 1:-1] + padded[1:-1, :-2] + padded[1:-1, 2:])[eye]
+    neighbours = neighbours_in(eye)[eye]
     size, most = len(neighbours), neighbours.max()
     has_square = neighbours.sum() == 2 * size
     return size <= 3 or most == size - 1 or (has_square and most >= size - 2)

@@ -38,8 +38,8 @@ def fill(opt: Options, **found: Any) -> None:
     opt._origin = origin_of(opt)._replace(unchosen={**origin_of(opt).unchosen, **filled})
 
 
-def fit_discount(opt: Options, time_limit: int | None) -> None:
-    """Lower the default discount under a short time limit.
+def fit_discount(opt: Options, time_limit: int) -> None:
+    """Lower the default discount under a short time limit. A limit of 0 stands for none.
 
     A critic looks past a time limit. With a much longer horizon, its values rest on states that it never sees.
     """
@@ -48,8 +48,7 @@ def fit_discount(opt: Options, time_limit: int | None) -> None:
         return
     fitted, usual = origin.unfitted.get("gamma", (None, None))
     usual = usual if opt.gamma == fitted else opt.gamma
-    is_short = time_limit is not None and time_limit < SHORT_LIMIT
-    gamma = min(usual, 1 - 1 / time_limit) if time_limit and is_short and usual < 1 else usual
+    gamma = min(usual, 1 - 1 / time_limit) if 0 < time_limit < SHORT_LIMIT and usual < 1 else usual
     _write(opt, {"gamma": gamma})
     opt._origin = origin._replace(unchosen={**origin.unchosen, "gamma": gamma}, unfitted={"gamma": (gamma, usual)})
 

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from framework.learning.learner import Learner
 
 Sample = dict[str, Any]
+StreamName = Literal["records", "replay", "rollouts", "episodes", "actors", "self_play"]
 Own = TypeVar("Own", covariant=True)
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -50,7 +51,7 @@ class Rule(ABC, Generic[Own]):
     defaults: ClassVar[Values] = {}  # for the flags that other parts declare; none depends on an environment's id
     cases: ClassVar[Mapping[Data | Fact, Values]] = {}  # changes to its defaults; a later one beats an earlier
     # Under --sampling replay, it gets records instead.
-    stream: ClassVar[Literal["records", "replay", "rollouts", "episodes", "actors", "self_play"]]
+    stream: ClassVar[StreamName]
     policy: ClassVar[str] = "policy:ActorPolicy"  # a file of framework.acting, and its class
     target_networks: ClassVar[tuple[str, ...]] = ()  # the models that need one
     discrete: ClassVar[bool] = True  # whether it can choose among discrete actions

@@ -11,6 +11,7 @@ from forward_models.go import ranks, referee, rules
 from forward_models.go.board import Board, Outcome, encode
 from forward_models.go.features import Features
 from forward_models.go.game import GoGame
+from forward_models.go.seki import neighbours_in
 from framework.acting.search.arena import SMALL_BUDGET, best_search
 from framework.acting.search.network import Network
 from framework.config.games import MAX_SIMULATIONS
@@ -153,7 +154,7 @@ class Player:
         outcome = self.outcome(board)
         if cleanup and (dead := outcome.dead & (board.colours() == -colour)).any():
             # Their liberties first; a self-atari only where nothing else is left, as in a nakade.
-            beside = candidates[:-1] & _beside(dead.reshape(board.size, -1)).ravel()
+            beside = candidates[:-1] & (neighbours_in(dead.reshape(board.size, -1)) > 0).ravel()
             choices = (beside & worthwhile, beside, candidates[:-1])
             return next((np.append(each, False) for each in choices if each.any()), candidates)
         if answers_a_pass:
@@ -161,8 +162,3 @@ class Player:
         else:
             candidates[:-1] &= (worthwhile & (outcome.certainty < SETTLED)).any()
         return candidates
-
-
-def _beside(points: np.ndarray) -> np.ndarray:
-    padded = np.pad(points, 1)
-    return padded[:-2, 1:-1] | padded[2:, 1:-1] | padded[1:-1, :-2] | padded[1:-1, 2:]

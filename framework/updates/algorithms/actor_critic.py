@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 from framework.config.defaults import Data
 from framework.config.options import Options
 from framework.config.rules import AdvantageOptions
 from framework.updates.deferred import losses, nn, on_policy
-from framework.updates.rule import Rule, Sample, captured
+from framework.updates.rule import Rule, Sample, StreamName, captured
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 class ActorCritic(Rule[AdvantageOptions]):
     name = "actor_critic"
-    other_names = ("a2c",)
+    other_names: ClassVar[tuple[str, ...]] = ("a2c",)
     data = Data.ENVIRONMENT | Data.OPPONENTS
     options = AdvantageOptions
     defaults = {
@@ -35,7 +35,7 @@ class ActorCritic(Rule[AdvantageOptions]):
         "normalize_obs": True,
         "normalize_reward": True,
     }
-    stream = "rollouts"
+    stream: ClassVar[StreamName] = "rollouts"
     continuous = "Gaussian"
     takes_memory = True
 

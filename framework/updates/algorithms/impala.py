@@ -7,16 +7,13 @@ from typing import TYPE_CHECKING
 
 from framework.config.defaults import Data
 from framework.config.flags import flag
-from framework.config.options import Options
 from framework.config.rules import AdvantageOptions
 from framework.updates.algorithms.actor_critic import ActorCritic
 from framework.updates.deferred import losses, nn, on_policy, returns
-from framework.updates.rule import Rule, Sample, captured
+from framework.updates.rule import Sample, captured
 
 if TYPE_CHECKING:
     from torch import Tensor
-
-    from bundles.control import Networks
 
 
 @dataclass
@@ -28,26 +25,15 @@ class ImpalaOptions(AdvantageOptions):
     clip_pg_rho: float = flag(1.0, "the bound on the importance weights in the policy gradient", gt=0)
 
 
-class Impala(Rule[ImpalaOptions]):
+class Impala(ActorCritic):
     name = "impala"
+    other_names = ()
     data = Data.ENVIRONMENT
     options = ImpalaOptions
     defaults = {**ActorCritic.defaults, "asynchronous": True}
     stream = "actors"
     policy = "policy:BehaviourPolicy"
-    continuous = "Gaussian"
-    takes_memory = True
-
-    @staticmethod
-    def models(networks: Networks, opt: Options) -> dict[str, nn.Module]:
-        return on_policy.policy_and_value(networks, opt)
-
-    def check(self) -> None:
-        on_policy.check_on_policy(self, "policy", "value")
-
-    def update(self, sample: Sample) -> dict[str, Tensor]:
-        with on_policy.as_it_acted(self):
-            return self._gradient_step(sample, on_policy.scaled_rewards(self, sample))
+    opt: ImpalaOptions
 
     @captured
     def _gradient_step(self, sample: Sample, r: Tensor) -> dict[str, Tensor]:
