@@ -34,9 +34,10 @@ def train(flags: str, report: Report) -> None:
 
 def think(report: Report) -> None:
     """As `moyo gtp builtin` does."""
+    from framework.tasks.play_options import PlayerOptions
+
     from forward_models.go.board import Board
     from framework.tasks.go.player import Player
-    from framework.tasks.play_options import PlayerOptions
 
     player, board = Player("builtin", PlayerOptions(device="cpu"), simulations=100), Board(19, 7.5)
     while True:

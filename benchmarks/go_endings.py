@@ -13,15 +13,15 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from forward_models.go.index import TEST_FRACTION
+from framework.tasks.play_options import EngineOptions, PlayerOptions
 
 from forward_models.data.sources import read_file
 from forward_models.go import notation, results, scoring
 from forward_models.go.games import fingerprint, read_games
-from forward_models.go.index import TEST_FRACTION
 from framework.tasks.go.engine import Engine
 from framework.tasks.go.gtp import Commands
 from framework.tasks.go.player import Player
-from framework.tasks.play_options import EngineOptions, PlayerOptions
 
 ANSWERS = re.compile(rb"(?<![A-Z])(?:RE|TB|TW)(?:\[[^\]]*\]\s*)+")
 

@@ -10,11 +10,11 @@ import time
 from pathlib import Path
 
 import numpy as np
+from framework.tasks.play_options import PlayerOptions
 from go_endings import games
 
 from forward_models.go import notation, results, scoring
 from framework.tasks.go.player import Player
-from framework.tasks.play_options import PlayerOptions
 
 PLAYOUTS, SHARES = 16, (0, 0.1, 0.25, 0.5, 1)
 

@@ -12,6 +12,7 @@ NETWORKS = {
     "control.network": "bundles.control:Network",
     "control.recurrent": "bundles.control:RecurrentNetwork",
     "control.temperature": "bundles.control:Temperature",
+    "game.from_to": "bundles.from_to:FromToNetwork",
     "game.network": "bundles.games:GameNetwork",
     "go.critic": "bundles.go.networks:Critic",
     "go.darkforest": "bundles.go.networks:DarkForest",
@@ -32,9 +33,6 @@ def blueprint(model: nn.Module) -> dict[str, Any] | None:
 
 
 def key_with_heads(key: str, model: nn.Module) -> str:
-    """A built-in Go network knows its outputs, so its key need name only the first of them."""
-    plan = blueprint(model) or {}
-    if not (plan.get("network", "").startswith("go.") and plan.get("with_value")):
-        return key
-    whole = "policy,value,ownership,score" if plan.get("with_ownership") else "policy,value"
-    return whole if key in ("policy", "policy,value") else key
+    """A built-in network knows its outputs, so its key need name only the first of them."""
+    heads = getattr(model, "moyo_heads", ())
+    return ",".join(heads) if key in [",".join(heads[:count]) for count in range(1, len(heads))] else key

@@ -198,8 +198,7 @@ class Bundle(nn.Module):
         inputs += () if action is None else (action,)
         if not torch.is_grad_enabled():
             return model(*inputs, **named)
-        has_its_own = (blueprint(model) or {}).get("network", "").startswith(("go.", "game."))
-        if has_its_own or not self.uses_bfloat16:
+        if not self.uses_bfloat16 or getattr(model, "chooses_its_precision", False):
             return model(*inputs, **named)
         with torch.autocast(self.reward_scaling.count.device.type, torch.bfloat16):
             result = model(*inputs, **named)

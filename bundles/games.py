@@ -4,6 +4,7 @@ import math
 import re
 from functools import partial
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -13,11 +14,15 @@ from bundles.memory import TRAINED_WEIGHT, require_memory
 from bundles.towers import Tower, plain_conv
 
 FOR_BOARDS, FOR_VECTORS = "resnet-4x32", "mlp-3x128"
+FOR_RECORDS = {"resnet": "resnet-4x64", "mlp": "mlp-3x256"}  # which come far quicker than games of self-play
 HEAD_CHANNELS, HEAD_WIDTH = 8, 128
 
 
 class GameNetwork(nn.Module):
     """Gives logits [B, actions] and a value [B]. With `flat`, its tower of 1×1 convolutions is a residual MLP."""
+
+    moyo_heads = ("policy", "value")
+    chooses_its_precision = True
 
     def __init__(self, shape: list[int], actions: int, blocks: int, channels: int, flat: bool) -> None:
         super().__init__()
@@ -50,7 +55,9 @@ class GameNetwork(nn.Module):
         return logits, self.value(hidden).squeeze(1).tanh()
 
 
-def game_network(name: str | None, shape: tuple[int, ...], actions: int, bfloat16: bool | None) -> nn.Module:
+def game_network(
+    name: str | None, shape: tuple[int, ...], actions: int, bfloat16: bool | None, move_points: np.ndarray | None = None
+) -> nn.Module:
     name = name or (FOR_VECTORS if len(shape) == 1 else FOR_BOARDS)
     if not (found := re.fullmatch(r"(resnet|mlp)-(\d+)x([1-9]\d*)", name)):
         raise BundleError(
@@ -61,6 +68,11 @@ def game_network(name: str | None, shape: tuple[int, ...], actions: int, bfloat1
     if len(shape) == 1 and not flat:
         raise BundleError(f"--model_name {name} needs a board, but the game's observation is a vector: use an mlp")
     require_memory(TRAINED_WEIGHT * (2 * blocks + 1) * channels**2 * (1 if flat else 9), f"--model_name {name}")
-    model = build("game.network", shape=list(shape), actions=actions, blocks=blocks, channels=channels, flat=flat)
+    sizes = {"shape": list(shape), "actions": actions, "blocks": blocks, "channels": channels}
+    if flat or move_points is None:
+        model = build("game.network", **sizes, flat=flat)
+    else:
+        model = build("game.from_to", **sizes, kinds=int(move_points[:, 2].max()) + 1)
+        model.get_buffer("move_points").copy_(torch.from_numpy(move_points))
     model.get_submodule("trunk").use_bfloat16 = bfloat16  # type: ignore[assignment]
     return model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]

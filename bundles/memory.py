@@ -46,7 +46,7 @@ def require_memory(needed: float, cause: str, error: type[Exception] = BundleErr
 def activation_bytes(model: nn.Module, shape: tuple[int, ...]) -> int:
     """What a built-in network keeps for the backward pass of one input."""
     plan = blueprint(model) or {}
-    points = math.prod(shape[-2:]) if plan.get("network", "").startswith("go.") else 1
+    points = math.prod(shape[-2:]) if hasattr(model, "trunk") and not plan.get("flat") else 1
     layers = (layer for layer in model.modules() if plan and isinstance(layer, nn.Linear | nn.Conv2d))
     return 4 * sum(
         layer.out_features if isinstance(layer, nn.Linear) else layer.out_channels * points for layer in layers

@@ -12,6 +12,13 @@ class ForwardModelDied(ForwardModelError):
     """Its process has died, or it has tried to end ours. That need not be the user's mistake."""
 
 
+class Unusable(Exception):
+    """A recorded game that is left out. The arguments are the reason, and perhaps a detail."""
+
+    def __str__(self) -> str:
+        return ": ".join(map(str, self.args))
+
+
 @runtime_checkable
 class ForwardModel(Protocol):
     """The interface of a simulator, or of recorded data, that is read one step at a time.

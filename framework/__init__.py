@@ -13,13 +13,13 @@ if TYPE_CHECKING:
     from framework.engine.loop import run_rl
     from framework.errors import UsageError
     from framework.tasks.agents import make_agent
+    from framework.tasks.games.loading import load_player, read_games
     from framework.tasks.jobs import train
     from framework.tasks.loading import load_agent
     from framework.tasks.parsing import parse_options
-    from framework.tasks.players import load_player
 
 __all__ = ["Agent", "Bundle", "Options", "State", "UsageError"]
-__all__ += ["load_agent", "load_player", "make_agent", "parse_options", "run_rl", "train"]
+__all__ += ["load_agent", "load_player", "make_agent", "parse_options", "read_games", "run_rl", "train"]
 
 # Imported on first use, so that `--help` and `moyo index` start without torch.
 _HOMES = {
@@ -29,9 +29,10 @@ _HOMES = {
     "State": "framework.callbacks.state",
     "UsageError": "framework.errors",
     "load_agent": "framework.tasks.loading",
-    "load_player": "framework.tasks.players",
+    "load_player": "framework.tasks.games.loading",
     "make_agent": "framework.tasks.agents",
     "parse_options": "framework.tasks.parsing",
+    "read_games": "framework.tasks.games.loading",
     "run_rl": "framework.engine.loop",
     "train": "framework.tasks.jobs",
 }

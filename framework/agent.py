@@ -9,7 +9,7 @@ from typing import Any, Literal, cast, overload
 import torch
 from torch import Tensor, nn
 
-from bundles import Bundle, growth
+from bundles import Bundle
 from bundles.blueprints import blueprint
 from bundles.modules import has_lazy
 from bundles.mps import guard_batch_norms
@@ -314,7 +314,8 @@ class Agent:
         saved = parts["models"]
         for old in [key for key in saved if key.startswith("policy") and "policy" in bundle and not model_names]:
             key = bundle.key_of("policy")
-            if grown := growth.grown(bundle.models[key], vars(self.opt), saved[old], parts["options"]):
+            grow = getattr(bundle.models[key], "grown_from", None)  # a network that can gain heads or input planes
+            if grow and (grown := grow(vars(self.opt), saved[old], parts["options"])):
                 saved = {key: grown}
                 break
         matching = [key for key, model in saved.items() if bundle.fits(key, model)]

@@ -10,6 +10,7 @@ import tempfile
 from pathlib import Path
 
 from forward_models.go.index import index_games
+
 from framework.config.experience import SAMPLE
 from framework.tasks.go.options import SAMPLE_DIR
 

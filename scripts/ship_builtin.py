@@ -7,12 +7,12 @@ import argparse
 
 from framework.agent import EXPORTED
 from framework.io import checkpoints
-from framework.io.run_folder import BUILTIN_FILE
+from framework.io.run_folder import SHIPPED
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("checkpoint")
     parts = checkpoints.load(parser.parse_args().checkpoint, *EXPORTED)
     parts["options"] |= {"out": None, "dataset_dir": "dataset", "nGPU": 1}  # these were of the machine that trained it
-    checkpoints.save(BUILTIN_FILE, parts)
-    print(f"{BUILTIN_FILE}: {BUILTIN_FILE.stat().st_size:,} bytes")
+    checkpoints.save(SHIPPED["builtin"], parts)
+    print(f"{SHIPPED['builtin']}: {SHIPPED['builtin'].stat().st_size:,} bytes")

@@ -2,10 +2,10 @@ import signal
 
 import pytest
 import torch
+from forward_models.go.index import index_games
 from hypothesis import settings
 
 import framework as rl
-from forward_models.go.index import index_games
 from framework.capture import backends
 from framework.capture.program import interpreted
 from tests.go_reference import random_game, to_sgf

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from bundles.go.growth import grown
 from bundles.go.ownership import OwnershipHeads
 from bundles.go.symmetric import SYMMETRIES, SymmetricConv
 from bundles.towers import Tower, Trunk, plain_conv
@@ -17,8 +18,23 @@ def _value_head(channels: int) -> nn.Sequential:
     )
 
 
-class DarkForest(nn.Module):
+class _Policy(nn.Module):
+    """It is convolutions throughout, so it plays on a board of any size."""
+
+    takes_any_board = chooses_its_precision = True
+    grown_from = grown
+
+    @property
+    def moyo_heads(self) -> tuple[str, ...]:
+        if self.value is None:
+            return ("policy",)
+        return ("policy", "value", "ownership", "score") if getattr(self, "ownership", None) else ("policy", "value")
+
+
+class DarkForest(_Policy):
     """`model-12-parallel-384-n-output-bn` of Tian and Zhu (ICLR 2016). It has no logit for the pass."""
+
+    moyo_name = "model-12-parallel-384-n-output-bn"
 
     def __init__(
         self, planes: int, nstep: int, widths: tuple[int, ...] = (92, *[384] * 10), with_value: bool = False
@@ -42,8 +58,8 @@ def _symmetric_conv(inputs: int, outputs: int, on_planes: bool) -> nn.Conv2d:
     return SymmetricConv(inputs, outputs, 3, on_planes)
 
 
-class ResNet(nn.Module):
-    """A residual tower with a logit for each point and, last, one for the pass. It plays on a board of any size."""
+class ResNet(_Policy):
+    """A residual tower with a logit for each point and, last, one for the pass."""
 
     def __init__(
         self,
@@ -77,6 +93,8 @@ class ResNet(nn.Module):
 
 class Critic(nn.Module):
     """A value alone, for self-play from a network that has none. Batch norm would make its targets unsteady."""
+
+    chooses_its_precision = True
 
     def __init__(self, planes: int, layers: int, channels: int) -> None:
         super().__init__()

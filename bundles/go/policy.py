@@ -9,8 +9,9 @@ from torch import nn
 
 from bundles.blueprints import build
 from bundles.bundle import Criterion
+from bundles.criteria import GameResult
 from bundles.errors import BundleError
-from bundles.go.criterion import GameResult, NextMoves, Ownership, Score
+from bundles.go.criterion import NextPoints, Ownership, Score
 from bundles.go.symmetric import SYMMETRIES
 from bundles.memory import TRAINED_WEIGHT, require_memory
 
@@ -36,7 +37,7 @@ class Settings(Protocol):
 
 
 def default_crits(opt: Settings) -> dict[str, Criterion]:
-    crits: dict[str, Criterion] = {"policy": NextMoves(opt.nstep, opt.board_size, opt.with_passes)}
+    crits: dict[str, Criterion] = {"policy": NextPoints(opt.nstep, opt.board_size, opt.with_passes)}
     if opt.with_value:
         crits["value"] = GameResult(getattr(opt, "value_weight", 1))  # policy_gradient has none, and no use for it
     if opt.with_ownership:

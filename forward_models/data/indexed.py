@@ -2,6 +2,7 @@
 
 import bisect
 import hashlib
+import itertools
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -43,8 +44,11 @@ class _Column:
         if self.kind == "scalar":
             return list(self.data[start:stop])
         offsets = self.offsets[start : stop + 1]
-        values = np.split(self.data[offsets[0] : offsets[-1]], offsets[1:-1] - offsets[0])
-        return [value.tobytes().decode(errors="surrogatepass") for value in values] if self.kind == "text" else values
+        data, spans = self.data[offsets[0] : offsets[-1]], itertools.pairwise((offsets - offsets[0]).tolist())
+        if self.kind == "array":
+            return [data[first:end] for first, end in spans]
+        text = data.tobytes()
+        return [text[first:end].decode(errors="surrogatepass") for first, end in spans]
 
 
 class _File:
@@ -103,6 +107,15 @@ class IndexedDataset:
 
     def keys(self) -> list[str]:
         return list(dict.fromkeys(key for file in self._files for key in file.columns))
+
+    def files(self) -> list[tuple[Path, slice]]:
+        """Each, with the numbers of its records."""
+        return [
+            (file.path, slice(*rows)) for file, rows in zip(self._files, itertools.pairwise(self._starts), strict=True)
+        ]
+
+    def attributes(self) -> list[dict[str, Any]]:
+        return [file.attrs for file in self._files]
 
     def attribute(self, name: str) -> Any:
         """A value that describes all the records, such as the board size; None where there is none."""

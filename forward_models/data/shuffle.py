@@ -1,7 +1,8 @@
 """A shuffle of rows that come in groups (the positions of games), with few groups in memory at once."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -61,3 +62,25 @@ class WindowShuffle:
             self._order = random.permutation(int(self._group_starts[-1]))
             self._variants = random.integers(256, size=len(self._order), dtype=np.uint8)
             self._opened = (seed, lap, number)
+
+
+class MixedShuffle:
+    """Several shuffles, which each give their share of any stretch of rows. A pass ends when one of them has ended."""
+
+    def __init__(self, parts: Sequence[WindowShuffle], weights: Sequence[float]) -> None:
+        self._parts, exact = parts, [Fraction(str(weight)) for weight in weights]
+        self._shares_of_rest = [weight / sum(exact[place:]) for place, weight in enumerate(exact)]
+        self.total = min(int(part.total * sum(exact) / weight) for part, weight in zip(parts, exact, strict=True))
+        while any(taken > part.total for taken, part in zip(self._taken(self.total), parts, strict=True)):
+            self.total -= 1
+
+    def _taken(self, rows: int) -> list[int]:
+        """From each, for the first so many rows. No count ever falls as they grow."""
+        counts: list[int] = []
+        for share in self._shares_of_rest:
+            counts.append(int((rows - sum(counts)) * share))
+        return counts
+
+    def take(self, seed: int, start: int, count: int) -> list[Rows]:
+        spans = zip(self._parts, self._taken(start), self._taken(start + count), strict=True)
+        return [rows for part, first, end in spans for rows in part.take(seed, first, end - first)]

@@ -5,6 +5,7 @@ import gzip
 import io
 import lzma
 import os
+import sys
 import tarfile
 import zipfile
 import zlib
@@ -16,16 +17,22 @@ from typing import IO, Any, NamedTuple
 
 from forward_models.protocol import ForwardModelError
 
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
 MAX_FILE_BYTES = 256 * 2**20
 MAX_ARCHIVE_DEPTH = 8
 MAX_PADDING = 2**17  # bytes of zeros after a tar; more is a download that did not finish
 DAMAGED, TOO_LARGE = "damaged or unreadable file", f"file over {MAX_FILE_BYTES >> 20} MiB"
 _DECOMPRESS: dict[str, Callable[[IO[bytes]], Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
-_SHORT_FORMS = {".tgz": ".tar.gz", ".tbz": ".tar.bz2", ".tbz2": ".tar.bz2", ".txz": ".tar.xz"}
+_DECOMPRESS[".zst"] = partial(zstd.open, options={zstd.DecompressionParameter.window_log_max: 31})  # for zstd --long
+_SHORT_FORMS = {".tgz": ".tar.gz", ".tbz": ".tar.bz2", ".tbz2": ".tar.bz2", ".txz": ".tar.xz", ".tzst": ".tar.zst"}
 # zipfile raises RuntimeError for a password or a method that it lacks, and ValueError for a bad name or offset.
-_READ_ERRORS = (
+READ_ERRORS = (
     *(OSError, EOFError, RuntimeError, ValueError),
-    *(tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError),
+    *(tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, zstd.ZstdError),
 )
 
 
@@ -37,6 +44,11 @@ class Entry(NamedTuple):
     problem: str | None = None
     detail: str = ""
     partition: str | None = None  # if its source has already decided
+    continues: bool = False  # whether it is a later piece of its file
+    source: str = ""  # its name, as records keep it
+
+
+Pieces = Callable[[str, IO[bytes], int], Iterator[Entry]]  # of a file that is no archive, from its name and its size
 
 
 def _hidden(path: PurePath) -> bool:
@@ -69,12 +81,20 @@ def _walk(folder: Path, above: frozenset[Path]) -> Iterator[Path]:
             yield path
 
 
-def read_file(path: Path) -> Iterator[Entry]:
+def whole(name: str, file: IO[bytes], size: int) -> Iterator[Entry]:
+    if size > MAX_FILE_BYTES or len(data := file.read((size or MAX_FILE_BYTES) + 1)) > MAX_FILE_BYTES:
+        yield Entry(name, problem=TOO_LARGE)
+    else:
+        yield Entry(name, data)
+
+
+def read_file(path: Path, pieces: Pieces = whole) -> Iterator[Entry]:
     """The file, or each file in it if it is an archive."""
-    return _unpack(str(path), partial(path.open, "rb"), os.path.getsize(path) if os.path.isfile(path) else 0, 0)
+    size = os.path.getsize(path) if os.path.isfile(path) else 0
+    return _unpack(str(path), partial(path.open, "rb"), size, 0, pieces)
 
 
-def _unpack(name: str, opener: Callable[[], Any], size: int, depth: int) -> Iterator[Entry]:
+def _unpack(name: str, opener: Callable[[], Any], size: int, depth: int, pieces: Pieces) -> Iterator[Entry]:
     """`size` is 0 where only reading can tell."""
     if depth > MAX_ARCHIVE_DEPTH:
         yield Entry(name, problem="archives nested too deeply")
@@ -87,17 +107,15 @@ def _unpack(name: str, opener: Callable[[], Any], size: int, depth: int) -> Iter
             nested = depth and suffix in (".tar", ".zip", *_DECOMPRESS) and 0 < size <= MAX_FILE_BYTES
             file = io.BytesIO(opened.read()) if nested else opened
             if suffix == ".tar" or (suffix in _DECOMPRESS and tarfile.is_tarfile(file)):
-                yield from _tar(name, file, depth + 1)
+                yield from _tar(name, file, depth + 1, pieces)
             elif suffix == ".zip":
-                yield from _zip(name, file, depth + 1)
+                yield from _zip(name, file, depth + 1, pieces)
             elif suffix in _DECOMPRESS:
                 file.seek(0)
-                yield from _unpack(stem, partial(_DECOMPRESS[suffix], file), 0, depth + 1)
-            elif size > MAX_FILE_BYTES or len(data := file.read((size or MAX_FILE_BYTES) + 1)) > MAX_FILE_BYTES:
-                yield Entry(name, problem=TOO_LARGE)
+                yield from _unpack(stem, partial(_DECOMPRESS[suffix], file), 0, depth + 1, pieces)
             else:
-                yield Entry(name, data)
-    except _READ_ERRORS as error:
+                yield from pieces(name, file, size)
+    except READ_ERRORS as error:
         yield Entry(name, problem=DAMAGED, detail=str(error))
 
 
@@ -114,11 +132,12 @@ class _StrictHeader(tarfile.TarInfo):
             raise tarfile.ReadError(f"the rest of the archive is lost: {error}") from None
 
 
-def _tar(name: str, file: IO[bytes], depth: int) -> Iterator[Entry]:
+def _tar(name: str, file: IO[bytes], depth: int, pieces: Pieces) -> Iterator[Entry]:
     # A flipped bit can decompress into plausible moves, and the checksum comes last. What precedes a cut is sound.
     file.seek(0)
-    with tarfile.open(fileobj=file) as whole, suppress(EOFError):
-        while whole.fileobj is not file and whole.fileobj.read(2**20):
+    with tarfile.open(fileobj=file) as checked, suppress(EOFError):
+        is_compressed = checked.fileobj is not file or isinstance(file, zstd.ZstdFile)
+        while is_compressed and checked.fileobj.read(2**20):
             pass
     file.seek(0)
     with tarfile.open(fileobj=file, tarinfo=_StrictHeader) as first:
@@ -127,7 +146,8 @@ def _tar(name: str, file: IO[bytes], depth: int) -> Iterator[Entry]:
             while member := tar.next():
                 tar.members.clear()  # or it would remember every header
                 if member.isfile() and not _hidden(PurePath(member.name)):
-                    yield from _unpack(f"{name}/{member.name}", partial(tar.extractfile, member), member.size, depth)
+                    opener = partial(tar.extractfile, member)
+                    yield from _unpack(f"{name}/{member.name}", opener, member.size, depth, pieces)
             tar = _joined_tar(tar.fileobj)
 
 
@@ -143,8 +163,9 @@ def _joined_tar(stream: IO[bytes]) -> tarfile.TarFile | None:
     return tarfile.TarFile(fileobj=stream, tarinfo=_StrictHeader)
 
 
-def _zip(name: str, file: IO[bytes], depth: int) -> Iterator[Entry]:
+def _zip(name: str, file: IO[bytes], depth: int, pieces: Pieces) -> Iterator[Entry]:
     with zipfile.ZipFile(file) as archive:
         for entry in archive.infolist():
             if not entry.is_dir() and not _hidden(PurePath(entry.filename)):
-                yield from _unpack(f"{name}/{entry.filename}", partial(archive.open, entry), entry.file_size, depth)
+                opener = partial(archive.open, entry)
+                yield from _unpack(f"{name}/{entry.filename}", opener, entry.file_size, depth, pieces)

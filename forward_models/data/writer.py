@@ -5,7 +5,7 @@ import secrets
 import shutil
 import zlib
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
@@ -98,18 +98,38 @@ class DatasetWriter:
         if self._pending_bytes > BUFFER_BYTES or self.count % BUFFER_RECORDS == 0:
             self._flush()
 
+    def extend(self, columns: Mapping[str, Sequence[Any]]) -> None:
+        """Many records at once, by key. It is far quicker than `append`, and trusts each key's values to be alike."""
+        if self.count and columns.keys() != self._layout.keys():
+            raise ForwardModelError(f"{self.target} has records with keys {list(self._layout)}, not {list(columns)}")
+        self._flush()
+        for key, values in columns.items():
+            kind, first = _encode(values[0])
+            dtype = self._layout.setdefault(key, (kind, first.dtype, first.shape[1:]))[1]
+            if kind == "text":
+                values = [value.encode(errors="surrogatepass") for value in values]
+                data = np.frombuffer(b"".join(values), np.uint8)
+            else:
+                data = np.array(values, dtype) if kind == "scalar" else np.concatenate(values, dtype=dtype)
+            self._write(key, data, values)
+        self.count += len(values)
+
     def _flush(self) -> None:
         for key, values in self._pending.items():
-            group = self._file.require_group(key)
-            group.attrs["kind"] = self._layout[key][0]
-            before = len(group.get("data", ()))
-            self._extend(group, "data", np.concatenate(values))
-            if group.attrs["kind"] != "scalar":
-                self._extend(group, "ends", before + np.cumsum([len(value) for value in values], dtype=np.int64))
+            self._write(key, np.concatenate(values), values)
         self._pending.clear()
         self._pending_bytes = 0
 
-    def _extend(self, group: h5py.Group, name: str, rows: np.ndarray) -> None:
+    def _write(self, key: str, data: np.ndarray, values: Sequence[Any]) -> None:
+        group, kind = self._file.require_group(key), self._layout[key][0]
+        if "kind" not in group.attrs:
+            group.attrs["kind"] = kind
+        before = self._extend(group, "data", data)
+        if kind != "scalar":
+            self._extend(group, "ends", before + np.cumsum([len(value) for value in values], dtype=np.int64))
+
+    def _extend(self, group: h5py.Group, name: str, rows: np.ndarray) -> int:
+        """Returns the rows that it had."""
         shape = rows.shape[1:]
         if name not in group:
             chunks = (max(1, CHUNK_BYTES // (rows.itemsize * int(np.prod(shape)))), *shape)
@@ -123,6 +143,7 @@ class DatasetWriter:
         data.resize(before + len(rows), axis=0)
         data[before:] = rows
         data.attrs["crc32"] = zlib.crc32(rows.tobytes(), int(data.attrs.get("crc32", 0)))
+        return before
 
     def finish(self) -> None:
         """Do all that can fail, so that leaving the block only renames the file."""

@@ -1,22 +1,26 @@
-"""What search and self-play ask of a game: its rules, applied to many states at once."""
+"""What search, self-play and records ask of a game: its rules, applied to many states at once."""
 
-import contextlib
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium import spaces
 
-from forward_models.protocol import ForwardModelError
+from forward_models.games.symmetries import Symmetries, reordered
+from forward_models.protocol import ForwardModelError, Unusable
 
 MAX_MOVES = 5000
+NOBODY = -1  # the mover of a move that was not chosen, such as a forced pass
+PASSES = ("pass", "pa", "ps", "--")
+AFTER_THE_END, ILLEGAL_MOVE = "move after the end", "illegal move"
 Rows = dict[str, np.ndarray]
 
 
 class Positions(NamedTuple):
-    """A row for each state. Where the game has ended, only `result` means anything."""
+    """A row for each state. Where no move can be played any more, only `result` means anything."""
 
     obs: np.ndarray  # float32, as the mover sees it
     legal: np.ndarray  # [states, actions]
@@ -27,6 +31,35 @@ class Positions(NamedTuple):
     def ongoing(self) -> np.ndarray:
         return np.isnan(self.result)
 
+    def rows(self, chosen: np.ndarray) -> "Positions":
+        return Positions(*(part[chosen] for part in self))
+
+    def played_on(self) -> "Positions":
+        """For a position in which somebody asks for a move, although a draw could be claimed."""
+        return self._replace(result=np.full(len(self.result), np.nan, np.float32))
+
+
+class Choices(NamedTuple):
+    """What a person may play in one state."""
+
+    mover: int
+    actions: list[int]
+    result: float  # for player 0 if there are no actions, and otherwise NaN
+
+
+class Played(NamedTuple):
+    """The moves of a record."""
+
+    actions: np.ndarray
+    movers: np.ndarray  # 0, 1 or NOBODY
+    result: float  # for player 0, if no move can follow; otherwise NaN
+
+
+class Augmented(NamedTuple):
+    obs: np.ndarray
+    targets: Rows
+    symmetry: np.ndarray  # 0 where there was none
+
 
 class BatchedGame(ABC):
     """States are the rows of an array, which may be copied freely. No method changes the states that it is given."""
@@ -35,6 +68,12 @@ class BatchedGame(ABC):
     num_actions: int
     observation_shape: tuple[int, ...]
     max_moves = MAX_MOVES  # a game that lasts longer is taken to have no end
+    sides: tuple[str, str] | None = None  # what records call player 0 and player 1, such as white and black
+    variants: tuple[str, ...] = ()  # what records may call these very rules, besides the game's name
+    symmetries: Symmetries | None = None
+    takes_ranks = False
+    # [actions, 3]: if each move goes from one point to another, those two, and its kind among moves that share them.
+    move_points: np.ndarray | None = None
 
     @property
     def observation_space(self) -> spaces.Box:
@@ -54,44 +93,6 @@ class BatchedGame(ABC):
     @abstractmethod
     def look(self, states: np.ndarray) -> Positions: ...
 
-    def allowed(self, states: np.ndarray) -> np.ndarray:
-        """What a person may play. `look` may leave out moves that are never worth searching."""
-        return self.look(states).legal
-
-    def store(self, states: np.ndarray, obs: np.ndarray) -> np.ndarray:
-        """The numbers from which `augment` makes the observation again."""
-        return obs
-
-    def final_targets(self, states: np.ndarray) -> Rows:
-        """What a network may learn about ended games besides the result, for player 0. Player 1's are the negatives."""
-        return {}
-
-    def augment(self, stored: np.ndarray, targets: Rows, random: np.random.Generator) -> tuple[np.ndarray, Rows]:
-        """Observations and their targets, such as `policy`, each row under a random one of the game's symmetries."""
-        return stored, targets
-
-    @abstractmethod
-    def render(self, states: np.ndarray) -> str:
-        """The first state, for a person."""
-
-    def action_name(self, states: np.ndarray, action: int) -> str:
-        """As a person would type it in the first state."""
-        return str(action)
-
-    def after(self, actions: Iterable[int]) -> np.ndarray:
-        """The one state that these moves lead to. They are checked."""
-        states = self.initial(1)
-        for number, given in enumerate(actions, 1):
-            if not self.look(states).ongoing[0]:
-                raise ForwardModelError(f"move {number} comes after the end of this game of {self.name}")
-            action = -1
-            with contextlib.suppress(TypeError):
-                action = operator.index(given)
-            if not (0 <= action < self.num_actions and self.allowed(states)[0, action]):
-                raise ForwardModelError(f"move {number}, {given!r}, is not legal in this game of {self.name}")
-            states = self.step(states, np.array([action]))
-        return states
-
     def replay(self, games: Sequence[Sequence[int]]) -> np.ndarray:
         """The state after each list of moves, which must be legal."""
         states, lengths = self.initial(len(games)), np.array([len(moves) for moves in games], int)
@@ -107,24 +108,149 @@ class BatchedGame(ABC):
                 "count the moves in the state, and let result() give a draw at some limit"
             )
 
+    # For learning.
+
+    def with_ranks(self, states: np.ndarray, ranks: np.ndarray) -> np.ndarray:
+        """If it `takes_ranks`: the states with these [states, 2] ranks of the players, NaN for an unknown one."""
+        return states
+
+    def store(self, states: np.ndarray, obs: np.ndarray) -> np.ndarray:
+        """The numbers from which `augment` makes the observation again."""
+        return obs
+
+    def final_targets(self, states: np.ndarray) -> Rows:
+        """What a network may learn about ended games besides the result, for player 0. Player 1's are the negatives."""
+        return {}
+
+    @property
+    def augments(self) -> bool:
+        return self.symmetries is not None
+
+    def augment(self, stored: np.ndarray, targets: Rows, draws: np.ndarray) -> Augmented:
+        """Observations and their target `policy`, each row under the symmetry that its draw from 0 to 1 picks."""
+        if self.symmetries is None:
+            return Augmented(stored, targets, np.zeros(len(stored), np.int64))
+        symmetry = self.symmetries.drawn(draws)
+        policy = reordered(targets["policy"], self.symmetries.actions[symmetry])
+        return Augmented(reordered(stored, self.symmetries.points[symmetry]), targets | {"policy": policy}, symmetry)
+
+    def point_sources(self, seen: Positions, symmetry: np.ndarray) -> np.ndarray:
+        """[states, points]: the point of the board that each point of the planes shows, under these symmetries."""
+        if self.symmetries is None:
+            return np.tile(np.arange(np.prod(self.observation_shape[-2:])), (len(symmetry), 1))
+        return self.symmetries.points[symmetry]
+
+    # For people and their records. These look at the first state only.
+
+    @abstractmethod
+    def render(self, states: np.ndarray) -> str: ...
+
+    def choices(self, states: np.ndarray) -> Choices:
+        """They may be more than `look` gives, which leaves out moves that are never worth searching."""
+        seen = self.look(states[:1])
+        actions = np.flatnonzero(seen.legal[0]).tolist() if seen.ongoing[0] else []
+        return Choices(int(seen.mover[0]), actions, float(seen.result[0]))
+
+    def action_name(self, states: np.ndarray, action: int) -> str:
+        return str(action)
+
+    @cached_property
+    def _last_meanings(self) -> dict[str, int]:
+        return {}
+
+    def action_named(self, states: np.ndarray, name: str, actions: list[int]) -> int | None:
+        """The one of these legal actions that has the name. Case and marks such as ! count only if they must."""
+        plain = _plain(name)
+        likely = self._last_meanings.get(name)
+        if likely is not None and likely in actions and _plain(self.action_name(states, likely)) == plain:
+            return likely
+        names = {action: self.action_name(states, action) for action in actions}
+        alike = [action for action in actions if _plain(names[action]) == plain]
+        if len(alike) == 1:
+            self._last_meanings[name] = alike[0]
+            return alike[0]
+        exact = [action for action in alike if names[action].rstrip(_MARKS) == name.rstrip(_MARKS)]
+        return exact[0] if len(exact) == 1 else None
+
+    def _action_of(self, states: np.ndarray, move: object, actions: list[int]) -> int | None:
+        if isinstance(move, str):
+            return self.action_named(states, move, actions)
+        try:
+            number = operator.index(move)  # type: ignore[arg-type]
+        except TypeError:
+            return None
+        return number if number in actions else None
+
+    def after(self, moves: Iterable[int | str], states: np.ndarray | None = None) -> np.ndarray:
+        """The one state that these numbers or names lead to, from the start or from `states`. They are checked."""
+        states = self.initial(1) if states is None else states
+        for number, move in enumerate(moves, 1):
+            if not (actions := self.choices(states).actions):
+                raise ForwardModelError(f"move {number} comes after the end of this game of {self.name}")
+            if (action := self._action_of(states, move, actions)) is None:
+                raise ForwardModelError(f"move {number}, {move!r}, is not legal in this game of {self.name}")
+            states = self.step(states, np.array([action]))
+        return states
+
+    def set_up(self, position: str) -> tuple[np.ndarray, str]:
+        """The one state that a record's `FEN` describes, and that text in its usual form: empty for the usual start."""
+        raise Unusable("starts from a set-up position")
+
+    def read_moves(self, states: np.ndarray, moves: Iterable[int | str]) -> Played:
+        """Those of a record, which may leave out forced passes."""
+        actions: list[int] = []
+        movers: list[int] = []
+        now = self.choices(states)
+
+        def play(action: int, mover: int) -> Choices:
+            nonlocal states
+            actions.append(action)
+            movers.append(mover)
+            states = self.step(states, np.array([action]))
+            return self.choices(states)
+
+        for number, move in enumerate(moves, 1):
+            action = self._action_of(states, move, now.actions)
+            if action is None and isinstance(move, str):
+                is_pass = move.casefold() in PASSES
+                if not (is_pass or any(map(str.isalnum, move))) or (is_pass and not now.actions):
+                    continue  # a glyph such as +-, or the passes that end a game in some records
+                if len(now.actions) == 1:
+                    now = play(now.actions[0], NOBODY)
+                    if is_pass:
+                        continue
+                    action = self._action_of(states, move, now.actions)
+            if action is None:
+                raise Unusable(ILLEGAL_MOVE if now.actions else AFTER_THE_END, f"move {number}, {str(move)[:20]}")
+            forced_pass = len(now.actions) == 1 and self.action_name(states, action).casefold() in PASSES
+            now = play(action, NOBODY if forced_pass else now.mover)
+        return Played(np.array(actions, np.int32), np.array(movers, np.int8), now.result)
+
+    def read_names(self, states: np.ndarray, names: bytes) -> Played:
+        """`read_moves` for names in UTF-8, with spaces between them."""
+        return self.read_moves(states, names.decode(errors="replace").split())
+
+    def record_details(self) -> dict[str, Any]:
+        """What the record of a game must say besides its moves, to be replayed."""
+        return {}
+
+    def own_state(self, states: np.ndarray) -> Any:
+        """In the form that a user's code sees."""
+        return states[0]
+
+    def from_own_state(self, state: Any) -> np.ndarray:
+        first = self.initial(1)
+        if not isinstance(state, np.ndarray) or (state.shape, state.dtype) != (first.shape[1:], first.dtype):
+            raise ForwardModelError(f"this {type(state).__name__} is not a state of {self.name}")
+        return state[None]
+
+
+_MARKS = "!?+#"
+
+
+def _plain(name: str) -> str:
+    return name.rstrip(_MARKS).casefold() or name
+
 
 def random_actions(legal: np.ndarray, random: np.random.Generator) -> np.ndarray:
     return np.where(legal, random.random(legal.shape), -1).argmax(1)
-
-
-def random_openings(
-    game: BatchedGame, lengths: np.ndarray, random: np.random.Generator
-) -> tuple[np.ndarray, list[list[int]]]:
-    """The states after so many uniform moves, and those moves. An opening stops short of ending its game."""
-    states, moves = game.initial(len(lengths)), [list[int]() for _ in lengths]
-    rows = np.flatnonzero(lengths)
-    legal = game.look(states[rows]).legal
-    while len(rows):
-        actions = random_actions(legal, random)
-        seen = game.look(following := game.step(states[rows], actions))
-        states[rows[seen.ongoing]] = following[seen.ongoing]
-        for row, action in zip(rows[seen.ongoing].tolist(), actions[seen.ongoing].tolist(), strict=True):
-            moves[row].append(action)
-        more = seen.ongoing & (lengths[rows] > [len(moves[row]) for row in rows])
-        rows, legal = rows[more], seen.legal[more]
-    return states, moves

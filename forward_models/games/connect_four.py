@@ -5,7 +5,8 @@ Each column takes seven bits, from the bottom up. The seventh stays empty, so th
 
 import numpy as np
 
-from forward_models.games.base import BatchedGame, Positions, Rows
+from forward_models.games.base import Augmented, BatchedGame, Positions, Rows
+from forward_models.games.symmetries import Symmetries
 from forward_models.kernels import kernel
 
 ROWS, COLUMNS = 6, 7
@@ -13,6 +14,7 @@ HEIGHT = ROWS + 1
 MOVERS, WAITERS, PLY = range(3)  # a state: the discs of the player to move, those of the other, and the moves so far
 DIRECTIONS = (1, HEIGHT, HEIGHT - 1, HEIGHT + 1)
 OURS, THEIRS, WE_BEGAN = range(3)  # the planes
+_GRID = np.arange(ROWS * COLUMNS).reshape(ROWS, COLUMNS)
 
 
 @kernel
@@ -53,6 +55,7 @@ def _look(states: np.ndarray, obs: np.ndarray, legal: np.ndarray, result: np.nda
 
 class ConnectFour(BatchedGame):
     name, num_actions, observation_shape = "connect_four", COLUMNS, (3, ROWS, COLUMNS)
+    symmetries = Symmetries(np.stack([_GRID.ravel(), _GRID[:, ::-1].ravel()]), np.stack([_GRID[0], _GRID[0, ::-1]]))
 
     def initial(self, count: int) -> np.ndarray:
         return np.zeros((count, 3), np.int64)
@@ -70,10 +73,8 @@ class ConnectFour(BatchedGame):
     def store(self, states: np.ndarray, obs: np.ndarray) -> np.ndarray:
         return states
 
-    def augment(self, stored: np.ndarray, targets: Rows, random: np.random.Generator) -> tuple[np.ndarray, Rows]:
-        obs, mirrored = self.look(stored).obs, random.random(len(stored)) < 0.5
-        obs[mirrored] = obs[mirrored, ..., ::-1]
-        return obs, targets | {"policy": np.where(mirrored[:, None], targets["policy"][:, ::-1], targets["policy"])}
+    def augment(self, stored: np.ndarray, targets: Rows, draws: np.ndarray) -> Augmented:
+        return super().augment(self.look(stored).obs, targets, draws)
 
     def render(self, states: np.ndarray) -> str:
         seen = self.look(states[:1])

@@ -1,9 +1,11 @@
 """Finds a game by its name, and batches a plain one."""
 
+import pkgutil
 from typing import Any
 
 from forward_models.games.base import BatchedGame
 from forward_models.games.checks import check_game
+from forward_models.games.names import BUILT_IN, KNOWN
 from forward_models.games.openspiel import OpenSpielGame
 from forward_models.games.plain import PlainGame
 from forward_models.protocol import ForwardModelError
@@ -11,7 +13,7 @@ from forward_models.user_code import OPENSPIEL, import_named
 
 
 def as_game(game: Any, flat_cells: bool = False) -> BatchedGame:
-    """From a `Game`, its class, or what --game takes. Go has options, so its task makes it."""
+    """From a `Game`, its class, or what --game takes."""
     if isinstance(game, str):
         game = _named(game, flat_cells)
     elif isinstance(game, type):
@@ -22,14 +24,10 @@ def as_game(game: Any, flat_cells: bool = False) -> BatchedGame:
 
 
 def _named(name: str, flat_cells: bool) -> Any:
-    if name == "connect_four":
-        from forward_models.games.connect_four import ConnectFour
-
-        return ConnectFour()
-    if name == "go":
-        raise ForwardModelError('Go has its own options and networks: use rl.train(rl.parse_options(game="go"))')
+    if name in BUILT_IN:
+        return pkgutil.resolve_name(BUILT_IN[name])()
     if name.startswith(OPENSPIEL):
         return OpenSpielGame(name.removeprefix(OPENSPIEL), flat_cells)
     if ":" not in name:
-        raise ForwardModelError(f"unknown --game {name!r}: use connect_four, go, openspiel:NAME or module:Class")
+        raise ForwardModelError(f"unknown --game {name!r}: use {KNOWN}")
     return import_named(name, "--game")()

@@ -5,7 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from forward_models.games.symmetries import of_square_board
 from forward_models.protocol import ForwardModelError
+
+# What OpenSpiel does not tell about its games.
+_BLACK_BEGINS = ("othello", "go", "gomoku")
+_SYMMETRIES = {"othello": of_square_board(8, other_actions=1)}
 
 
 def _load(name: str) -> Any:
@@ -62,9 +67,15 @@ class OpenSpielGame:
             shape = [shape[0], side, side] if side**2 == shape[1] else [shape[0] * shape[1]]
         self._shape = shape if len(shape) == 3 else [1, *shape] if len(shape) == 2 else [int(np.prod(shape))]
         self._range = self._game.max_utility() - self._game.min_utility()
+        short = self._game.get_type().short_name
+        self.sides = ("black", "white") if short in _BLACK_BEGINS else None
+        self.symmetry_tables = _SYMMETRIES.get(short)
 
     def initial_state(self) -> Any:
         return self._game.new_initial_state()
+
+    def is_state(self, state: Any) -> bool:
+        return hasattr(state, "get_game") and str(state.get_game()) == str(self._game)
 
     def legal_actions(self, state: Any) -> list[int]:
         return state.legal_actions()

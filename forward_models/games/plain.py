@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from forward_models.games.base import MAX_MOVES, BatchedGame, Positions, Rows
+from forward_models.games.base import MAX_MOVES, Augmented, BatchedGame, Choices, Positions, Rows
 from forward_models.protocol import ForwardModelError
 
 REQUIRED = ("num_actions", "initial_state", "legal_actions", "next_state", "to_move", "result", "observe")
@@ -15,8 +15,8 @@ REQUIRED = ("num_actions", "initial_state", "legal_actions", "next_state", "to_m
 class Game(Protocol):
     """Two players, full information and no chance. A state is any value that `next_state` leaves unchanged.
 
-    It may also have `symmetries(observation, policy)`, which lists the equivalent pairs, and for `moyo play`
-    `render(state)` and `action_name(state, action)`, which return text.
+    It may also have `symmetries(observation, policy)`, which lists the equivalent pairs; `render(state)` and
+    `action_name(state, action)`, which return text; and `sides`, the names of the two players in its records.
     """
 
     num_actions: int
@@ -53,12 +53,20 @@ class PlainGame(BatchedGame):
             raise ForwardModelError(
                 f"{self.name}.result gives {result!r} for the initial state: return None until the game ends"
             )
+        self.sides, self.symmetries = self._checked_sides(), getattr(game, "symmetry_tables", None)
         self.observation_shape = self._observe(first).shape
         if not (1 <= len(self.observation_shape) <= 3 and all(self.observation_shape)):
             raise ForwardModelError(
                 f"{self.name}.observe must return a vector, a board [rows, columns] or planes [planes, rows, columns], "
                 f"not shape {list(self.observation_shape)}"
             )
+
+    def _checked_sides(self) -> tuple[str, str] | None:
+        if (sides := getattr(self.game, "sides", None)) is None:
+            return None
+        names = [str(side).lower() for side in sides] if isinstance(sides, tuple | list) else []
+        # A game may use the word for something else, such as the sides of a die.
+        return (names[0], names[1]) if len(set(names)) == len(names) == 2 and all(map(str.isalpha, names)) else None
 
     def initial(self, count: int) -> np.ndarray:
         return _objects(self.game.initial_state() for _ in range(count))
@@ -120,17 +128,59 @@ class PlainGame(BatchedGame):
             )
         return found
 
-    def augment(self, stored: np.ndarray, targets: Rows, random: np.random.Generator) -> tuple[np.ndarray, Rows]:
+    @property
+    def augments(self) -> bool:
+        return super().augments or hasattr(self.game, "symmetries")
+
+    def _images(self, obs: np.ndarray, policy: np.ndarray) -> tuple[list[Any], int]:
+        """The game's list may or may not have the pair itself. This one does, and says where."""
+        pairs = list(self.game.symmetries(obs.copy(), policy.copy()))
+        for place in (0, len(pairs) - 1) if pairs else ():
+            if np.array_equal(pairs[place][1], policy):
+                return pairs, place
+        return [*pairs, (obs, policy)], len(pairs)
+
+    def augment(self, stored: np.ndarray, targets: Rows, draws: np.ndarray) -> Augmented:
         if not hasattr(self.game, "symmetries"):
-            return stored, targets
-        obs, turned = stored.copy(), (policy := targets["policy"]).copy()
-        for row, draw in enumerate(random.random(len(obs)).tolist()):
-            pairs = list(self.game.symmetries(stored[row].copy(), policy[row].copy()))
-            # The list may or may not have the pair itself.
-            if not any(np.array_equal(image, policy[row]) for _, image in pairs[:1] + pairs[-1:]):
-                pairs.append((stored[row], policy[row]))
-            obs[row], turned[row] = pairs[int(draw * len(pairs))]
-        return obs, targets | {"policy": turned}
+            return super().augment(stored, targets, draws)
+        obs, policy, symmetry = stored.copy(), targets["policy"].copy(), np.empty(len(stored), np.int64)
+        for row, draw in enumerate(draws.tolist()):
+            pairs, itself = self._images(stored[row], targets["policy"][row])
+            obs[row], policy[row] = pairs[place := int(draw * len(pairs))]
+            symmetry[row] = (place - itself) % len(pairs)
+        return Augmented(obs, targets | {"policy": policy}, symmetry)
+
+    def point_sources(self, seen: Positions, symmetry: np.ndarray) -> np.ndarray:
+        """It gives `symmetries` planes that hold the numbers of their points, to see where those go."""
+        sources = super().point_sources(seen, symmetry)
+        if not (hasattr(self.game, "symmetries") and symmetry.any()):
+            return sources
+        points, order = sources[0].copy(), np.arange(self.num_actions, dtype=np.float32)
+        numbered = np.broadcast_to(points.reshape(self.observation_shape[-2:]), self.observation_shape)
+        by_action = {
+            np.asarray(image, np.float32).tobytes(): np.reshape(planes, (-1, len(points)))
+            for planes, image in self._images(numbered.astype(np.float32), order)[0]
+        }
+        for row in np.flatnonzero(symmetry).tolist():
+            pairs, itself = self._images(seen.obs[row], order)
+            planes = by_action.get(np.asarray(pairs[(itself + symmetry[row]) % len(pairs)][1], np.float32).tobytes())
+            if planes is None or (planes != planes[0]).any() or (np.sort(planes[0]) != points).any():
+                raise ForwardModelError(
+                    f"{self.name}.symmetries does more than to move the points of all planes alike, so a target for "
+                    "each point cannot follow it: give --no-data_augmentation"
+                )
+            sources[row] = planes[0]
+        return sources
+
+    def choices(self, states: np.ndarray) -> Choices:
+        if (result := self.game.result(state := states[0])) is not None:
+            return Choices(0, [], float(self._checked_result(result)))
+        return Choices(int(self.game.to_move(state)), list(map(int, self.game.legal_actions(state))), np.nan)
+
+    def from_own_state(self, state: Any) -> np.ndarray:
+        if hasattr(self.game, "is_state") and not self.game.is_state(state):
+            raise ForwardModelError(f"this {type(state).__name__} is not a state of {self.name}")
+        return _objects([state])
 
     def render(self, states: np.ndarray) -> str:
         shown = getattr(self.game, "render", str)(states[0])

@@ -84,6 +84,11 @@ class Features:
             out[:, -len(columns) :] = constants[:, :, None, None]
         return constants
 
+    def legal(self, stones: np.ndarray, positions: np.ndarray) -> np.ndarray:
+        out = np.empty((len(positions), self._size**2 + 1), bool)
+        planes.mark_legal(stones, positions, self._tables, planes.workspace(self._size)[0], out)
+        return out
+
     def _write_board(self, stones: np.ndarray, positions: np.ndarray, out: np.ndarray) -> None:
         if self._function is None:
             flat = out.reshape(len(out), self.count, -1)

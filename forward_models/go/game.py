@@ -1,10 +1,11 @@
 """Go for search and self-play: states of a fixed size, on which a move takes the same work early and late."""
 
-from typing import NamedTuple
+from contextlib import suppress
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from forward_models.games.base import BatchedGame, Positions, Rows
+from forward_models.games.base import Augmented, BatchedGame, Choices, Positions, Rows
 from forward_models.go import ladders, notation, planes, referee, rules
 from forward_models.go.board import Board
 from forward_models.go.features import Features
@@ -13,6 +14,7 @@ from forward_models.go.ranks import STRONGEST_AMATEUR
 from forward_models.go.referee import ZOBRIST
 from forward_models.go.rules import BLACK, CELLS, COLOUR, EMPTY, NEIGHBOURS, NEVER, POINT, TAKEN_BY, cell_at
 from forward_models.kernels import allocating_kernel, kernel
+from forward_models.protocol import ForwardModelError
 
 # A state is a row of 64-bit words: these, and then the parts of `_State` in their order.
 SETUP, LENGTH, LIMIT, HASH = range(4)  # the first three count rows of the table of stones
@@ -139,13 +141,17 @@ class GoGame(BatchedGame):
     A game ends after two passes, or three moves for each point. `look` also bars filling one's own eyes.
     """
 
-    name = "go"
+    name, sides, takes_ranks = "go", ("black", "white"), True
 
-    def __init__(self, features: Features, size: int, komi: float, rank: int = STRONGEST_AMATEUR) -> None:
+    def __init__(
+        self, features: Features, size: int, komi: float, rank: int = STRONGEST_AMATEUR, start: Board | None = None
+    ) -> None:
+        """`start` has the handicap stones, and the komi and the rules of the boards that `board_of` gives."""
         self._features, self.size, self.komi, self._rank = features, size, komi, rank
         self.num_actions, self.observation_shape = size * size + 1, (features.count, size, size)
         self._reader = ladders.reader(np.empty(CELLS, np.int32))
-        self._first = self.state_of(Board(size), BLACK)
+        self.start = start or Board(size, komi)
+        self._first = self.state_of(self.start, self.start.mover)
 
     def state_of(self, board: Board, colour: int) -> np.ndarray:
         """One state, with `colour` to move. A game that has outrun the limit of moves gets some more."""
@@ -164,7 +170,7 @@ class GoGame(BatchedGame):
         return state[None]
 
     def board_of(self, state: np.ndarray) -> Board:
-        board = Board(self.size, self.komi)
+        board = self.start.after(0)
         board.stones, board.setup = _parts(state).stones[: state[LENGTH]].copy(), int(state[SETUP])
         return board
 
@@ -180,8 +186,17 @@ class GoGame(BatchedGame):
         obs = self._planes(states, np.zeros(len(states), int))
         return Positions(obs, legal, (1 - colours) // 2, np.sign(leads - self.komi).astype(np.float32))
 
-    def allowed(self, states: np.ndarray) -> np.ndarray:
-        return _judge(states, self.size, True, self._reader)[0]
+    def choices(self, states: np.ndarray) -> Choices:
+        """People may fill their eyes, and play on after two passes."""
+        legal, colours, leads = _judge(states[:1], self.size, True, self._reader)
+        mover = int(colours[0] != BLACK)
+        if states[0, LENGTH] == states[0, LIMIT]:
+            return Choices(mover, [], float(np.sign(leads[0] - self.komi)))
+        return Choices(mover, np.flatnonzero(legal[0]).tolist(), np.nan)
+
+    def record_details(self) -> dict[str, Any]:
+        setup = {"setup": self.start.stones[:, POINT].tolist()} if self.start.setup else {}
+        return {"board_size": self.size, "komi": self.start.komi, "rules": self.start.scoring.name(), **setup}
 
     def _planes(self, states: np.ndarray, symmetries: np.ndarray) -> np.ndarray:
         out = np.empty((count := len(states), *self.observation_shape), np.float32)
@@ -195,13 +210,17 @@ class GoGame(BatchedGame):
     def store(self, states: np.ndarray, obs: np.ndarray) -> np.ndarray:
         return states[:, : _table_end(self._first[0, LIMIT])]
 
-    def augment(self, stored: np.ndarray, targets: Rows, random: np.random.Generator) -> tuple[np.ndarray, Rows]:
+    @property
+    def augments(self) -> bool:
+        return True
+
+    def augment(self, stored: np.ndarray, targets: Rows, draws: np.ndarray) -> Augmented:
         images, turned = rules.symmetries(self.size), dict(targets)
-        chosen = random.integers(len(images), size=len(stored))
+        chosen = (draws * len(images)).astype(np.int64)
         for name in targets.keys() & {"policy", "ownership"}:
             turned[name] = np.empty_like(targets[name])
             np.put_along_axis(turned[name], images[chosen, : turned[name].shape[1]], targets[name], 1)
-        return self._planes(stored, chosen), turned
+        return Augmented(self._planes(stored, chosen), turned, chosen)
 
     def final_targets(self, states: np.ndarray) -> Rows:
         cells = planes.point_cells(self.size)[:-1]
@@ -213,3 +232,13 @@ class GoGame(BatchedGame):
 
     def action_name(self, states: np.ndarray, action: int) -> str:
         return notation.vertex(action, self.size)
+
+    def action_named(self, states: np.ndarray, name: str, actions: list[int]) -> int | None:
+        with suppress(ValueError):
+            if (point := notation.point_of(name.strip(), self.size)) in actions:
+                return point
+        return None
+
+
+def without_options() -> NoReturn:
+    raise ForwardModelError('Go has its own options and networks: use rl.train(rl.parse_options(game="go"))')

@@ -2,6 +2,7 @@
 
 import hashlib
 import itertools
+import math
 import os
 import re
 from collections.abc import Callable, Iterator
@@ -14,11 +15,17 @@ import numpy as np
 from forward_models.go import fox, ranks, results, rules, servers, sgf
 from forward_models.go.board import handicap_of, handicap_points
 from forward_models.go.charsets import decode
-from forward_models.go.details import NEWER_KEYS
-from forward_models.go.sgf import Unusable
+from forward_models.protocol import Unusable
+from forward_models.records import json_lines
+from forward_models.records.format import BOTH, MAX_MOVES, UNSUPPORTED, Stored
 
-MAX_MOVES = 10_000
-UNSUPPORTED = "not a supported format"
+# The keys of versions 2 and 3, with the values that an older game has.
+NEWER_KEYS: Stored = {
+    "territory": np.zeros(0, np.int8),
+    "learn_from": np.int8(BOTH),
+    "opening": np.int16(0),
+    **dict.fromkeys(("rules", "time_control", "site", "source"), ""),
+}
 NO_STONES = "handicap without its stones"
 _FREE_PLACEMENT = re.compile("chin|cn|中[国國]|nz|new ?zealand|goe|ing|tromp|ko.*scorearea", re.IGNORECASE)
 COLOURS = {"B": rules.BLACK, "W": rules.WHITE}
@@ -35,13 +42,45 @@ DETAILS = {
 }
 
 
-def read_games(name: str, data: bytes, size: int, encoding: str | None = None) -> Iterator[dict[str, Any] | Unusable]:
-    """A record, or the reason for having none, for each game in a file."""
+def read_games(
+    name: str, data: bytes, size: int | None, encoding: str | None = None
+) -> Iterator[dict[str, Any] | Unusable]:
+    """A record, or the reason for having none, for each game in a file. Without a `size`, each record has its own."""
     for nodes in _main_lines(name, data, encoding):
         try:
-            yield nodes if isinstance(nodes, Unusable) else _record(nodes, size)
+            yield nodes if isinstance(nodes, Unusable) else _record(nodes, size) if size else _sized_record(nodes)
         except Unusable as reason:
             yield reason
+
+
+def from_json(game: json_lines.Game, size: int | None) -> dict[str, Any] | Unusable:
+    """Of a match or of self-play. The colours alternate, and after handicap stones White begins."""
+    line, stated = game.line, game.line.get("board_size")
+    if not (isinstance(stated, int) and rules.MIN_SIZE <= stated <= rules.MAX_SIZE):
+        return Unusable("a line without a board_size")
+    vertices, setup = {point: name for name, point in _points(stated).items()}, line.get("setup", [])
+    if not (
+        isinstance(setup, list) and all(type(point) is int and point in vertices for point in game.actions + setup)
+    ):
+        return Unusable("point off the board")
+    winner = "?" if math.isnan(game.outcome) else "0" if not game.outcome else "B+" if game.outcome > 0 else "W+"
+    root = {"SZ": stated, "PB": game.names[0], "PW": game.names[1], "KM": line.get("komi", "")}
+    root |= {"RE": line.get("result", winner), "RU": line.get("rules", "")}
+    nodes: list[sgf.Node] = [{key: [str(value).replace("\\", "\\\\")] for key, value in root.items()}]
+    nodes[0]["AB"] = [vertices[point] for point in setup] or [""]
+    nodes += [{"BW"[(ply + bool(setup)) % 2]: [vertices[int(point)]]} for ply, point in enumerate(game.actions)]
+    try:
+        return (_record(nodes, size) if size else _sized_record(nodes)) | {"opening": np.int16(game.opening)}
+    except Unusable as reason:
+        return reason
+
+
+def _sized_record(nodes: list[sgf.Node]) -> dict[str, Any]:
+    stated = re.search(r"[1-9]\d{0,3}", next((node["SZ"][0] for node in nodes if "SZ" in node), ""))
+    size = int(stated[0]) if stated else 19
+    if not rules.MIN_SIZE <= size <= rules.MAX_SIZE:
+        raise Unusable(f"boards have {rules.MIN_SIZE} to {rules.MAX_SIZE} lines", str(size))
+    return _record(nodes, size) | {"size": size}
 
 
 def read_first_game(name: str, data: bytes, encoding: str | None = None) -> dict[str, Any]:
@@ -52,18 +91,13 @@ def read_first_game(name: str, data: bytes, encoding: str | None = None) -> dict
     nodes = next(_main_lines(name, data, encoding))
     if isinstance(nodes, Unusable):
         raise nodes
-    stated = re.search(r"[1-9]\d{0,3}", next((node["SZ"][0] for node in nodes if "SZ" in node), ""))
-    size = int(stated[0]) if stated else 19
-    if not rules.MIN_SIZE <= size <= rules.MAX_SIZE:
-        raise Unusable(f"boards have {rules.MIN_SIZE} to {rules.MAX_SIZE} lines", size)
     comments: dict[int, list[str]] = {}
-    record, ply = _record(nodes, size), 0
+    record, ply = _sized_record(nodes), 0
     for node in nodes:
         ply += len(node.get(sgf.RUN, ())) + len(COLOURS.keys() & node.keys())
         comments.setdefault(ply, []).extend(map(sgf.unescaped, node.get("C", ())))
     turn = next((COLOURS.get(node["PL"][0].strip().upper()) for node in nodes if "PL" in node), None)
     return record | {
-        "size": size,
         "first": turn,
         "comments": {ply: "\n".join(texts) for ply, texts in comments.items() if texts},
     }
@@ -111,7 +145,8 @@ def _record(nodes: list[sgf.Node], size: int) -> dict[str, Any]:
     elif "KM" not in first and re.fullmatch(r"-?\d+\.\d+", detail("KO")):  # as the Nihon Ki-in writes it
         details["komi"] = detail("KO")
     dans = {f"{side}_dan": np.int8(ranks.dan(details[f"{side}_rank"])) for side in ("black", "white")}
-    newer = NEWER_KEYS | {"territory": _territory(nodes, size), "rules": detail("RU")}
+    newer = {**NEWER_KEYS, "territory": _territory(nodes, size), "rules": detail("RU"), "site": detail("PC")}
+    newer["time_control"] = f"{detail('TM')}, {detail('OT')}" if detail("OT") else detail("TM")
     return {"stones": stones, "setup": np.int16(len(setup)), **dans, **details, **newer}
 
 
@@ -200,7 +235,7 @@ def _rectangle(value: str, size: int) -> list[int]:
     return [r * size + c for r in range(min(rows), max(rows) + 1) for c in range(min(columns), max(columns) + 1)]
 
 
-def fingerprint(record: dict[str, Any], size: int) -> bytes:
+def fingerprint(record: Stored, size: int) -> bytes:
     """A hash of the setup and moves that is the same under the 8 symmetries.
 
     It decides a game's partition: changing it would move users' test games into their training sets.

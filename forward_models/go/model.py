@@ -1,33 +1,33 @@
 """The batched forward model over indexed games."""
 
-import difflib
 import sys
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from forward_models.data.indexed import IndexedDataset
-from forward_models.data.shuffle import Rows, WindowShuffle
-from forward_models.go import details, results, rules, scoring
+from forward_models.data.shuffle import Rows
+from forward_models.go import ranks, results, rules, scoring
 from forward_models.go.board import Board, handicap_of
 from forward_models.go.endings import ending
 from forward_models.go.features import Features
+from forward_models.go.format import GoFormat, board_size
 from forward_models.protocol import ForwardModelError
+from forward_models.records import details, samples
+from forward_models.records.record import Record
+from forward_models.records.targets import Functions, Targets
 
 OPEN_GAMES = 4096
 
 
-class Settings(Protocol):
+class Settings(samples.Settings, Protocol):
     feature_type: str
     userank: bool
     all_ranks: bool
     with_value: bool
     with_ownership: bool
-    player: str | None
     nstep: int
     with_passes: bool
-    data_augmentation: bool
-    num_forward_models: int | None
 
 
 class _Window(NamedTuple):
@@ -41,45 +41,43 @@ class _Window(NamedTuple):
     ownership: np.ndarray
     margins: np.ndarray
     territory: list[np.ndarray]
-
-
-def board_size(dataset: IndexedDataset) -> int:
-    size = dataset.attribute("board_size")
-    if size is None or not rules.MIN_SIZE <= size <= rules.MAX_SIZE:
-        raise ForwardModelError(f"{dataset} does not hold games of Go: make it with `moyo index`")
-    return int(size)
+    records: dict[int, Record]
 
 
 def _starts(arrays: list[np.ndarray]) -> np.ndarray:
     return np.cumsum([0] + [len(array) for array in arrays[:-1]])
 
 
-def _no_such_player(dataset: IndexedDataset, player: str) -> str:
-    known = details.players(dataset)
-    names = difflib.get_close_matches(player, known, 3) or [name for name, _ in known.most_common(3)]
-    others = f", but it has games of {', '.join(map(repr, names))}" if names else ", nor any player's name"
-    return f"{dataset} has no game of --player {player!r}{others}. Both the training and the test games need some"
-
-
-class FMGo:
+class FMGo(samples.RecordedSamples):
     """Batches of Go positions and their next moves, from a data set that `moyo index` has made.
 
-    A batch has the input planes `s`, the next `--nstep` moves as `a` and as `xy`, the move number `ply` and the game
-    number `sgf_idx`. `--with_value` adds the target `value`, and `--with_ownership` adds `ownership` and `score`.
-    Each position is used once before any is used again. Data augmentation applies only if `partition` is "train".
+    A batch has the input planes `s`, the next `--nstep` moves as `a` and as `xy`, and the legal moves `mask`. It also
+    has the `mover`, that player's `rank`, the `symmetry`, the move number `ply`, and the game's number as `record` and
+    as `sgf_idx`. `--with_value` adds the target `value`, and `--with_ownership` adds `ownership` and `score`.
+
+    `targets`, `point_targets` and `action_targets` are dicts of functions of `(record, ply)`, whose results join the
+    batch under their names. The last two have a number for each point or action, and are turned with the planes.
     """
 
-    def __init__(self, dataset: IndexedDataset, partition: str, opt: Settings) -> None:
-        self.dataset, self._size = dataset, board_size(dataset)
+    def __init__(
+        self,
+        dataset: IndexedDataset,
+        partition: str,
+        opt: Settings,
+        *,
+        targets: Functions | None = None,
+        point_targets: Functions | None = None,
+        action_targets: Functions | None = None,
+    ) -> None:
+        size = self._size = board_size(dataset)
+        super().__init__(dataset, GoFormat(size), partition, opt)
         self._nstep, self._with_passes = opt.nstep, opt.with_passes
-        self._symmetries = 8 if opt.data_augmentation and partition == "train" else 1
         self._features, self._with_value = Features.of(opt, self._size), opt.with_value
-        self._with_ownership, player = opt.with_ownership, opt.player
-        self._sides = details.learned_sides(dataset, player)
-        if player is not None and len(dataset) and not self._sides.any():
-            raise ForwardModelError(_no_such_player(dataset, player))
+        self._with_ownership = opt.with_ownership
+        self._targets = Targets(targets, point_targets, action_targets, (size, size), size * size + 1)
+        self._targets.refuse([*samples.KEYS, "xy", "sgf_idx"])
         self._setup = details.column(dataset, "setup", int, np.int16)
-        self._ranks = [details.strengths(dataset, side) for side in ("black", "white")]
+        self._opening = details.column(dataset, "opening", int, np.int16, 0)
         (self._komi, self._winner), counts = np.zeros((2, len(dataset)), np.float32), np.zeros(len(dataset), np.int16)
         if opt.with_value:
             self._komi = details.column(dataset, "komi", results.komi, np.float32)
@@ -94,21 +92,16 @@ class FMGo:
             counts[start:stop] = [len(self._plies(game, stones)) for game, stones in enumerate(tables, start)]
             if opt.with_value:
                 self._complete_komi(start, tables)
-        if not counts.any():
-            raise ForwardModelError(
-                f"{dataset} has no positions with {opt.nstep} next moves in its {len(dataset)} games: index more "
-                "games, or change --test_fraction"
-            )
+        self._shuffle_samples(counts, opt, OPEN_GAMES)
         self._has_results = not np.isnan(self._winner).all()
         self._winner[self._lacks_komi] = np.nan
         if partition == "train" and np.isnan(self._winner).all() and not self._with_ownership:
             raise ForwardModelError(
                 f"--with_value learns from results, but no game of {dataset} has one, with a komi that can be read"
             )
-        self._shuffle = WindowShuffle(counts, opt.num_forward_models or OPEN_GAMES, self._load)
 
     def _complete_komi(self, start: int, tables: list[np.ndarray]) -> None:
-        names = self.dataset.column("rules", start, start + len(tables), details.NEWER_KEYS["rules"])
+        names = self.dataset.column("rules", start, start + len(tables), "")
         for game, (stones, name) in enumerate(zip(tables, names, strict=True), start):
             if not (self._with_ownership or self._lacks_komi[game]):
                 continue
@@ -126,26 +119,18 @@ class FMGo:
             raise ForwardModelError(f"{self.dataset} is damaged: it has stones that are not on the board")
 
     def _plies(self, game: int, stones: np.ndarray) -> np.ndarray:
-        moves, sides = stones[self._setup[game] :], self._sides[game]
+        moves, sides = stones[self._setup[game] :], self._learned[game]
         plies = rules.sample_plies(moves, self._nstep, self._with_passes, self._size)
+        plies = plies[plies >= self._opening[game]] if self._opening[game] else plies
         return plies if sides.all() else plies[np.where(moves[plies, rules.COLOUR] == rules.BLACK, *sides)]
 
     def _load(self, games: np.ndarray) -> _Window:
-        tables, territory = [], []
-        for run in np.split(games, np.flatnonzero(np.diff(games) > 1) + 1):
-            tables += self.dataset.column("stones", run[0], run[-1] + 1)
-            if self._with_ownership:
-                territory += self.dataset.column("territory", run[0], run[-1] + 1, details.NEWER_KEYS["territory"])
+        tables = self._column_of(games, "stones")
+        territory = self._column_of(games, "territory") if self._with_ownership else []
         plies = [self._plies(game, stones) for game, stones in zip(games, tables, strict=True)]
         ends, ownership = np.cumsum([*map(len, tables)]), np.zeros((len(territory), self._size**2), np.float16)
-        endings = ends, ownership, np.full(len(territory), np.nan, np.float32), territory
+        endings = ends, ownership, np.full(len(territory), np.nan, np.float32), territory, dict[int, Record]()
         return _Window(games, np.concatenate(tables), _starts(tables), np.concatenate(plies), _starts(plies), *endings)
-
-    def __len__(self) -> int:
-        return self._shuffle.total
-
-    def plan(self, seed: int, start: int, count: int) -> list[Rows]:
-        return self._shuffle.take(seed, start, count)
 
     def read(self, plan: list[Rows]) -> dict[str, np.ndarray]:
         return self._sample(plan, np.float32)
@@ -170,16 +155,16 @@ class FMGo:
         window: _Window = rows.window
         games, first = window.games[rows.group], window.first_stone[rows.group]
         setup, ply = self._setup[games], window.plies[window.first_ply[rows.group] + rows.row]
-        symmetry = rows.variant % self._symmetries
+        images = rules.symmetries(self._size)
+        symmetry = rows.variant % (len(images) if self._augments else 1)
         moves = window.stones[(first + setup + ply)[:, None] + np.arange(self._nstep)]
-        mover = moves[:, 0, rules.COLOUR]
-        rank = np.where(mover == rules.BLACK, self._ranks[0][games], self._ranks[1][games])
-        constants = self._features.write(
-            window.stones, np.stack([first, setup, ply, symmetry, rank], axis=1), self._komi[games], out
-        )
-        images, sign = rules.symmetries(self._size), mover.astype(np.float32)
-        found = {"a": images[symmetry[:, None], moves[..., rules.POINT]], "ply": ply, "sgf_idx": games}
-        sample = {key: part.astype(np.int64) for key, part in found.items()}
+        sign = moves[:, 0, rules.COLOUR].astype(np.float32)
+        sample = self._describe(games, ply, (sign != rules.BLACK).astype(np.int64), symmetry)
+        rank = np.nan_to_num(sample["rank"], nan=ranks.strength_or_default("")).astype(np.int64)
+        positions = np.stack([first, setup, ply, symmetry, rank], axis=1)
+        constants = self._features.write(window.stones, positions, self._komi[games], out)
+        sample["a"] = images[symmetry[:, None], moves[..., rules.POINT]].astype(np.int64)
+        sample |= {"mask": self._features.legal(window.stones, positions), "sgf_idx": sample["record"].copy()}
         if out.dtype == np.uint8 and constants.size:
             sample["s_constants"] = constants
         if self._with_value:
@@ -193,7 +178,15 @@ class FMGo:
             sample["score"][self._lacks_komi[games]] = np.nan
             if not self._has_results:
                 sample["value"] = np.sign(sample["score"])
-        return sample
+        return sample | self._own_targets(rows, ply, images.argsort(1)[symmetry]) if self._targets else sample
+
+    def _own_targets(self, rows: Rows, plies: np.ndarray, sources: np.ndarray) -> dict[str, np.ndarray]:
+        window: _Window = rows.window
+        for group in set(rows.group.tolist()) - window.records.keys():
+            game, stones = int(window.games[group]), window.stones[window.first_stone[group] : window.ends[group]]
+            window.records[group] = self._record(game, {"stones": stones, "setup": self._setup[game]})
+        records = [window.records[group] for group in rows.group.tolist()]
+        return self._targets.read(records, plies, lambda: sources[:, :-1], lambda: sources, True)
 
     def _work_out_ending(self, window: _Window, group: int) -> None:
         board = Board(self._size, float(self._komi[game := int(window.games[group])]))

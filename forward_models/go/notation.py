@@ -12,8 +12,7 @@ from forward_models.go import results, scoring
 from forward_models.go.board import Board
 from forward_models.go.games import read_first_game
 from forward_models.go.rules import BLACK, EMPTY, WHITE
-from forward_models.go.sgf import Unusable
-from forward_models.protocol import ForwardModelError
+from forward_models.protocol import ForwardModelError, Unusable
 
 COLUMNS = "ABCDEFGHJKLMNOPQRST"  # without I
 LETTERS = {BLACK: "B", WHITE: "W"}
@@ -87,7 +86,7 @@ def open_game(name: str, encoding: str | None = None) -> tuple[Board, dict[str, 
     except (OSError, LookupError, RuntimeError) as error:
         raise ForwardModelError(f"cannot read {name}: {error}") from error
     except Unusable as reason:
-        raise ForwardModelError(f"cannot use {name}: {': '.join(map(str, reason.args))}") from None
+        raise ForwardModelError(f"cannot use {name}: {reason}") from None
     if scoring.has_group_tax(record["rules"]):
         raise ForwardModelError(f"cannot use {name}: its rules are {record['rules']}, with a group tax")
     board = Board(record["size"], results.komi(record["komi"]))

@@ -10,6 +10,7 @@ from forward_models.go.rules import (
     COLOUR,
     EDGE,
     EMPTY,
+    NEIGHBOURS,
     NEVER,
     NOWHERE,
     OURS,
@@ -209,3 +210,20 @@ def encode(
             mine = plane - board_planes + 1 == position[RANK]
             for point in range(points):
                 planes[plane, point] = mine
+
+
+@kernel
+def mark_legal(stones: np.ndarray, positions: np.ndarray, tables: Tables, maps: np.ndarray, out: np.ndarray) -> None:
+    """For each position and action, whether it is legal under simple ko. What the record plays next always is."""
+    size, board, liberties = tables.size, maps[0], maps[2]
+    for number in range(len(positions)):
+        first, setup, ply = positions[number, FIRST], positions[number, SETUP], positions[number, PLY]
+        cells = tables.cells[positions[number, SYMMETRY]]
+        ko, played = lay_out(stones[first:], setup, ply, cells, size, maps), cells[stones[first + setup + ply, POINT]]
+        for point in range(size * size):
+            cell, breathes = np.int64(tables.cells[0, point]), False
+            for offset in NEIGHBOURS:
+                found, count = board[cell + offset], liberties[cell + offset]
+                breathes |= (found == EMPTY) | ((found == OURS) & (count > 1)) | ((found == THEIRS) & (count == 1))
+            out[number, point] = (board[cell] == EMPTY and breathes and cell != ko) or cell == played
+        out[number, size * size] = True

@@ -6,7 +6,8 @@ import re
 import pysgf
 
 from forward_models.go.results import UNREADABLE, winner
-from forward_models.go.sgf import Node, Unusable
+from forward_models.go.sgf import Node
+from forward_models.protocol import Unusable
 
 SUFFIXES = (".gib", ".ngf")
 MAX_CHARACTERS = 1_000_000  # each holds one game

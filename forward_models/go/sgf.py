@@ -6,14 +6,12 @@ The SGF libraries either refuse many real files or recurse on deep ones and see 
 import re
 from collections.abc import Iterator
 
+from forward_models.protocol import Unusable
+
 Node = dict[str, list[str]]
 RUN = ";"  # the key of a node that stands for a run of bare moves, such as "B[pd]"
 MAX_DEPTH = 20_000  # some servers open a variation for every move
 MAX_TOKENS = 1_000_000  # brackets, nodes and values in one game, variations included
-
-
-class Unusable(Exception):
-    """A game that is left out. The arguments are the reason, and perhaps a detail."""
 
 
 _PROPERTY_FOLLOWS = r"[\s;()]*+[A-Z]{1,2}\[[^\[\]\\]*+\]"

@@ -11,7 +11,7 @@ from gymnasium import Space
 from gymnasium.vector.utils import batch_space
 from torch import Tensor, nn
 
-from bundles import Bundle, BundleError
+from bundles import Bundle, BundleError, NextMoves
 from bundles.blueprints import blueprint
 from bundles.modules import has_lazy
 from bundles.scaling import Scaling
@@ -25,7 +25,7 @@ from framework.config.run import RunOptions
 from framework.errors import UsageError
 from framework.io.tensors import map_tensors, to_device
 
-CLASSIFIERS = (nn.CrossEntropyLoss, nn.NLLLoss)
+CLASSIFIERS = (nn.CrossEntropyLoss, nn.NLLLoss, NextMoves)
 
 
 class Actor:

@@ -71,6 +71,7 @@ class LastCheckpointer:
         others = first.pop("other_ranks")
         saved["options"] |= {name: value for name, (value, _) in first["options"].items()}  # before callbacks set any
         self._parts["options"].owner.refuse_stranger(saved["options"], folder / LAST)
+        self._parts["options"].owner.announce(saved["options"])
         return saved | {"ranks": [first, *(first | share for share in others)]}
 
     def _load(self, ranks: list[dict[str, Any]]) -> None:

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from framework.callbacks.state import State
+from framework.comm.ranks import say
 from framework.config import settle
 from framework.config.flags import Trait
 from framework.config.options import names_with
@@ -66,3 +67,8 @@ class ChangedOptions:
                 raise UsageError(
                     f"{path} belongs to another run: its --{name} is {theirs[name]}, not {self._first[name]}"
                 )
+
+    def announce(self, theirs: Mapping[str, Any]) -> None:
+        for name in names_with(self._opt, Trait.ANNOUNCED):
+            if name in theirs and theirs[name] != self._first.get(name, theirs[name]):
+                say(f"The run goes on with --{name} {self._first[name]}, where it had {theirs[name]}.")

@@ -30,7 +30,8 @@ COMMANDS = {
     "plot": "draw the learning curves of runs",
     "export": "write a checkpoint's policy as ONNX",
     "gtp": "play Go with a checkpoint, as a GTP engine",
-    "match": "play checkpoints, random moves and Go engines against each other, and rate them",
+    "uci": "play chess with a checkpoint, as a UCI engine",
+    "match": "play checkpoints, random moves and engines against each other, and rate them",
     "play": "play a game against a checkpoint, in the terminal",
     "review": "review a game of Go, as a web page or as SGF",
 }
@@ -93,8 +94,8 @@ def _run(argv: Sequence[str] | None) -> int:
     try:
         if name not in COMMANDS:
             raise UsageError(f"unknown command {name!r}{suggestion(name, COMMANDS)}\n{USAGE}")
-        if as_json and name == "gtp":
-            raise UsageError("gtp has no --json: its standard output is the protocol")
+        if as_json and name in ("gtp", "uci"):
+            raise UsageError(f"{name} has no --json: its standard output is the protocol")
         command = importlib.import_module(f"{__name__}.{name}")
         with _output_to_stderr() if as_json else contextlib.nullcontext():
             result = command.run([word for word in words if word != "--json"])

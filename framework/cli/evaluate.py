@@ -1,31 +1,42 @@
 """`moyo evaluate`."""
 
 import dataclasses
-from typing import Any
+from typing import Any, Literal
 
-from framework.config.experience import EnvOptions, NetworkOptions, RecordOptions
-from framework.config.flags import Parser, flags_of
-from framework.config.games import GameOptions
+from framework.config.experience import EnvOptions, RecordOptions
+from framework.config.flags import Parser, flag, flags_of
 from framework.config.run import DeviceOptions, RunOptions
-from framework.tasks.go.options import GoOptions, GoRecordOptions
+from framework.tasks.resolver import OF_TASKS
 
 OFFERED = (
     *("seed", "progress", "device", "nthread", "num_forward_models", "batchsize", "epoch_size_test"),
-    *("datasource", "dataset_dir", "player", "feature_type", "model_name", "encoder", "game", "simulations"),
-    *flags_of([EnvOptions]),
+    *("datasource", "dataset_dir", "player", "min_time", "mix", "feature_type", "model_name", "encoder"),
+    *("game", "simulations", *flags_of([EnvOptions])),
 )
 
 
+@dataclasses.dataclass
+class GroupOptions:
+    """Groups of recorded positions."""
+
+    by: Literal["ply", "rank", "player", "handicap"] | None = flag(None, "also give the metrics of each group")
+
+
 def run(argv: list[str]) -> dict[str, Any]:
-    known = flags_of([RunOptions, DeviceOptions, RecordOptions, GoRecordOptions, GoOptions, EnvOptions])
-    known = flags_of([NetworkOptions, GameOptions]) | known
-    flags = {name: dataclasses.replace(known[name], default=None) for name in OFFERED}
+    known = OF_TASKS | flags_of([RunOptions, DeviceOptions, RecordOptions, EnvOptions])
+    flags = {name: dataclasses.replace(known[name], default=None) for name in OFFERED} | flags_of([GroupOptions])
     description = "Evaluate a checkpoint. Flags default to the values that it was trained with."
     parser = Parser(flags, prog="moyo evaluate", description=description)
     parser.add_checkpoint()
     parser.add_json()
     changes = parser.parse(argv)
     from framework.learning.metrics import finite  # these bring in torch, which --help must not wait for
-    from framework.tasks.jobs import evaluate_checkpoint
+    from framework.tasks.games.groups import Groups
+    from framework.tasks.jobs import agent_to_evaluate, evaluate_agent
 
-    return finite(evaluate_checkpoint(changes.pop("checkpoint"), changes).test_errs)
+    by = changes.pop("by", None)
+    agent = agent_to_evaluate(changes.pop("checkpoint"), changes)
+    if by is None:
+        return finite(evaluate_agent(agent).test_errs)
+    overall = finite(evaluate_agent(agent, groups := Groups(agent, by)).test_errs)
+    return {**overall, "groups": groups.report()}

@@ -5,6 +5,7 @@ from typing import Any
 
 from framework.config.flags import REPLACE_HELP, Parser, flag, flags_of
 from framework.errors import UsageError
+from framework.tasks.games.kind import flags_of_kinds
 
 
 @dataclass
@@ -16,11 +17,14 @@ class ExportOptions:
     mask: bool | None = flag(None, "add an input for the legal actions; by default if the agent was trained with such")
     model_name: str | None = flag(None, "module:function, for a checkpoint of your own network")
     encoder: str | None = flag(None, "module:function, for a checkpoint with your own feature extractor")
-    feature_type: str | None = flag(None, "module:function, for a checkpoint with your own Go input planes")
 
 
 def run(argv: list[str]) -> dict[str, Any]:
-    parser = Parser(flags_of([ExportOptions]), prog="moyo export", description="Export a policy to ONNX.")
+    parser = Parser(
+        flags_of([ExportOptions]) | flags_of_kinds("loading"),
+        prog="moyo export",
+        description="Export a policy to ONNX.",
+    )
     parser.add_checkpoint()
     parser.add_json()
     changes = parser.parse(argv)

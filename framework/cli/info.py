@@ -8,7 +8,8 @@ from framework.config.experience import SAMPLE
 from framework.config.flags import Parser, flag, flags_of, settings_of
 from framework.errors import UsageError
 from framework.io.run_folder import OPTIONS, named_path
-from framework.tasks.go.options import SAMPLE_DIR
+from framework.tasks.games.records import PARTITIONS
+from framework.tasks.registry import SAMPLE_JOB
 
 SHOWN = 10  # players
 
@@ -25,10 +26,10 @@ def _describe(name: str, folder: str | None) -> dict[str, Any]:
     path = named_path(name)
     if path.is_dir() and not (path / OPTIONS).exists() and len(sets := list(path.glob("*_train.h5"))) == 1:
         path = path / sets[0].name.removesuffix("_train.h5")
-    place = Path(folder or (SAMPLE_DIR if name == SAMPLE else "dataset")).expanduser()
+    place = Path(SAMPLE_JOB.folder({"datasource": name, "dataset_dir": folder})).expanduser()
     stems = [stem for stem in (place / name, path) if Path(f"{stem}_train.h5").is_file()]
     if (path.suffix == ".h5" and path.is_file()) or (stems and (folder or not (path / OPTIONS).exists())):
-        from framework.tasks.go.data_info import PARTITIONS, describe_data  # numba is slow to import
+        from framework.tasks.games.data_info import describe_data  # numba is slow to import
 
         if not stems:
             return describe_data(path.parent, [path.stem])

@@ -3,28 +3,28 @@
 import dataclasses
 from typing import Any
 
-from framework.config.flags import Parser, flags_of, settings_of
-from framework.tasks.play_options import PersonOptions, PlayerOptions, SearchOptions
+from framework.config.flags import Parser, flags_of
+from framework.tasks.games.kind import flags_of_kinds, kind_of
+from framework.tasks.games.options import LoadingOptions, NamedGameOptions, PersonOptions, SearchOptions, StyleOptions
 
 SIMULATIONS = 400
 
 
 def run(argv: list[str]) -> dict[str, Any]:
-    flags = flags_of([PersonOptions, SearchOptions, PlayerOptions])
-    del flags["rank"]
+    of_player = flags_of([StyleOptions, LoadingOptions]) | flags_of_kinds("play")
     help = f"simulations of the search for each move; {SIMULATIONS} by default, if the network has a value head"
-    flags["simulations"] = dataclasses.replace(flags["simulations"], help=help)
+    search = {"simulations": dataclasses.replace(flags_of([SearchOptions])["simulations"], help=help)}
+    flags = flags_of([PersonOptions, NamedGameOptions]) | search | of_player
     parser = Parser(flags, prog="moyo play", description="Play a game against a checkpoint, in the terminal.")
     parser.add_checkpoint()
     parser.add_json()
     given = parser.parse(argv)
-    from framework.tasks.players import GamePlayer, load_player  # these bring in torch, which --help must not wait for
-    from framework.tasks.terminal import play_in_terminal
+    from framework.tasks.games.loading import game_of_checkpoint, load_player
+    from framework.tasks.games.terminal import play_in_terminal  # it brings in torch, which --help must not wait for
 
-    changes = settings_of(PlayerOptions, given).changes() | {
-        name: given[name] for name in given.keys() & {"board_size"}
-    }
-    player = load_player(given["checkpoint"], given.get("simulations", 0), given.get("game"), **changes)
-    if "simulations" not in given and "value" in player.agent.bundle:
-        player = GamePlayer(player.agent, player.game, SIMULATIONS)
-    return play_in_terminal(player, int(settings_of(PersonOptions, given).second))
+    kind_of(given.get("game") or game_of_checkpoint(given["checkpoint"])).refuse_others("play", given)
+    own = {name: given[name] for name in given.keys() & of_player}
+    player = load_player(given["checkpoint"], given.get("simulations", 0), given.get("game"), **own)
+    if "simulations" not in given and player.can_search and not player.style.sample:
+        player.limit(SIMULATIONS)
+    return play_in_terminal(player, int(given.get("second", False)))

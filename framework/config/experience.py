@@ -17,7 +17,7 @@ LIVE = ~Data.EPISODES  # the agent acts while it learns
 class RecordOptions:
     """Recorded data."""
 
-    batchsize: int = flag(64, "the batch size", Trait.SOFT, gt=0)
+    batchsize: int = flag(64, "the batch size", Trait.SOFT | Trait.TUNING, gt=0)
     epoch_size_test: int = flag(12_800, "the most test samples that an evaluation uses", gt=0)
 
 
@@ -25,7 +25,7 @@ class RecordOptions:
 class DataSetOptions:
     """The data set."""
 
-    datasource: str = flag(SAMPLE, "the data set, by the name that `moyo index` was given")
+    datasource: str = flag(SAMPLE, "the data set, by the name that `moyo index` was given; A,B mixes two of games")
     dataset_dir: str | None = flag(
         None, f"the folder of --datasource; {DATASET_DIR} by default", Trait.FREE | Trait.LOCAL
     )
@@ -133,7 +133,7 @@ class RolloutOptions(ControlOptions):
 class EpisodeOptions(ControlOptions):
     """Whole episodes."""
 
-    batchsize: int = flag(1000, "collect whole episodes until they hold this many steps", gt=0)
+    batchsize: int = flag(1000, "collect whole episodes until they hold this many steps", Trait.TUNING, gt=0)
 
 
 @dataclass
@@ -174,13 +174,13 @@ REPLAY_NEEDS = {"priority_exponent": "prioritized", "importance_exponent": "prio
 class ReplayOptions(EpsilonOptions, ControlOptions):
     """The replay buffer."""
 
-    batchsize: int = flag(128, "the batch size", gt=0)
+    batchsize: int = flag(128, "the batch size", Trait.TUNING, gt=0)
     replay_capacity: int = flag(100_000, "the number of observations that the replay buffer holds", gt=0, only=LIVE)
     warmup: int = flag(
         1000, "environment steps before learning starts; without --init_from, their actions are random", ge=0, only=LIVE
     )
     opt_interval: int = flag(1, "environment steps between updates", gt=0, only=LIVE)
-    updates_per_opt: int = flag(1, "gradient steps after each --opt_interval", gt=0, only=LIVE)
+    updates_per_opt: int = flag(1, "gradient steps after each --opt_interval", Trait.TUNING, gt=0, only=LIVE)
     return_steps: int = flag(1, "n of the n-step return", gt=0)
     normalize_reward: bool = flag(False, "scale rewards by their running root mean square", only=LIVE)
     normalize_interval: int = flag(

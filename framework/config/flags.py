@@ -39,6 +39,8 @@ class Trait(enum.Flag):
     SOFT = enum.auto()  # unless the user chose it, it gives way to a script's optimizer, loader or environments
     EVALUATION = enum.auto()  # is for a test pass without training
     SCRIPT = enum.auto()  # is a script's own, which the framework must neither read nor set
+    ANNOUNCED = enum.auto()  # a resumed run says if it has changed
+    TUNING = FREE | ANNOUNCED  # sets how much work a step is, and no saved state depends on it
     PER_COMMAND = FREE | LOCAL | UNSAVED
     OUTPUT = PER_COMMAND | EVALUATION
 

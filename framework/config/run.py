@@ -65,7 +65,9 @@ class DeviceOptions:
         None, "compile the update and the choice of actions; on by default in long RL runs", Trait.FREE
     )
     cuda_graphs: bool = flag(False, "--compile, and on a GPU replay the kernels as CUDA graphs", Trait.FREE)
-    bfloat16: bool | None = flag(None, "train in mixed precision; on by default for Go, if the hardware supports it")
+    bfloat16: bool | None = flag(
+        None, "train in mixed precision; on by default for the networks of games, if the hardware supports it"
+    )
     num_forward_models: int | None = flag(
         None, "the number of parallel environments, or of games that are read at once", Trait.SOFT, gt=0
     )
@@ -120,7 +122,7 @@ class OptimizerOptions:
         ge=0,
         lt=1,
     )
-    max_grad_norm: float = flag(0.0, "clip the gradient of an update to this norm; 0 does not clip", ge=0)
+    max_grad_norm: float = flag(0.0, "clip the gradient of an update to this norm; 0 does not clip", Trait.TUNING, ge=0)
 
 
 COMMON = (RunOptions, DeviceOptions, EpochOptions, OptimizerOptions)

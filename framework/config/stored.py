@@ -53,7 +53,9 @@ _SINCE_0_1_0 = (
 _SINCE_0_2_0 = (
     _Added(_EVERY_JOB, {"print_config": False}),
     _Added("self_play minari environment", {"replace": False}),
-    _Added("game go_game", {"flat_cells": True}),
+    _Added("game", {"flat_cells": True, "userank": False}),
+    _Added("game go_game", {"keep_games": 0.0}),
+    _Added("go_records", {"game": "go", "mix": [], "min_time": None}),
 )
 # The earliest files lack these too.
 _OF_0_1_0 = (
@@ -89,7 +91,8 @@ def upgrade(saved: Values, header: Mapping[str, str], first_seed: Values | None 
     `first_seed` has the options of a run under `--seeds`, if these are its parent's.
     """
     if ORIGIN in saved:
-        return dict(saved)
+        rows = [row for row in _SINCE_0_2_0 if saved[ORIGIN]["job"] in row.to.split()]
+        return {name: value for row in rows for name, value in row.values.items()} | dict(saved)
     values = {name: value for name, value in saved.items() if name != "value_by_default"}
     for name in values.pop("unchosen flags", ()):  # each seed found the final values of these for itself
         values[name] = (first_seed or values)[name]

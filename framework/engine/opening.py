@@ -8,7 +8,7 @@ from bundles.outputs import output_names
 from framework.agent import Agent
 from framework.callbacks.best_checkpoint import BestCheckpointer
 from framework.comm.devices import device_reason
-from framework.config.experience import ControlOptions, NetworkOptions, ReplayOptions
+from framework.config.experience import ControlOptions, ReplayOptions
 from framework.config.options import chosen, origin_of, view
 from framework.io import checkpoints
 
@@ -62,14 +62,14 @@ def _optimizer(agent: Agent) -> str:
 def _networks(agent: Agent) -> str:
     bundle, by_kind = agent.bundle, dict[str, list[str]]()
     for key in bundle.trainable:
-        by_kind.setdefault(_kind(agent, bundle.models[key]), []).append(key)
+        by_kind.setdefault(_kind(bundle.models[key]), []).append(key)
     weights = {weight for key in bundle.trainable for weight in bundle.models[key].parameters()}
     lazy = {weight for weight in weights if nn.parameter.is_lazy(weight)}
     size = f"{sum(weight.numel() for weight in weights - lazy):,} weights{', and lazy layers' if lazy else ''}"
     return "; ".join([*(f"{kind} for {' and '.join(keys)}" for kind, keys in by_kind.items()), size])
 
 
-def _kind(agent: Agent, model: nn.Module) -> str:
+def _kind(model: nn.Module) -> str:
     if hasattr(model, "summary_of_layers"):
         return str(model.summary_of_layers)
     if (plan := blueprint(model)) is None:
@@ -77,9 +77,7 @@ def _kind(agent: Agent, model: nn.Module) -> str:
     if "blocks" in plan:
         shape = f"{'mlp' if plan.get('flat') else 'resnet'}-{plan['blocks']}x{plan['channels']}"
         return f"{shape}-sym" if plan.get("symmetric") else shape
-    if plan["network"] == "go.darkforest":
-        return str(view(agent.opt, NetworkOptions).model_name)
-    return f"a {plan['network'].partition('.')[2]}"
+    return getattr(model, "moyo_name", f"a {plan['network'].partition('.')[2]}")
 
 
 def _device(agent: Agent, processes: int) -> str:

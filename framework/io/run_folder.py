@@ -24,15 +24,19 @@ RUNS = Path("runs")
 BEST, LAST = "best.safetensors", "last.safetensors"
 LIBRARIES = {"moyo-rl", "torch", "torchdata", "numpy", "numba", "h5py", "gymnasium", "safetensors"}
 _LINE: dict[str, Any] = {"epoch": int, "step": int, "samples": int, "seconds": int | float, "train": dict, "test": dict}
-BUILTIN, BUILTIN_FILE = "builtin", Path(__file__).parents[2] / "bundles" / "go" / "builtin.safetensors"
+SHIPPED = {path.stem: path for path in (Path(__file__).parents[2] / "bundles").glob("*/*.safetensors")}
 RESUMABLE = "the earlier checkpoints are whole, so make room and --resume"
 
 
 def named_path(name: str | Path) -> Path:
-    """BUILTIN is the Go network that ships with Moyo, unless a file or run of the user's has that name."""
+    """A network that ships with Moyo goes by its name, unless a file or run of the user's has that too."""
     path = Path(name).expanduser()
-    if name == BUILTIN and not (path.is_file() or (path / OPTIONS).exists() or (path / BEST).exists()):
-        return BUILTIN_FILE
+    if (
+        isinstance(name, str)
+        and name in SHIPPED
+        and not (path.is_file() or (path / OPTIONS).exists() or (path / BEST).exists())
+    ):
+        return SHIPPED[name]
     return path
 
 
@@ -66,7 +70,7 @@ def read_options(folder: Path) -> dict[str, Any]:
         saved = json.loads((folder / OPTIONS).read_bytes())
         del saved["versions"]
         if ORIGIN in saved:
-            return saved
+            return upgrade(saved, {})
         of_seed = json.loads((first_seed / OPTIONS).read_bytes()) if first_seed else None
         return upgrade(saved, _header((first_seed or folder) / LAST), of_seed)
     except (ValueError, KeyError, TypeError) as error:

@@ -6,7 +6,7 @@ from typing import Any
 from bundles import Bundle
 from forward_models.games.make import as_game
 from framework.acting.search.network import Network
-from framework.config.games import GameOptions
+from framework.config.games import GameInputOptions, GameOptions
 from framework.config.options import view
 from framework.config.run import DeviceOptions
 from framework.streams.stream import Stream
@@ -15,7 +15,7 @@ from framework.streams.stream import Stream
 class GameStream(Stream):
     def open(self, make: Callable[[], Any]) -> None:
         self.game_opt = view(self.state.opt, GameOptions)
-        self.game = as_game(make(), self.game_opt.flat_cells)
+        self.game = as_game(make(), view(self.state.opt, GameInputOptions).flat_cells)
         self.agent.actor.bind(self.game.observation_space, self.game.action_space)
         self.network = self.network_of(self.agent.bundle)
 

@@ -4,7 +4,6 @@ The starting network has 0. Whenever the player beats the snapshot clearly it ta
 becomes too weak to measure against.
 """
 
-import math
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -12,8 +11,10 @@ import numpy as np
 
 from bundles import Bundle
 from bundles.modules import copy_module, freeze
+from forward_models.games.openings import Openings
 from forward_models.seeds import derive_seed
-from framework.acting.search.arena import OPENING_MOVES, Arena, Openings, Side, at_random, best_search, searching
+from framework.acting.search.arena import OPENING_MOVES, Arena, Side, at_random, best_search, searching
+from framework.acting.search.ratings import elo_gap
 from framework.callbacks.state import State
 from framework.io.tensors import to_device
 from framework.learning.metrics import Latest
@@ -21,12 +22,6 @@ from framework.streams.games import GameStream
 from framework.streams.stream import Batch
 
 CLEAR_WIN = 65  # percent
-
-
-def elo_gap(share: float, games: int) -> float:
-    """One more game is counted as drawn, so that a clean sweep gives a finite gap."""
-    share = (share * games + 0.5) / (games + 1)
-    return 400 * math.log10(share / (1 - share))
 
 
 class RatedGames(GameStream):
@@ -59,7 +54,7 @@ class RatedGames(GameStream):
 
     def _arena(self, games: int, purpose: int) -> Arena:
         seed = derive_seed(self.run.seed, purpose, self.state.step)
-        return Arena(self.game, self.group.part(games), Openings(OPENING_MOVES, seed))
+        return Arena(self.game, self.group.part(games), Openings(self.game, OPENING_MOVES, seed))
 
     def batches(self) -> Iterator[Batch]:
         plays_itself = self._snapshot is not None and not self.state.step  # which one pair of games shows as well

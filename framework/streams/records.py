@@ -119,7 +119,7 @@ class TrainRecords(_Records):
     def open(self, make: Callable[[], Any]) -> None:
         super().open(make)
         one_pass = len(self.model) if isinstance(self.model, Sized) else EpochOptions.epoch_size
-        settle.fill(self.state.opt, epoch_size=one_pass)
+        settle.fill(self.state.opt, epoch_size=min(one_pass, getattr(self.model, "longest_epoch", one_pass)))
         if (rows := len(self.group.part(self.opt.batchsize))) > MEASURED_BATCH:
             sizes.require(rows * self._row_bytes(), "batchsize", self.opt.batchsize)
 

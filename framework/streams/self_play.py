@@ -16,6 +16,7 @@ from framework.io.tensors import to_device
 from framework.learning.portions import Portion
 from framework.streams import sizes
 from framework.streams.games import GameStream
+from framework.streams.kept_games import KeptGames
 from framework.streams.stream import Batch
 
 
@@ -35,7 +36,7 @@ class SelfPlay(GameStream):
         sizes.require(row * len(self.group.part(opt.batchsize)), "batchsize", opt.batchsize)
         sizes.require(self._count * (row + self._search.tree_bytes()), "num_forward_models", games)
         sizes.require(capacity * sum(part.nbytes for part in example.values()), "replay_capacity", opt.replay_capacity)
-        self.window = Window(capacity, example)
+        self.window, self._kept = Window(capacity, example), KeptGames(game, self.group)
 
     def batches(self) -> Iterator[Batch]:
         while (self._update_is_due() and not self.state.stopped) or self.epoch_goes_on():
@@ -52,16 +53,20 @@ class SelfPlay(GameStream):
         rows = self.window.sample(count := len(self.group.part(self.opt.batchsize)), self._random)
         self.portion = Portion.of_rows(count, self.opt.batchsize)
         stored = rows.pop("stored")
-        s, targets = self.game.augment(stored, {name: rows[name].astype(np.float32) for name in rows}, self._random)
+        draws = self._random.random(count) if self.game.augments else np.zeros(count)
+        s, targets, _ = self.game.augment(stored, {name: rows[name].astype(np.float32) for name in rows}, draws)
         return to_device({"s": s, "mask": targets["policy"] > 0, **targets}, self.agent.device)
 
     def _play(self) -> int:
         opt, before = self.opt, self.window.written
         self._search.simulations, self._search.q_scale = self.game_opt.simulations, float(opt.q_scale)
-        for rows, result, length in self.collector.step(opt.opening_moves, opt.td_lambda):
+        finished = self.collector.step(opt.opening_moves, opt.td_lambda)
+        for rows, result, moves in finished:
             self.window.add(rows)
-            self.log("length", length)
+            self.log("length", len(moves))
             self.log("result", result)
+        if opt.keep_games and self.state.out:
+            self._kept.add(finished, opt.keep_games, self.state.out, self.state.step)
         added = self.group.total(self.window.written - before)
         if not self.group.total(not self.window.written):  # each rank needs positions of its own
             self._owed += opt.replay_ratio * added
@@ -73,15 +78,17 @@ class SelfPlay(GameStream):
 
     def state_dict(self) -> dict[str, Any]:
         parts = {"games": self.collector.state_dict(), "window": self.window.state_dict()}
-        return parts | {"random": self._random.bit_generator.state, "owed": self._owed}
+        return parts | {"random": self._random.bit_generator.state, "owed": self._owed, "kept": self._kept.state_dict()}
 
     def load_state_dict(self, saved: dict[str, Any]) -> None:
         self.collector.load_state_dict(saved["games"])
         self.window.load_state_dict(saved["window"])
         self._random.bit_generator.state, self._owed = saved["random"], saved["owed"]
+        self._kept.load_state_dict(saved.get("kept", {}))
 
     def load_shares(self, shares: list[dict[str, Any]]) -> None:
         say("The games that were under way restart.")
+        self._kept.load_state_dict(shares[0].get("kept", {}))
         self.window.load_shares([share["window"] for share in shares], self.group.rank, self.group.size)
         fresh = np.random.default_rng([self.run.seed, self.state.rank, self.state.samples])
         self._random.bit_generator.state = fresh.bit_generator.state

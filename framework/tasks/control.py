@@ -93,9 +93,10 @@ class Control(Task):
     def named_bundle(self, opt: Options, checkpoint: Values) -> "Bundle":
         from bundles import Bundle
         from forward_models import spaces
-        from framework.tasks.agents import new_bundle
+        from framework.tasks.networks import new_bundle
 
-        models = new_bundle(opt, *map(spaces.rebuild, checkpoint["actor"]["spaces"])).models
+        observation_space, action_space = map(spaces.rebuild, checkpoint["actor"]["spaces"])
+        models = new_bundle(opt, observation_space, action_space).models
         return Bundle({key: model for key, model in models.items() if key in checkpoint["models"]} or models)
 
 

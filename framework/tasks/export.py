@@ -2,8 +2,11 @@
 
 import contextlib
 import io
+import json
 import logging
 import warnings
+from collections.abc import Iterator
+from importlib.metadata import version
 from typing import Any, cast
 
 import numpy as np
@@ -12,17 +15,20 @@ import torch
 from gymnasium import spaces
 from torch import Tensor, nn
 
+from bundles.towers import Tower
 from forward_models import ForwardModelError
 from forward_models.envs.make import make_env
-from forward_models.spaces import space_tree
+from forward_models.spaces import describe, space_tree
 from framework.agent import Agent
 from framework.config.defaults import Data
 from framework.config.experience import EnvOptions
-from framework.config.options import origin_of, view
+from framework.config.flags import Trait
+from framework.config.options import names_with, origin_of, view
 from framework.errors import UsageError, require_extra
 from framework.io.outputs import replacing
 from framework.io.tensors import to_device
 from framework.streams.environments import as_simulator
+from framework.tasks.task import task_of
 
 TOLERANCE = 1e-4
 TRACED_BATCH, CHECKED_BATCHES = 3, (1, 16)  # tracing takes a batch of 1 for a constant
@@ -35,7 +41,10 @@ class _Acting(nn.Module):
         super().__init__()
         self.bundle, self._actor, self._structure = agent.bundle, agent.actor, structure
         self._names = [agent.actor.name, *["value"] * ("value" in agent.bundle)]
-        self._further = ["ownership", "score"] * ("policy,value,ownership,score" in agent.bundle)
+        model = agent.bundle.models[agent.bundle.key_of(agent.actor.name)]
+        self.takes_any_board = getattr(model, "takes_any_board", False)
+        heads = getattr(model, "moyo_heads", ())
+        self._further = [name for name in heads if name in agent.bundle and name not in self._names]
         self.outputs = [*self._names, "action", *self._further, *(f"next_{name}" for name in carries)]
 
     def forward(self, *leaves: Tensor) -> tuple[Tensor, ...]:
@@ -43,7 +52,12 @@ class _Acting(nn.Module):
         outputs, carry = actor.remember(s, carry, *self._names, *self._further)
         action = outputs[self._names[0]]
         mask = actor.mask_in(s) if mask is None else mask
-        action = action.clone() if actor.regression else actor.codec.decode(actor.distribution(action, mask).mode())
+        if self.takes_any_board:  # the actor knows only the actions of one size
+            action = (action[:, 0] if mask is None else action[:, 0].masked_fill(~mask, -torch.inf)).argmax(1)
+        elif actor.regression:
+            action = action.clone()
+        else:
+            action = actor.codec.decode(actor.distribution(action, mask).mode())
         if bounds := actor.codec.bounds:
             action = action.clamp(*to_device(bounds, action.device))
         if "value" in outputs:
@@ -96,6 +110,49 @@ def _gives_masks(name: str, opt: EnvOptions) -> bool:
         return "action_mask" in env.reset(seed=0)[1] or hasattr(env.unwrapped, "action_masks")
 
 
+@contextlib.contextmanager
+def _folded(model: nn.Module) -> Iterator[None]:
+    with contextlib.ExitStack() as stack, torch.no_grad():
+        for tower in [part for part in model.modules() if isinstance(part, Tower)]:
+            stack.enter_context(tower.folded(False))
+        yield
+
+
+def _on_another_board(parts: list[Any]) -> list[Any]:
+    """The planes, and the mask if there is one."""
+    planes, size = parts[0].shape[:2]
+    mask = [spaces.Box(0, 1, (part.shape[0] - size**2 + (size - 2) ** 2,), cast(Any, bool)) for part in parts[1:]]
+    return [spaces.Box(0, 1, (planes, size - 2, size - 2)), *mask]
+
+
+def _plain(value: Any) -> Any:
+    """For JSON, which has no infinity. An array whose numbers are all the same is one number."""
+    if isinstance(value, dict):
+        more = {"shape": list(value["low"].shape), "dtype": value["low"].dtype.name} if "low" in value else {}
+        return {key: _plain(part) for key, part in value.items()} | more
+    if isinstance(value, np.ndarray) and value.dtype.kind == "f":
+        numbers = value.astype(object)
+        numbers[~np.isfinite(value)] = None
+        return numbers.flat[0] if value.size and (value == value.flat[0]).all() else numbers.tolist()
+    if isinstance(value, list | tuple):
+        return [_plain(part) for part in value]
+    return value.tolist() if isinstance(value, np.ndarray | np.generic) else value
+
+
+def _metadata(agent: Agent, observation_space: spaces.Space) -> dict[str, str]:
+    opt, actions = agent.opt, agent.actor.action_space
+    if (game := task_of(opt).game_name(opt)) and actions is None:
+        with agent.bundle.inference():
+            policy = agent.bundle.output("policy", _examples([observation_space], 1)[0])
+        actions = spaces.Discrete(agent.actor.next_logits(policy).shape[1])
+    known = {"observation_space": observation_space, "action_space": actions}
+    found = {name: json.dumps(_plain(describe(space))) for name, space in known.items() if space is not None}
+    shaping = {name: value for name, value in opt.to_dict().items() if name in names_with(opt, Trait.NETWORK)}
+    return (
+        found | {"moyo_version": version("moyo-rl"), "options": json.dumps(shaping)} | ({"game": game} if game else {})
+    )
+
+
 def export_onnx(agent: Agent, name: str, replace: bool = False) -> dict[str, Any]:
     """The file is kept only if onnxruntime agrees with torch."""
     require_extra("onnx", "moyo export", "onnx", "onnxscript", "onnxruntime")
@@ -110,11 +167,20 @@ def export_onnx(agent: Agent, name: str, replace: bool = False) -> dict[str, Any
     with replacing(name, "--onnx", replace) as path:
         logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # it lists the operators of packages that we lack
         with warnings.catch_warnings(action="ignore"), contextlib.redirect_stdout(io.StringIO()):
-            shapes = (tuple({0: "batch"} for _ in parts),)
+            axes = [{2: "size", 3: "size"}, {1: "actions"}] if model.takes_any_board else [{}] * len(parts)
+            shapes = (tuple({0: "batch", **more} for more, _ in zip(axes, parts, strict=False)),)
             traced = _examples(parts, TRACED_BATCH)
             names: dict[str, Any] = {"input_names": inputs, "output_names": model.outputs}
-            torch.onnx.export(model, traced, path, dynamic_shapes=shapes, external_data=False, **names)
-        error = max(_disagreement(model, str(path), inputs, _examples(parts, count)) for count in CHECKED_BATCHES)
+            with _folded(model):
+                program = torch.onnx.export(model, traced, dynamic_shapes=shapes, **names)
+            assert program is not None
+            program.model.metadata_props.update(_metadata(agent, space))
+            for node in program.model.graph.all_nodes():
+                node.metadata_props.clear()  # they have stack traces, with the paths of this installation
+            program.save(path, external_data=False)
+        trials = [_examples(parts, count) for count in CHECKED_BATCHES]
+        trials += [_examples(_on_another_board(parts), 2)] if model.takes_any_board else []
+        error = max(_disagreement(model, str(path), inputs, leaves) for leaves in trials)
         if not error <= TOLERANCE:
             raise UsageError(f"onnxruntime differs from torch by {error:.2g} on this network, so nothing was written")
     print(f"Wrote {name}: {', '.join(inputs)} to {', '.join(model.outputs)}. onnxruntime agrees to {error:.1g}.")

@@ -4,12 +4,19 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from forward_models.user_code import names_code
+from framework.agent import Agent
 from framework.callbacks.state import State
+from framework.config.defaults import Data
 from framework.config.options import Options, origin_of, view
 from framework.config.run import RunOptions
 from framework.engine import seeds
 from framework.engine.loop import evaluate, run_rl
+from framework.errors import UsageError
+from framework.io import checkpoints
 from framework.tasks.loading import load_trusted
+from framework.tasks.registry import stored_task
+from framework.tasks.resolver import Request, Resolver
 from framework.tasks.task import Task, task_of
 
 
@@ -32,6 +39,25 @@ def _job_of_command(opt: Options) -> Task:
     return task_of(opt)
 
 
+def agent_to_evaluate(path: str | Path, changes: Mapping[str, Any]) -> Agent:
+    saved = checkpoints.load(path, "options")["options"]
+    trained = stored_task(saved)
+    if "datasource" not in changes or trained.data not in Data.GAME | Data.OPPONENTS:
+        return load_trusted(path, changes)
+    # A network of self-play, as a run on those records would start from it.
+    opt = Resolver(Request([], {**changes, "init_from": str(path)})).options()
+    played, held = saved.get("game"), task_of(opt).game_name(opt)
+    is_another = played not in (None, held) and not (names_code("game", played) and names_code("game", held))
+    if task_of(opt).options_class is not trained.options_class or is_another:
+        raise UsageError(f"{path} does not play the game of the data set {opt.datasource}, which is {held}")
+    agent = task_of(opt).new_agent(opt)
+    agent.load(path)
+    return agent
+
+
+def evaluate_agent(agent: Agent, *tables: Any) -> State:
+    return evaluate(agent, [task_of(agent.opt).callbacks(agent), *tables], agent.opt)
+
+
 def evaluate_checkpoint(path: str | Path, changes: Mapping[str, Any]) -> State:
-    agent = load_trusted(path, changes)
-    return evaluate(agent, task_of(agent.opt).callbacks(agent), agent.opt)
+    return evaluate_agent(agent_to_evaluate(path, changes))

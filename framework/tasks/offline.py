@@ -53,7 +53,7 @@ class Offline(Task):
     def new_agent(self, opt: Options) -> "Agent":
         from forward_models.data import minari_sets
         from framework.agent import Agent
-        from framework.tasks.agents import new_bundle
+        from framework.tasks.networks import new_bundle
 
         _, observation_space, action_space, spec = minari_sets.read(opt.minari, with_episodes=False)
         if spec is not None and not (opt.out and has_begun(named_folder(opt.out))):  # a saved run has its own

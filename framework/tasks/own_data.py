@@ -55,6 +55,6 @@ class OwnDataSet(OwnData):
 
     def new_agent(self, opt: Options) -> NoReturn:
         raise UsageError(
-            f"the data set {opt.datasource} does not hold games of Go: make it with `moyo index`, "
+            f"the data set {opt.datasource} does not hold games: make it with `moyo index`, "
             "or train on it in a script that has the models"
         )

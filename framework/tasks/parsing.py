@@ -19,14 +19,14 @@ from framework.updates import RULES
 
 FIRST = ("env", "game", "datasource", "optim", "total_steps", "max_seconds", "out", "resume", "seed")
 HELP = ("-h", "--help")
-EXAMPLES = """Train an agent in an environment, on a game, or on Go records:
+EXAMPLES = """Train an agent in an environment, on a game, or on game records:
 
   moyo train --env CartPole-v1 --optim ppo --total_steps 80000
   moyo train --game connect_four --max_seconds 600
   moyo train --datasource NAME"""
 EPILOG = textwrap.fill(
     "Each algorithm and kind of data has its own flags and defaults. To see them, add --help to `--optim NAME`, "
-    f"`--datasource NAME`, `--game go`, `--self_play` or `--minari ID`. The algorithms are {', '.join(RULES)}. "
+    f"`--datasource NAME`, `--game NAME`, `--self_play` or `--minari ID`. The algorithms are {', '.join(RULES)}. "
     f"The recipes are {', '.join(RECIPES)}.",
     break_on_hyphens=False,
 )

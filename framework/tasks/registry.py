@@ -6,7 +6,8 @@ from framework.config.defaults import Values
 from framework.config.stored import ORIGIN
 from framework.errors import UsageError, suggestion
 from framework.tasks.control import Control
-from framework.tasks.games import Games
+from framework.tasks.games.records import GameRecords
+from framework.tasks.games.self_play import Games
 from framework.tasks.go.alphazero import GoAlphaZero
 from framework.tasks.go.records import GoRecords
 from framework.tasks.go.self_play import SelfPlay
@@ -17,7 +18,17 @@ from framework.updates import rule_name, rules_for
 
 SAMPLE_JOB, OWN_DATA, ENVIRONMENT, GAME, GO_GAME = GoRecords(), OwnData(), Control(), Games(), GoAlphaZero()
 # The first that is named counts.
-TASKS: tuple[Task, ...] = (SelfPlay(), Offline(), GO_GAME, GAME, SAMPLE_JOB, OwnDataSet(), ENVIRONMENT, OWN_DATA)
+TASKS: tuple[Task, ...] = (
+    SelfPlay(),
+    Offline(),
+    SAMPLE_JOB,
+    GameRecords(),
+    GO_GAME,
+    GAME,
+    OwnDataSet(),
+    ENVIRONMENT,
+    OWN_DATA,
+)
 RECIPES = {name: recipe for task in (SAMPLE_JOB, *TASKS) for name, recipe in task.recipes.items()}
 _ONLY_FOR_GO = SAMPLE_JOB.offered("supervised").keys() - OWN_DATA.offered("supervised").keys()
 

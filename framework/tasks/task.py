@@ -31,7 +31,7 @@ class Task(ABC):
     usual_rule: str
     recipes: Mapping[str, Values] = {}
     ruled_out: tuple[Fact, ...] = ()  # the facts that hold in none of its runs
-    options_class = Options  # tasks with the same one can start from each other's networks
+    options_class: type[Options] = Options  # tasks with the same one can start from each other's networks
 
     def is_named(self, asked: Values) -> bool:
         return bool(asked.get(self.source))
@@ -95,6 +95,10 @@ class Task(ABC):
     @abstractmethod
     def named_bundle(self, opt: Options, checkpoint: Values) -> "Bundle":
         """The models of --model_name, ready for the weights of a checkpoint."""
+
+    def game_name(self, opt: Options) -> str | None:
+        """As --game takes it."""
+        return None
 
     def game(self, opt: Options) -> "BatchedGame":
         """The one that its agents play."""

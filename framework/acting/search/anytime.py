@@ -19,7 +19,6 @@ from framework.acting.search.tree import EDGE, LOSS, NODE, NONE, Trees, finish_d
 WIDTH = 8  # leaves in a batch, at most
 VISITS_A_LEAF = 4  # a young tree gets narrower batches, since it has few moves that are worth a look
 MAX_BYTES = 2**29
-LONGEST_LINE = 20  # moves
 Estimates = dict[str, np.ndarray]
 
 
@@ -31,6 +30,7 @@ class Line(NamedTuple):
     prior: float
     q: float  # the mean utility
     estimates: dict[str, float]  # the means of the network's value and of its other single numbers
+    proof: int  # if `q` is proven, the moves to the end of the game
 
 
 @kernel
@@ -79,11 +79,7 @@ class AnytimeSearch:
     def start(self, state: np.ndarray, mask: np.ndarray) -> None:
         """A new tree, whose root has the actions of `mask`."""
         self._trees.clear(state)
-        self._expand(
-            np.full(1, NONE),
-            state,
-            self.game.look(state)._replace(legal=mask[None], result=np.full(1, np.nan, np.float32)),
-        )
+        self._expand(np.full(1, NONE), state, self.game.look(state).played_on()._replace(legal=mask[None]))
 
     def advance(self, actions: Sequence[int], mask: np.ndarray) -> bool:
         """Keep what is known about the position after these moves, and say whether anything was."""
@@ -151,15 +147,7 @@ class AnytimeSearch:
         means["value"] = np.where(edges["proof"], edges["q"], means["value"])
         best, lines = puct.chosen_edge(trees.edges, trees.nodes[0]), []
         for at in np.flatnonzero(edges["visits"]).tolist():
-            visits, prior, q = edges[["visits", "prior", "q"]][at].tolist()
-            lines.append(Line(self._variation(at), visits, prior, q, {name: float(means[name][at]) for name in means}))
+            visits, prior, q, proof = edges[["visits", "prior", "q", "proof"]][at].tolist()
+            estimates = {name: float(means[name][at]) for name in means}
+            lines.append(Line(puct.variation(trees, at), visits, prior, q, estimates, proof))
         return sorted(lines, key=lambda line: (line.moves[0] != edges["action"][best], -line.visits, -line.q))
-
-    def _variation(self, index: int) -> list[int]:
-        trees, moves = self._trees, [int(self._trees.edges["action"][index])]
-        while (
-            len(moves) < LONGEST_LINE and (node := trees.edges["child"][index]) != NONE and trees.nodes["visits"][node]
-        ):
-            index = puct.chosen_edge(trees.edges, trees.nodes[node])
-            moves.append(int(trees.edges["action"][index]))
-        return moves

@@ -1,7 +1,7 @@
 """What every search shares: rounds in which each game adds a leaf, and the network judges them all at once."""
 
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,18 +28,24 @@ class Search(Policy):
 
     def __init__(self, game: BatchedGame, network: Network, simulations: int) -> None:
         self.game, self.network, self.simulations, self.trees = game, network, simulations, Trees()
+        self.root_outputs: dict[str, np.ndarray] = {}
 
     def act(self, obs: Any, mask: Tensor | None, carry: Any) -> tuple[Tensor, Extras, Any]:
         found = self.search(obs, self.game.look(obs), None if mask is None else mask.numpy(force=True))
         extras = {name: torch.from_numpy(part) for name, part in found._asdict().items()}
         return extras.pop("action"), extras, carry
 
-    def search(self, states: np.ndarray, seen: Positions, mask: np.ndarray | None = None) -> Findings:
-        """For games that have not ended."""
+    def search(
+        self, states: np.ndarray, seen: Positions, mask: np.ndarray | None = None, extras: Sequence[str] = ()
+    ) -> Findings:
+        """For games that have not ended. `root_outputs` then has the network's `extras` for these states."""
         count, trees, game = len(states), self.trees, self.game
         trees.clear(states)
-        with self.network.evaluating(count * (self.simulations + 1)) as evaluate:
-            self._expand(evaluate, np.full(count, NONE), states, seen if mask is None else seen._replace(legal=mask))
+        with self.network.evaluating(count * (self.simulations + 1), *extras) as evaluate:
+            at_roots = seen if mask is None else seen._replace(legal=mask)
+            self.root_outputs = dict(
+                zip(extras, self._expand(evaluate, np.full(count, NONE), states, at_roots), strict=True)
+            )
             descend = self._begin(count)
             for _ in range(self.simulations):
                 descend(leaves := np.empty(count, np.int64))
@@ -57,9 +63,12 @@ class Search(Policy):
         node = NODE.itemsize + self.game.initial(1).nbytes + self.game.num_actions * EDGE.itemsize
         return (self.simulations + 1) * node
 
-    def _expand(self, evaluate: Evaluate, entries: np.ndarray, states: np.ndarray, seen: Positions) -> None:
+    def _expand(self, evaluate: Evaluate, entries: np.ndarray, states: np.ndarray, seen: Positions) -> list[np.ndarray]:
+        """Returns the extra outputs."""
         ongoing = seen.ongoing
-        self.trees.expand(entries, states, seen, *evaluate(seen.obs if ongoing.all() else seen.obs[ongoing]))
+        logits, values, *extras = evaluate(seen.obs if ongoing.all() else seen.obs[ongoing])
+        self.trees.expand(entries, states, seen, logits, values)
+        return extras
 
     @abstractmethod
     def _begin(self, count: int) -> Callable[[np.ndarray], None]:

@@ -7,11 +7,12 @@ import numpy as np
 
 from forward_models.kernels import kernel
 from framework.acting.search.policy import Findings, Search
-from framework.acting.search.tree import LOSS, NONE, finish_descent, is_lost, proven_edge
+from framework.acting.search.tree import LOSS, NONE, Trees, finish_descent, is_lost, proven_edge
 
 EXPLORATION = 2.0
 FIRST_PLAY_REDUCTION = 0.2  # how much worse than its node an unvisited action is taken to be, as in Leela Zero
 UNIFORM_SHARE = 0.15  # of the priors: Gumbel search trains sharp ones, which would never let some actions be tried
+LONGEST_LINE = 20  # moves
 
 
 @kernel
@@ -92,6 +93,15 @@ def _conclude(nodes: np.ndarray, edges: np.ndarray, found: Findings) -> None:
             found.policy[tree, edge.action] = edge.visits / root.visits
         found.action[tree] = edges[chosen_edge(edges, root)].action
         found.value[tree] = _mean_value(edges, root) if proven == NONE else edges[proven].q
+
+
+def variation(trees: Trees, index: int) -> list[int]:
+    """The action of an edge, and the moves that a search of any kind expects after it."""
+    moves = [int(trees.edges["action"][index])]
+    while len(moves) < LONGEST_LINE and (node := trees.edges["child"][index]) != NONE and trees.nodes["visits"][node]:
+        index = chosen_edge(trees.edges, trees.nodes[node])
+        moves.append(int(trees.edges["action"][index]))
+    return moves
 
 
 class PuctSearch(Search):

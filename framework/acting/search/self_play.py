@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from forward_models.games.base import random_openings
+from forward_models.games.openings import random_openings
 from framework.acting.search.policy import Search
 
 LEGAL = 1e-6  # a target gives each legal action at least this, so the mask follows it through any symmetry
@@ -21,7 +21,7 @@ class _Position(NamedTuple):
 class Finished(NamedTuple):
     rows: dict[str, np.ndarray]  # stored, policy, value and the game's final targets
     result: float
-    length: int
+    moves: list[int]
 
 
 def value_targets(values: list[float], result: float, td_lambda: float) -> np.ndarray:
@@ -83,7 +83,7 @@ class SelfPlayCollector:
         rows = {"stored": np.array(stored), "policy": np.array(policies), "value": value}
         for name, target in self._game.final_targets(self._states[[row]]).items():
             rows[name] = np.concatenate([target, -target])[(np.array(signs) < 0).astype(int)]
-        return Finished(rows, result, len(self._moves[row]))
+        return Finished(rows, result, self._moves[row])
 
     def state_dict(self) -> dict[str, Any]:
         """The states may be any objects, so they are saved as the moves that lead to them."""

@@ -152,6 +152,10 @@ class Trees:
         if (like.dtype, like.shape[1:]) != (self.states.dtype, self.states.shape[1:]):
             self.states = like[:0]
 
+    def edge_of(self, node: int, action: int) -> int:
+        first, end = self.nodes["first"][node], self.nodes["end"][node]
+        return int(first + np.flatnonzero(self.edges["action"][first:end] == action)[0])
+
     def moves(self, entries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The states that these edges leave, and their actions."""
         return self.states[self.edges["parent"][entries]], self.edges["action"][entries]

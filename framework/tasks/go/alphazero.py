@@ -6,7 +6,7 @@ from framework.config.defaults import Values
 from framework.config.games import GameOptions
 from framework.config.options import Options
 from framework.errors import UsageError
-from framework.tasks.games import Games
+from framework.tasks.games.self_play import Games
 from framework.tasks.go.options import GoOptions, KomiOptions
 from framework.tasks.go.recipes import ALPHAZERO
 from framework.tasks.go.task import GoTask, new_bundle, require_pass

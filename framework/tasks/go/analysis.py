@@ -13,8 +13,8 @@ from forward_models.go import notation, referee
 from forward_models.go.board import Board
 from forward_models.go.rules import BLACK, WHITE
 from framework.acting.search.anytime import AnytimeSearch
-from framework.tasks.go.player import Player
-from framework.tasks.go.thinking import Budget
+from framework.tasks.games.thinking import Budget
+from framework.tasks.go.player import GoPlayer
 
 COLOURS = {"b": BLACK, "black": BLACK, "w": WHITE, "white": WHITE}
 SHORTEST_INTERVAL = 0.01  # seconds
@@ -96,12 +96,13 @@ def report(search: AnytimeSearch, request: Request, size: int) -> str:
 
 
 def until_interrupted(
-    player: Player, board: Board, request: Request, is_interrupted: Callable[[float], bool]
+    player: GoPlayer, board: Board, request: Request, is_interrupted: Callable[[float], bool]
 ) -> Iterator[str]:
     legal = request.allowed & (board.verdicts(request.colour) > referee.OWN_EYE)
-    mask, thinker = player.searchable(legal), player.thinker(board)
+    root = player.root(board, request.colour, legal)
+    thinker = player.thinker(root.game)
     due, reported = time.monotonic() + request.interval, False
-    with closing(thinker.think(board, request.colour, mask, Budget())) as batches:
+    with closing(thinker.think(root, Budget())) as batches:
         for _ in batches:
             if is_interrupted(0):
                 break
@@ -121,8 +122,8 @@ def result_of(steps: Generator[None, None, str]) -> str:
             return end.value
 
 
-def while_moving(player: Player, board: Board, request: Request, steps: Generator[None, None, str]) -> Iterator[str]:
-    search, due, searched = player.thinker(board).search, time.monotonic() + request.interval, False
+def while_moving(player: GoPlayer, board: Board, request: Request, steps: Generator[None, None, str]) -> Iterator[str]:
+    search, due, searched = player.thinker(player.game_on(board)).search, time.monotonic() + request.interval, False
     while True:
         try:
             next(steps)

@@ -13,12 +13,12 @@ from forward_models.go import notation, results, scoring
 from forward_models.go.board import Board, handicap_points
 from forward_models.go.rules import BLACK, COLOUR, EMPTY
 from forward_models.protocol import ForwardModelError
-from framework.errors import UsageError
+from framework.acting.search.arena import RESIGN
+from framework.tasks.games.clock import Clock
 from framework.tasks.go import analysis
 from framework.tasks.go.analysis import colour_of, count_of
-from framework.tasks.go.clock import Clock
-from framework.tasks.go.engine import Engine
-from framework.tasks.go.player import RESIGN
+from framework.tasks.go.engine import GoEngine
+from framework.tasks.go.player import rules_named
 from framework.tasks.go.protocol import Answer
 
 
@@ -35,13 +35,10 @@ def _seconds(text: str) -> float:
 class Commands:
     """Each public method is a command. One that fails raises a ValueError, and has changed nothing."""
 
-    def __init__(self, engine: Engine, is_interrupted: Callable[[float], bool]) -> None:
+    def __init__(self, engine: GoEngine, is_interrupted: Callable[[float], bool]) -> None:
         self._engine, self._player, self._is_interrupted = engine, engine.player, is_interrupted
-        self._board = Board(engine.player.board_size, 7.5)
-        try:
-            self.kgs_rules(engine.rules)
-        except ValueError as error:
-            raise UsageError(f"--rules {engine.rules}: {error}") from None
+        self._board = Board(self._player.board_size, 7.5 if self._player.komi is None else self._player.komi)
+        self._board.scoring = self._player.rules or scoring.CHINESE
 
     def __call__(self, name: str, arguments: list[str]) -> Answer:
         command = getattr(self, name.replace("-", "_"))
@@ -74,12 +71,7 @@ class Commands:
         self._board.komi = _number(points)
 
     def kgs_rules(self, name: str) -> None:
-        found = scoring.named(name)
-        if scoring.has_group_tax(name) or (found and found.button):
-            raise ValueError(scoring.UNSUPPORTED)
-        if found is None:
-            raise ValueError("unknown rules: use chinese, japanese, aga or new_zealand")
-        self._board.scoring = found
+        self._board.scoring = rules_named(name)
 
     def kata_set_rules(self, first: str, *more: str) -> None:
         if not first.startswith("{"):
@@ -137,7 +129,7 @@ class Commands:
 
     def _generate(self, colour: int, cleanup: bool = False, plays: bool = True) -> Generator[None, None, str]:
         began = time.monotonic()
-        point = yield from self._engine.generate(self._board, colour, cleanup)
+        point = yield from self._engine.generate_on(self._board, colour, cleanup)
         if plays and point != RESIGN:
             self._board.play(point, colour)
             if colour in self._engine.clocks:
@@ -155,7 +147,7 @@ class Commands:
 
     def _analyze(self, words: tuple[str, ...], kata: bool, plays: bool) -> Iterator[str]:
         request = analysis.parse(words, self._board, kata)
-        if not (self._player.has_value and self._player.has_pass):
+        if not self._player.can_search:
             raise ValueError("analysis needs a residual network that was trained --with_value")
         if plays:
             if not request.allowed.all():

@@ -1,155 +1,103 @@
-"""Games of Go in a match."""
+"""What Go adds to a match: handicaps, GTP engines, scoring and SGF files."""
 
-import dataclasses
-import itertools
 import math
-import threading
-from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import ExitStack, closing
-from pathlib import Path
+from collections.abc import Hashable, Sequence
+from typing import Any
 
 import numpy as np
 
-from forward_models.go import notation, results, scoring
+from forward_models.go import notation, results, rules, scoring
 from forward_models.go.board import Board, handicap_points
+from forward_models.go.features import Features
+from forward_models.go.game import GoGame
 from forward_models.go.games import fingerprint
-from forward_models.go.rules import BLACK, WHITE
-from framework.acting.search.arena import OPENING_MOVES
+from forward_models.go.rules import BLACK
+from framework.acting.search.arena import OPENING_MOVES, Arena
+from framework.config.defaults import Values
 from framework.errors import OpponentFailed, UsageError, writing
-from framework.tasks.go.opponents import Network, Program, RandomMoves, Side
-from framework.tasks.go.player import RESIGN, Player
-from framework.tasks.matches.entrants import RANDOM, Entrant
-from framework.tasks.matches.folder import MatchFolder, Pair, Record
-from framework.tasks.matches.tournament import Contest
-from framework.tasks.play_options import GoMatchOptions
-
-TRIES = 100  # for a new opening, each at a higher temperature; a small board can run out of them
-
-
-def _mark(board: Board) -> bytes:
-    return fingerprint({"stones": board.stones, "setup": board.setup}, board.size)
+from framework.tasks.games.matches.contest import Contest
+from framework.tasks.games.matches.entrants import Entrant
+from framework.tasks.games.matches.folder import MatchFolder, Record
+from framework.tasks.games.matches.sides import Contestant, Program
+from framework.tasks.games.player import Player
+from framework.tasks.go.player import GoPlayer
+from framework.tasks.go.program import GtpProgram
 
 
-def openings(player: Player, start: Board, length: int, seed: int) -> Iterator[Board]:
-    """No two that are the same under a symmetry."""
-    random, seen = np.random.default_rng(seed), set()
-    while True:
-        for attempt in range(TRIES if length else 1):
-            board = start.after(0)
-            for _ in range(length):
-                noise = random.gumbel(scale=1 + attempt / 10, size=board.pass_move + 1)
-                board.play(player.place(board, board.mover, noise), board.mover)
-            if (mark := _mark(board)) not in seen:
-                break
-        seen.add(mark)
-        yield board
+class GoContest(Contest):
+    opens_by_policy = has_long_games = True
+    first: GoPlayer
 
-
-@dataclasses.dataclass
-class _Game:
-    number: int
-    opening: str
-    board: Board
-    our_colour: int
-    result: str = "Void"
-    ending: str = ""  # how the result came about
-
-    def take(self, point: int, judge: Side) -> None:
-        board = self.board
-        if point == RESIGN:
-            self.result, self.ending = f"{notation.LETTERS[-board.mover]}+R", "resigned"
-            return
-        board.play(point, board.mover)
-        if board.is_over:
-            if (result := judge.score(board)) is not None and math.isnan(results.winner(result)):
-                raise OpponentFailed(f"{judge.name} gave the score {result!r}, which names no winner")
-            self.result = result or notation.result_text(board.outcome().margin)
-            self.ending = f"scored by {judge.name if result else 'area'}{' at the limit of moves' * (board.passes < 2)}"
-
-    def save(self, path: Path, ours: str, theirs: str) -> None:
-        black, white = (ours, theirs) if self.our_colour == BLACK else (theirs, ours)
-        rules = {"RU": self.board.scoring.name()} if self.board.setup else {}
-        text = notation.to_sgf(self.board, {"PB": black, "PW": white, "RE": self.result} | rules)
-        with writing(path, "the earlier games are intact"):
-            path.write_text(text, encoding="utf-8", errors="replace")
-
-
-def _play(games: Sequence[_Game], ours: Side, theirs: Side, check: Callable[[], None]) -> Iterator[_Game]:
-    """Side by side, so that the network judges their positions together. Yields each as it ends."""
-    judge = ours if isinstance(ours, Program) and not isinstance(theirs, Program) else theirs
-    for side, sign in itertools.cycle([(ours, 1), (theirs, -1)]):
-        if all(game.ending for game in games):
-            return
-        check()
-        if waiting := [game for game in games if not game.ending and game.board.mover == sign * game.our_colour]:
-            for game, point in zip(waiting, side.moves([game.board for game in waiting]), strict=True):
-                game.take(point, judge)
-                if game.ending:
-                    yield game
-
-
-class GoContest(Contest[Side]):
-    """The openings are drawn from the policy of the first player."""
-
-    def __init__(self, entrants: list[Entrant], opt: GoMatchOptions, seconds: float | None) -> None:
-        first, self._names_pairs = entrants[0], len(entrants) > 2
-        player, self._opt, self._seconds = Player(first.name, first.settings, 0), opt, seconds
-        player.require_size(size := opt.board_size or player.board_size)
-        if not (points := handicap_points(size, opt.handicap)) and opt.handicap > 1:
-            raise UsageError(f"a board of size {size} has no standard placement for --handicap {opt.handicap}")
-        komi = (0.5 if opt.handicap else 7.5) if opt.komi is None else opt.komi
+    def __init__(self, entrants: Sequence[Entrant], given: Values) -> None:
+        super().__init__(entrants, given)
+        self.first.require_size(size := given.get("board_size") or self.first.board_size)
+        self._handicap = given.get("handicap", 0)
+        if not (points := handicap_points(size, self._handicap)) and self._handicap > 1:
+            raise UsageError(f"a board of size {size} has no standard placement for --handicap {self._handicap}")
+        komi = (0.5 if self._handicap else 7.5) if self.first.komi is None else self.first.komi
         self._start = Board(size, komi, [(point, BLACK) for point in points])
-        self._start.scoring = scoring.CHINESE
-        length = OPENING_MOVES if opt.opening_moves is None else opt.opening_moves
-        self._uses = 1 if opt.handicap else 2  # of an opening
-        self._undrawn, self._drawing = openings(player, self._start, length, opt.seed), threading.Lock()
-        self._openings: list[Board] = []
-        chosen = {"board_size": size, "komi": komi, "handicap": opt.handicap, "opening_moves": length, "seed": opt.seed}
-        self.settings = {"first player": first.label, "--seconds": seconds} | {
-            f"--{name}": chosen[name] for name in chosen
-        }
+        self._start.scoring = self.first.rules or scoring.CHINESE
+        self.our_seat = 1 if self._handicap else None
 
-    def _opening(self, number: int) -> Board:
-        with self._drawing:
-            self._openings += itertools.islice(self._undrawn, max(number + 1 - len(self._openings), 0))
-            return self._openings[number]
+    def settings(self) -> dict[str, Any]:
+        length = OPENING_MOVES if self.opt.opening_moves is None else self.opt.opening_moves
+        chosen = {"board_size": self._start.size, "komi": self._start.komi, "handicap": self._handicap}
+        chosen |= {"opening_moves": length, "rules": self.given.get("rules")}
+        usual = {name: value for name, value in super().settings().items() if name != "game"}
+        return usual | {f"--{name}": value for name, value in chosen.items()}
 
-    def open(self, entrant: Entrant, stack: ExitStack) -> Side:
-        side: Side = RandomMoves(self._opt.seed)
-        if entrant.is_checkpoint:
-            seconds = None if entrant.simulations == 0 else self._seconds
-            side = Network(Player(entrant.name, entrant.settings, entrant.simulations, seconds))
-        elif entrant.name != RANDOM:
-            side = stack.enter_context(closing(Program(entrant.name, self._opt.timeout)))
-        side.begin(self._start, 0)
-        return side
+    def new_game(self) -> GoGame:
+        """Only a referee: each player has planes of its own."""
+        size = self._start.size
+        return GoGame(Features("complete", False, size), size, self._start.komi, start=self._start)
 
-    def games_at_once(self, side: Side) -> int:
-        return side.games_at_once
+    def open_program(self, command: str) -> Program:
+        return GtpProgram(command, self.opt.timeout)
 
-    def play(
-        self, pair: Pair, sides: list[Side], numbers: list[int], folder: MatchFolder, check: Callable[[], None]
-    ) -> Generator[Record, None, None]:
-        begun, (ours, theirs) = [self._opening((number - 1) // self._uses) for number in numbers], sides
-        swaps, opponent = not self._opt.handicap, theirs.name if isinstance(theirs, Program) else pair[1]
-        games = [
-            _Game(number, _mark(board).hex(), board.after(len(board.moves)), BLACK if number % 2 and swaps else WHITE)
-            for number, board in zip(numbers, begun, strict=True)
-        ]
-        for side in sides:
-            side.begin(self._start, numbers[0])
-        try:
-            for game in _play(games, ours, theirs, check):
-                game.save(path := folder.game_path(pair, game.number), ours.name, theirs.name)
-                record = {name: getattr(game, name) for name in ("number", "result", "ending", "opening")}
-                record |= {"player": int(game.our_colour == WHITE), "moves": len(game.board.moves), "file": path.name}
-                yield record | {"score": results.winner(game.result) * game.our_colour, "opponent": opponent}
-        finally:
-            for game in [game for game in games if not game.ending]:
-                game.save(folder.game_path(pair, game.number), ours.name, theirs.name)
+    def check_player(self, player: Player) -> None:
+        assert isinstance(player, GoPlayer)
+        player.require_size(self._start.size)
 
-    def announce(self, record: Record, wins: int) -> None:
-        side = "White" if record["player"] else "Black"
-        pair = f" ({' against '.join(record['players'])})" if self._names_pairs else ""
-        ending = f"{record['result']} after {record['moves']} moves"
-        print(f"game {record['number']}, as {side}: {ending}; won {wins}{pair}", flush=True)
+    def opening_identity(self, moves: list[int]) -> Hashable:
+        """The same under a symmetry."""
+        colours = self._start.mover * (-1) ** np.arange(len(moves))
+        played = np.column_stack([moves, colours, np.full(len(moves), rules.NEVER)]).astype(np.int16)
+        stones = np.concatenate([self._start.stones, played])
+        return fingerprint({"stones": stones, "setup": self._start.setup}, self._start.size)
+
+    def conclude(
+        self, record: Record, arena: Arena, row: int, sides: Sequence[Contestant], folder: MatchFolder
+    ) -> Record:
+        board, ending = _board(arena, row), record["ending"]
+        if arena.resigned[row]:
+            result = f"{notation.LETTERS[-board.mover]}+R"
+        else:
+            judge = next((side for side in reversed(sides) if isinstance(side, GtpProgram)), None)
+            counted = judge.score(board) if judge else None
+            if judge and counted is not None and math.isnan(results.winner(counted)):
+                raise OpponentFailed(f"{judge.name} gave the score {counted!r}, which names no winner")
+            result = counted or notation.result_text(board.outcome().margin)
+            how = judge.name if judge and counted else "territory" if board.scoring.territory else "area"
+            ending = f"scored by {how}{' at the limit of moves' * (board.passes < 2)}"
+        found = {"result": result, "ending": ending, "score": results.winner(result) * (1 - 2 * record["player"])}
+        return found | {"moves": len(board.moves), "file": self._save(record, board, result, sides, folder)}
+
+    def keep_unfinished(
+        self, record: Record, arena: Arena, row: int, sides: Sequence[Contestant], folder: MatchFolder
+    ) -> None:
+        self._save(record, _board(arena, row), "Void", sides, folder)
+
+    def _save(self, record: Record, board: Board, result: str, sides: Sequence[Contestant], folder: MatchFolder) -> str:
+        black, white = reversed(sides) if record["player"] else sides
+        named_rules = {"RU": board.scoring.name()} if board.setup or self.first.rules else {}
+        text = notation.to_sgf(board, {"PB": black.name, "PW": white.name, "RE": result} | named_rules)
+        with writing(
+            path := folder.game_path(record["players"], record["number"], ".sgf"), "the earlier games are intact"
+        ):
+            path.write_text(text, encoding="utf-8", errors="replace")
+        return path.name
+
+
+def _board(arena: Arena, row: int) -> Board:
+    assert isinstance(arena.game, GoGame)
+    return arena.game.board_of(arena.states[row])

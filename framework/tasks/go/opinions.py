@@ -7,10 +7,10 @@ import numpy as np
 
 from forward_models.go import referee
 from forward_models.go.board import Board
-from forward_models.go.rules import COLOUR, POINT
-from forward_models.go.selection import SIDES
-from framework.tasks.go.player import Player
+from forward_models.go.rules import BLACK, COLOUR, POINT, WHITE
+from framework.tasks.go.player import GoPlayer
 
+SIDES = {"black": BLACK, "white": WHITE}
 FAINTEST = 0.003  # of the chances that are drawn
 VARIATION = 8  # moves
 WORST = 5  # moves of each player
@@ -23,20 +23,20 @@ class _Judgement(NamedTuple):
     estimates: dict[str, np.ndarray]  # the value, score and ownership, as far as the network has them
 
 
-def _judge(player: Player, board: Board, colour: int) -> _Judgement:
+def _judge(player: GoPlayer, board: Board, colour: int) -> _Judgement:
     mask = player.searchable(board.verdicts(colour) > referee.OWN_EYE)
     if player.budget is None:
         outputs = {name: part[0] for name, part in player.assess([board], [colour]).items()}
         moves = np.flatnonzero(mask)
         best = int(moves[outputs.pop("policy")[moves].argmax()])
         return _Judgement([best], {name: colour * part for name, part in outputs.items()})
-    thinker = player.thinker(board)
-    line = thinker.best_line(board, colour, mask, player.budget)
+    root = player.root(board, colour, mask)
+    line = (thinker := player.thinker(root.game)).lines(root, player.budget)[0]
     names = [*line.estimates, *["ownership"] * player.has_ownership]
     return _Judgement(line.moves, {name: colour * thinker.search.mean(name) for name in names})
 
 
-def _choices(player: Player, board: Board, colour: int, played: int | None) -> Opinion:
+def _choices(player: GoPlayer, board: Board, colour: int, played: int | None) -> Opinion:
     logits = player.assess([board], [colour])["policy"][0]
     legal = np.where(board.verdicts(colour) >= referee.REPEATS, logits, -np.inf)
     legal[-1] = max(legal[-1], -1e30)  # a full board leaves the pass
@@ -71,7 +71,7 @@ def _losses(better: _Judgement, played: _Judgement, colour: int) -> Opinion:
     )
 
 
-def opinions_of(player: Player, game: Board) -> Iterator[Opinion]:
+def opinions_of(player: GoPlayer, game: Board) -> Iterator[Opinion]:
     """One for the position before each move, and one for the last."""
     moves, movers = game.moves[:, POINT].tolist(), [*game.moves[:, COLOUR].tolist(), game.mover]
     now = _judge(player, game.after(0), movers[0])
@@ -94,7 +94,7 @@ def opinions_of(player: Player, game: Board) -> Iterator[Opinion]:
         yield opinion
 
 
-def measure(player: Player) -> str:
+def measure(player: GoPlayer) -> str:
     return "points_lost" if player.has_ownership else "chance_lost"
 
 

@@ -11,17 +11,9 @@ from framework.config.defaults import Data
 from framework.config.experience import DataSetOptions
 from framework.config.flags import Trait, flag
 from framework.config.options import Options, view
+from framework.tasks.games.options import GameRunOptions
 
 SAMPLE_DIR = str(Path(forward_models.__file__).parent / "go" / "sample")
-
-
-@dataclass
-class GoRecordOptions(DataSetOptions):
-    """Recorded Go."""
-
-    data_augmentation: bool = flag(False, "apply one of the 8 symmetries to each training position")
-    player: str | None = flag(None, "learn only from the moves of the player of this name")
-    value_weight: float = flag(0.25, "with --with_value, the weight of its squared error in the loss", ge=0)
 
 
 @dataclass
@@ -71,7 +63,7 @@ class GoOptions:
     channels_last: bool = flag(True, "keep a built-in network in the channels-last memory layout")
 
 
-class GoRunOptions(Options):
+class GoRunOptions(GameRunOptions):
     """Adds what a Go network needs to know, worked out only if it is asked for."""
 
     __slots__ = ()  # so that options which named no data can become these
@@ -88,6 +80,6 @@ class GoRunOptions(Options):
 
     def portable(self) -> dict[str, Any]:
         values = super().portable()
-        if folder := view(self, GoRecordOptions).dataset_dir:  # the sample moves with the installation
-            values["dataset_dir"] = None if folder == SAMPLE_DIR else str(Path(folder).expanduser().absolute())
+        if view(self, DataSetOptions).dataset_dir == SAMPLE_DIR:  # the sample moves with the installation
+            values["dataset_dir"] = None
         return values

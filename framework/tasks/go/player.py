@@ -1,99 +1,168 @@
-"""A Go network as a player: with search or without, it keeps to the rules and knows when to pass."""
+"""What Go adds to a player: boards of any size, komi and ranks, the score, and knowing when to pass."""
 
-from collections.abc import Sequence
-from functools import cache
+from collections.abc import Iterable, Sequence
+from functools import cache, lru_cache
+from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor, nn
 
-from bundles.blueprints import blueprint
-from forward_models.go import ranks, referee, rules
+from forward_models.games.base import BatchedGame, Positions
+from forward_models.go import ranks, referee, rules, scoring
 from forward_models.go.board import Board, Outcome, encode
 from forward_models.go.features import Features
 from forward_models.go.game import GoGame
 from forward_models.go.seki import neighbours_in
-from framework.acting.search.arena import SMALL_BUDGET, best_search
-from framework.acting.search.network import Network
-from framework.config.games import MAX_SIMULATIONS
+from forward_models.go.state import GoState
+from forward_models.protocol import ForwardModelError
+from framework.acting.distributions import ILLEGAL
+from framework.acting.search.anytime import AnytimeSearch, Estimates
+from framework.acting.search.arena import SMALL_BUDGET, Turn
+from framework.config.defaults import Values
 from framework.config.options import view
 from framework.errors import UsageError
 from framework.io.tensors import to_device
-from framework.tasks.go.options import GoRunOptions, SelfPlayOptions
+from framework.tasks.games.loading import open_player
+from framework.tasks.games.player import NO_STATE, Player, Position
+from framework.tasks.games.thinking import Root
+from framework.tasks.go.options import GoRunOptions, KomiOptions, SelfPlayOptions
 from framework.tasks.go.task import has_pass, require_pass
-from framework.tasks.go.thinking import Budget, Thinker
-from framework.tasks.loading import load_trusted
-from framework.tasks.play_options import PlayerOptions
-from framework.tasks.players import simulations_for
 
 # How far playouts must agree on a point's owner for it to be not worth a move: see Outcome.certainty.
 SETTLED, SETTLED_AFTER_A_PASS = 0.9, 0.4
 LATE = 0.6  # stones played for each point, before which no game is settled unless the opponent says so
-RESIGN = -1
+SCORE_SHARE = 0.25  # of the utility: by the value alone, all moves are equally good once a game is decided
+SCORE_SCALE = 1.5  # points for each line of the board
 
 _features = cache(Features)
 
 
-class Player:
-    def __init__(
-        self, checkpoint: str, settings: PlayerOptions, simulations: int | None = None, seconds: float | None = None
-    ) -> None:
-        self.name, self._agent = checkpoint, load_trusted(checkpoint, settings.changes())
-        opt = self._agent.opt
-        bundle = self._agent.bundle.eval()
-        planes = self._agent.actor.observation_shape
-        if not isinstance(opt, GoRunOptions) or planes not in (None, (opt.num_planes, opt.board_size, opt.board_size)):
-            raise UsageError(f"{checkpoint} is not a network for Go")
-        if settings.rank and not opt.userank:
-            raise UsageError(f"--rank needs a network that was trained with --userank, and {checkpoint} was not")
-        self.rank = ranks.from_flag("--rank", settings.rank or "9d")
+def rules_named(name: str) -> scoring.Scoring:
+    """For a game that is still to be played."""
+    found = scoring.named(name)
+    if scoring.has_group_tax(name) or (found and found.button):
+        raise ValueError(scoring.UNSUPPORTED)
+    if found is None:
+        raise ValueError("unknown rules: use chinese, japanese, aga or new_zealand")
+    return found
+
+
+class GoPlayer(Player):
+    """`komi` and `rules` are None unless the user has given them, and then beat a record's."""
+
+    extras = ("score", "ownership")
+    how_to_get_a_value = " (--with_value)"
+    game: GoGame
+
+    def _open(self, game: Any, given: Values) -> BatchedGame:
+        opt, bundle, planes = self.agent.opt, self.agent.bundle, self.agent.actor.observation_shape
+        if not isinstance(opt, GoRunOptions) or (planes and (len(planes), planes[0]) != (3, opt.num_planes)):
+            raise UsageError(f"{self.name} is not a network for Go")
+        self.komi: float | None = given.get("komi")
+        try:
+            self.rules = rules_named(given["rules"]) if given.get("rules") else None
+        except ValueError as error:
+            raise UsageError(f"--rules {given['rules']}: {error}") from None
         self.board_size: int = opt.board_size
-        # The built-in networks are convolutions throughout.
-        any_size = blueprint(bundle.models[bundle.key_of("policy")])
+        any_size = getattr(bundle.models[bundle.key_of("policy")], "takes_any_board", False)
         self.sizes = range(rules.MIN_SIZE, rules.MAX_SIZE + 1) if any_size else [self.board_size]
         self._has_learned_to_pass = opt.with_passes or opt.optim == "alphazero" or view(opt, SelfPlayOptions).self_play
-        self.has_value, self.has_ownership = "value" in bundle, "ownership" in bundle and "score" in bundle
-        self.has_pass = has_pass(bundle, opt)
-        if seconds and simulations == 0:
-            raise UsageError("--seconds limits a search, which --simulations 0 turns off")
-        wanted = simulations_for(
-            self._agent, MAX_SIMULATIONS if seconds and simulations is None else simulations, checkpoint
-        )
-        self.budget = Budget(wanted, seconds or np.inf) if wanted else None
-        self.thinks_long = bool(seconds) or wanted > SMALL_BUDGET
-        if self.budget:
-            require_pass(bundle, opt, "a search")
-        self.forget()
+        self.has_ownership, self.has_pass = "ownership" in bundle and "score" in bundle, has_pass(bundle, opt)
+        self._games = lru_cache(64)(lambda size, komi, rank: GoGame(self._features(size), size, komi, rank))
+        self._start = Board(self.board_size, view(opt, KomiOptions).komi if self.komi is None else self.komi)
+        self._start.scoring = self.rules or scoring.CHINESE
+        return self.game_on(self._start)
 
-    def forget(self) -> None:
-        self._thinker: Thinker | None = None
+    def _rank_of(self, text: str) -> int:
+        return ranks.from_flag("--rank", text)
+
+    @property
+    def can_search(self) -> bool:
+        return self.has_value and self.has_pass
+
+    def require_search(self) -> None:
+        super().require_search()
+        require_pass(self.agent.bundle, self.agent.opt, "a search")
+
+    @property
+    def thinks_long(self) -> bool:
+        """Only that search values the score."""
+        return super().thinks_long or (self.budget is not None and self.budget.simulations > SMALL_BUDGET)
 
     def require_size(self, size: int) -> None:
         if size not in self.sizes:
             raise UsageError(f"{self.name} plays only on boards of size {self.board_size}, not {size}")
 
     def _features(self, size: int) -> Features:
-        opt = self._agent.opt
+        opt = self.agent.opt
         return _features(opt.feature_type, opt.userank, size, opt.with_value, opt.all_ranks)
-
-    def _next_logits(self, output: torch.Tensor) -> torch.Tensor:
-        return output.reshape(len(output), self._agent.opt.nstep, -1)[:, 0]
 
     def _komi(self, board: Board) -> float:
         """Only a network with ownership has learned it with the handicap included."""
         komi, most = board.area_komi if self.has_ownership else board.komi, board.size**2 + 0.5
         return min(max(komi, -most), most)  # more would decide nothing, and could overflow
 
+    def _strength(self, recorded: int | None = None) -> int:
+        return next(each for each in (self.rank, recorded, ranks.STRONGEST_AMATEUR) if each is not None)
+
+    def game_on(self, board: Board, recorded_rank: int | None = None) -> GoGame:
+        """The same one for as long as the size, the komi and the rank stay."""
+        return self._games(board.size, self._komi(board), self._strength(recorded_rank))
+
+    def next_logits(self, output: Tensor, game: BatchedGame) -> Tensor:
+        logits = output.reshape(len(output), self.agent.opt.nstep, -1)[:, 0]
+        return logits if self.has_pass else nn.functional.pad(logits, (0, 1), value=ILLEGAL)
+
+    def _anytime_search(self, game: BatchedGame) -> AnytimeSearch:
+        def utility(found: Estimates) -> np.ndarray:
+            lead = np.tanh(found["score"] / (SCORE_SCALE * game.observation_shape[-1]))
+            return (1 - SCORE_SHARE) * found["value"] + SCORE_SHARE * lead
+
+        if not self.has_ownership:
+            return super()._anytime_search(game)
+        return AnytimeSearch(game, self.network(game, None), self.extras, utility)
+
+    def root(self, board: Board, colour: int, mask: np.ndarray) -> Root:
+        """A tree serves only while the colours alternate, and well short of the limit at which its games end."""
+        game, colours = self.game_on(board), np.append(board.moves[:, rules.COLOUR], colour)
+        since = int(np.flatnonzero(colours[1:] == colours[:-1]).max(initial=-1)) + 1
+        since = len(board.moves) if len(board.moves) >= 2 * board.size**2 else since
+        origin = board.setup, board.stones[: board.setup + since, : rules.TAKEN_BY].tobytes(), int(colours[since])
+        moves = board.moves[since:, rules.POINT].tolist()
+        return Root(game, game.state_of(board, colour), self.searchable(mask), origin, moves)
+
+    def _in_a_match(self, turn: Turn) -> tuple[BatchedGame, np.ndarray]:
+        assert isinstance(turn.game, GoGame)
+        boards = list(map(turn.game.board_of, turn.states))
+        masks = [self.searchable(self.candidates(board, board.mover)) for board in boards]
+        return self.game_on(turn.game.start), np.array(masks)
+
+    def opening_logits(self, game: BatchedGame, states: np.ndarray, seen: Positions) -> np.ndarray:
+        logits = super().opening_logits(game, states, seen)
+        logits[:, -1] = -np.inf
+        return logits
+
+    def _position(self, moves: Iterable[int | str], state: Any) -> Position:
+        state = GoState(self._start, rules.BLACK) if state is NO_STATE else state
+        if not isinstance(state, GoState):
+            raise ForwardModelError(
+                f"a state of Go comes from a record's state(ply), and is not a {type(state).__name__}"
+            )
+        self.require_size(state.game.size)
+        board, moves = state.game.after(len(state.game.moves)), list(moves)
+        board.komi, board.scoring = board.komi if self.komi is None else self.komi, self.rules or board.scoring
+        game = self.game_on(board, state.ranks[state.colour * (-1) ** len(moves)] if state.ranks else None)
+        return Position(game, game.after(moves, game.state_of(board, state.colour)))
+
     @torch.no_grad()
     def assess(self, boards: Sequence[Board], movers: Sequence[int]) -> dict[str, np.ndarray]:
         """The network's outputs for the mover, on boards of one size and komi. `policy` has logits, the pass last."""
-        bundle, size = self._agent.bundle, boards[0].size
-        s = encode(self._features(size), boards, movers, self.rank, self._komi(boards[-1]))
+        s = encode(self._features(boards[0].size), boards, movers, self._strength(), self._komi(boards[-1]))
         names = ["policy", *["value"] * self.has_value, *["ownership", "score"] * self.has_ownership]
-        outputs = bundle(to_device(s, self._agent.device), *names)
-        given = self._next_logits(outputs["policy"]).numpy(force=True)
-        logits = np.full((len(s), size * size + 1), -np.inf)
-        width = given.shape[1] if self._has_learned_to_pass else size * size
-        logits[:, :width] = given[:, :width]
+        outputs = self.agent.bundle(to_device(s, self.agent.device), *names)
+        logits = self.next_logits(outputs["policy"], self.game).numpy(force=True).astype(float)
+        logits[:, -1] = logits[:, -1] if self._has_learned_to_pass else -np.inf
         return {name: outputs[name].numpy(force=True) for name in names} | {"policy": logits}
 
     def outcome(self, board: Board) -> Outcome:
@@ -104,45 +173,15 @@ class Player:
         black, white = self.assess([last, last], [rules.BLACK, rules.WHITE])["ownership"]
         return board.outcome((black - white) / 2)
 
-    def _game_and_network(self, board: Board, bfloat16: bool | None) -> tuple[GoGame, Network]:
-        game, agent = GoGame(self._features(board.size), board.size, self._komi(board), self.rank), self._agent
-        return game, Network(agent.bundle, agent.device, game.num_actions, self._next_logits, bfloat16)
-
-    def thinker(self, board: Board) -> Thinker:
-        """The same one for as long as the size and the komi stay."""
-        if not self._thinker or (self._thinker.game.size, self._thinker.game.komi) != (board.size, self._komi(board)):
-            self._thinker = Thinker(*self._game_and_network(board, None))
-        return self._thinker
-
-    def choose_all(self, boards: Sequence[Board], colours: Sequence[int]) -> list[int]:
-        """For boards of one size and komi."""
-        masks = np.array(list(map(self.candidates, boards, colours)))
-        if self.budget is None or any(board.passes == 2 for board in boards):
-            return list(map(self.best, boards, colours, masks))
-        masks = np.array(list(map(self.searchable, masks)))
-        if self.thinks_long:
-            turns = zip(boards, colours, masks, strict=True)
-            return [self.thinker(turn[0]).best_line(*turn, self.budget).moves[0] for turn in turns]
-        game, network = self._game_and_network(boards[0], False)
-        states = np.concatenate(list(map(game.state_of, boards, colours)))
-        search = best_search(game, network, int(self.budget.simulations))
-        return search.search(states, game.look(states), masks).action.tolist()
-
     def searchable(self, candidates: np.ndarray) -> np.ndarray:
         """A network that has never seen a pass cannot judge one."""
         return np.append(candidates[:-1], (self._has_learned_to_pass and candidates[-1]) or not candidates[:-1].any())
 
-    def place(self, board: Board, colour: int, noise: np.ndarray | float = 0.0) -> int:
-        """A move for an opening or a handicap, which is a pass only if there is nothing else."""
+    def place(self, board: Board, colour: int) -> int:
+        """A handicap stone, which is a pass only if there is nothing else."""
         candidates = board.verdicts(colour) > referee.OWN_EYE
         candidates[board.pass_move] = False
-        return self.best(board, colour, candidates, noise)
-
-    def best(self, board: Board, colour: int, candidates: np.ndarray, noise: np.ndarray | float = 0.0) -> int:
-        moves = np.flatnonzero(candidates)
-        if not len(moves):
-            return board.pass_move
-        return int(moves[(self.assess([board], [colour])["policy"][0] + noise)[moves].argmax()])
+        return self.first_choice(self.root(board, colour, candidates), 0)
 
     def candidates(self, board: Board, colour: int, cleanup: bool = False) -> np.ndarray:
         """Records rarely show the end of a game, so a network alone would play on until the board was full."""
@@ -162,3 +201,9 @@ class Player:
         else:
             candidates[:-1] &= (worthwhile & (outcome.certainty < SETTLED)).any()
         return candidates
+
+
+def open_go_player(checkpoint: str, given: Values) -> GoPlayer:
+    player = open_player(checkpoint, given, "go")
+    assert isinstance(player, GoPlayer)
+    return player

@@ -1,11 +1,11 @@
 """The framing of the Go Text Protocol (Farnebäck 2002). It imports quickly, so that `name` need not wait."""
 
-import queue
 import re
-import threading
 from collections.abc import Callable, Iterable, Iterator
 from importlib.metadata import version
 from typing import TextIO
+
+from framework.tasks.games.connection import Input
 
 Answer = str | Iterator[str] | None  # an iterator's lines are sent as they come
 Handler = Callable[[str, list[str]], Answer]
@@ -36,41 +36,20 @@ def _parse(line: str) -> tuple[str, list[str]]:
 
 
 class Connection:
-    """A thread reads the commands. It answers those about the program itself, until the first other one comes."""
+    """Commands about the program itself are answered at once, until the first other one comes."""
 
     def __init__(self, lines: Iterable[str], out: TextIO) -> None:
-        self._out, self._waiting = out, queue.SimpleQueue[str | None]()
-        self._arrived = threading.Semaphore(0)
-        threading.Thread(target=self._read, args=(lines,), daemon=True).start()
+        self._out = out
+        self.input = Input(lines, self._answer_early, lambda line: _parse(line)[1] == ["quit"])
 
-    def _read(self, lines: Iterable[str]) -> None:
-        early = True
-        try:
-            for line in lines:
-                words = _parse(line)[1]
-                if early := early and (not words or words[0] in _ABOUT):
-                    self._answer(line, _about)
-                else:
-                    self._put(line)
-                if words == ["quit"]:
-                    break
-        except OSError:  # a GUI that has gone ends the input as well
-            pass
-        finally:
-            self._put(None)
-
-    def _put(self, line: str | None) -> None:
-        self._waiting.put(line)
-        self._arrived.release()
-
-    def is_interrupted(self, wait: float = 0.0) -> bool:
-        """Whether another line has come, even an empty one, or the input has ended."""
-        if arrived := self._arrived.acquire(timeout=wait):
-            self._arrived.release()
-        return arrived
+    def _answer_early(self, line: str) -> bool:
+        words = _parse(line)[1]
+        if is_about_us := not words or words[0] in _ABOUT:
+            self._answer(line, _about)
+        return is_about_us
 
     def serve(self, handler: Handler) -> None:
-        while self._arrived.acquire() and (line := self._waiting.get()) is not None:
+        for line in self.input:
             self._answer(line, handler)
 
     def _answer(self, line: str, handler: Handler) -> None:

@@ -67,7 +67,6 @@ RECIPES: dict[str, dict[str, Any]] = {
     },
 }
 OWN_GAMES = ("go-cpu", "go-gpu")  # the recipes that a user's data set gets by default
-FINE_TUNING = 0.125  # of the rate, with --init_from: the full one would first undo much of what was learned
 SELF_PLAY = {
     "board_size": 9,
     "model_name": "resnet-4x48-sym",

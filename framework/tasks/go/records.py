@@ -1,39 +1,44 @@
-"""The job for recorded Go."""
+"""What Go adds to the job for records: its recipes, its networks, its planes and the shipped sample."""
 
-import shlex
 from collections.abc import Set
 from contextlib import closing
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from framework.config.defaults import Data, Values
-from framework.config.experience import DATASET_DIR, SAMPLE
+from framework.config.defaults import Values
+from framework.config.experience import SAMPLE
 from framework.config.options import Options, chosen
 from framework.errors import UsageError
-from framework.tasks.go.options import SAMPLE_DIR, GoOptions, GoRecordOptions
-from framework.tasks.go.recipes import FINE_TUNING, OWN_GAMES, RECIPES, recipe_for
+from framework.tasks.games.options import GameRecordOptions
+from framework.tasks.games.records import Records
+from framework.tasks.go.options import SAMPLE_DIR, GoOptions
+from framework.tasks.go.recipes import OWN_GAMES, RECIPES, recipe_for
 from framework.tasks.go.task import GoTask, new_bundle
 
 if TYPE_CHECKING:
-    from forward_models import IndexedDataset
+    from forward_models import BatchedForwardModel, IndexedDataset
     from framework.agent import Agent
 
 USUAL_SIZE = 19
-PARTITIONS = {"train": "training", "test": "test"}
 
 
-class GoRecords(GoTask):
+class GoRecords(Records, GoTask):
     name = "go_records"
     title = "Go records"
-    source = "datasource"
-    data = Data.RECORDS
-    groups = (GoRecordOptions, GoOptions)
-    usual_rule = "supervised"
+    groups = (GameRecordOptions, GoOptions)
     recipes = RECIPES
+
+    def folder(self, values: Values) -> str:
+        is_shipped = values["datasource"] == SAMPLE and not values.get("dataset_dir")
+        return SAMPLE_DIR if is_shipped else super().folder(values)
 
     def is_named(self, asked: Values) -> bool:
         """A missing data set is reported when it is opened."""
-        return bool(asked.get("datasource")) and _board_size(asked) is not None
+        if not asked.get("datasource"):
+            return False
+        return (self.held_game(asked) if self.exists(asked) else asked.get("game") or "go") == "go"
+
+    def defaults(self, asked: Values) -> Values:
+        return {"game": "go"}
 
     def default_recipe(self, asked: Values) -> Values:
         darkforest = {name: value for name, value in RECIPES["darkforest"].items() if name != "datasource"}
@@ -46,32 +51,32 @@ class GoRecords(GoTask):
     def wants_ownership(self, values: Values, start: Values) -> bool:
         return not start and values["datasource"] != SAMPLE and values["recipe"] in OWN_GAMES
 
-    def implied(self, values: Values, decided: Set[str], start: Values) -> Values:
-        fine_tunes = start and ("recipe" not in decided or values["recipe"] in (None, *OWN_GAMES))
-        rate = {"alpha": FINE_TUNING * values["alpha"]} if fine_tunes else {}
-        return {**super().implied(values, decided, start), **rate}
-
-    def restored(self, saved: Values, changes: Values) -> Values:
-        """Other data need not be in the folder of the training data, nor have its player."""
-        same_data = changes.get("datasource", saved["datasource"]) == saved["datasource"]
-        return saved if same_data else {**saved, "dataset_dir": None, "player": None}
+    def fine_tunes(self, values: Values, decided: Set[str]) -> bool:
+        return "recipe" not in decided or values["recipe"] in (None, *OWN_GAMES)
 
     def completed(self, values: Values) -> Values:
-        super().completed(values)
-        if values["datasource"] == SAMPLE and not _training_file(values).exists():
+        if values["datasource"] == SAMPLE and not self.exists(values):
             raise UsageError("--dataset_dir needs --datasource, the name that was given to `moyo index`")
-        return {"dataset_dir": _folder(values), "board_size": values["board_size"] or _board_size(values) or USUAL_SIZE}
+        if values["game"] != "go":
+            raise UsageError(f"the data set {values['datasource']} holds games of go, not of {values['game']}")
+        return {**super().completed(values), "board_size": values["board_size"] or self._size(values) or USUAL_SIZE}
+
+    def _size(self, values: Values) -> int | None:
+        """None if the data set holds other records."""
+        if not self.exists(values):
+            return USUAL_SIZE
+        with closing(self.open(values)) as dataset:
+            return None if (size := dataset.attribute("board_size")) is None else int(size)
+
+    def records_title(self, opt: Options) -> str:
+        return "Go records"
 
     def describe(self, opt: Options) -> str:
-        if not _training_file(vars(opt)).exists() or _board_size(vars(opt)) != opt.board_size:
+        if not self.exists(vars(opt)) or self._size(vars(opt)) != opt.board_size:
             return "the script's own Go records"
-        files = {partition: Path(opt.dataset_dir, f"{opt.datasource}_{partition}.h5") for partition in PARTITIONS}
-        counts = (
-            f"{len(open_games(opt, name)):,} {PARTITIONS[name]}" for name in files if files[name].expanduser().exists()
-        )
-        games = f"{' and '.join(counts)} games"
         if opt.dataset_dir != SAMPLE_DIR:
-            return f"the Go records {opt.datasource} in {shlex.quote(opt.dataset_dir)}, {games}"
+            return super().describe(opt)
+        games = self.counts(opt)
         return f"the shipped sample of professional Go, {games}; for your own, see `moyo index` and --datasource"
 
     def repays_compiling(self, opt: Options) -> bool:
@@ -83,7 +88,7 @@ class GoRecords(GoTask):
 
         if opt.resume or isinstance(data, BatchedForwardModel) or any(map(blueprint, bundle.models.values())):
             return
-        if _board_size(vars(opt)) is None:
+        if self._size(vars(opt)) is None:
             raise UsageError(
                 f"the data set {opt.datasource} did not exist when the options were settled, and they are those of Go: "
                 "write it before parse_options"
@@ -101,42 +106,21 @@ class GoRecords(GoTask):
             raise UsageError(f"Go records train a policy, so --actor {opt.actor} cannot be used with them")
         return Agent(new_bundle(opt), opt)
 
-    def callbacks(self, agent: "Agent") -> Any:
+    def games(self, opt: Options, partition: str) -> "IndexedDataset":
+        from forward_models.go.format import board_size
+
+        if board_size(dataset := super().games(opt, partition)) != opt.board_size:
+            raise UsageError(f"{dataset} has board size {board_size(dataset)}, but the run uses {opt.board_size}")
+        return dataset
+
+    def samples(self, opt: Options, dataset: "IndexedDataset", partition: str) -> "BatchedForwardModel":
         from forward_models.go import FMGo
 
+        return FMGo(dataset, partition, opt)
+
+    def callbacks(self, agent: "Agent") -> Any:
         opt = agent.opt
         planes = (opt.num_planes, opt.board_size, opt.board_size)
         if (trained_on := agent.actor.observation_shape) not in (None, planes):
             raise UsageError(f"the checkpoint takes inputs of shape {trained_on}, but these Go planes have {planes}")
-        return {
-            "forward_model_init": lambda partition: open_games(opt, partition),
-            "forward_model_generator": lambda dataset, partition: FMGo(dataset, partition, opt),
-        }
-
-
-def _folder(values: Values) -> str:
-    return values.get("dataset_dir") or (SAMPLE_DIR if values["datasource"] == SAMPLE else DATASET_DIR)
-
-
-def _training_file(values: Values) -> Path:
-    return Path(_folder(values), f"{values['datasource']}_train.h5").expanduser()
-
-
-def _board_size(values: Values) -> int | None:
-    """None if the data set holds other records than games."""
-    if not (path := _training_file(values)).exists():
-        return USUAL_SIZE
-    from forward_models import IndexedDataset
-
-    with closing(IndexedDataset([path.stem], path.parent)) as dataset:
-        return None if (size := dataset.attribute("board_size")) is None else int(size)
-
-
-def open_games(opt: Options, partition: str) -> "IndexedDataset":
-    from forward_models import IndexedDataset
-    from forward_models.go.model import board_size
-
-    dataset = IndexedDataset([f"{opt.datasource}_{partition}"], opt.dataset_dir)
-    if board_size(dataset) != opt.board_size:
-        raise UsageError(f"{dataset} has board size {board_size(dataset)}, but the run uses {opt.board_size}")
-    return dataset
+        return super().callbacks(agent)

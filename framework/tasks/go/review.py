@@ -14,9 +14,9 @@ from forward_models.go.games import DETAILS
 from framework.errors import UsageError
 from framework.io.outputs import replacing
 from framework.tasks.go.opinions import Opinion, measure, opinions_of, worst_moves
-from framework.tasks.go.player import Player
+from framework.tasks.go.play_options import ReviewOptions
+from framework.tasks.go.player import GoPlayer
 from framework.tasks.go.review_sgf import review_as_sgf
-from framework.tasks.play_options import ReviewOptions
 
 
 def _page(game: Board, record: dict[str, Any], opinions: list[Opinion], **more: Any) -> str:
@@ -28,16 +28,19 @@ def _page(game: Board, record: dict[str, Any], opinions: list[Opinion], **more: 
     return files(__package__).joinpath("review.html").read_text("utf-8").replace("{{game}}", text)
 
 
-def write_review(player: Player, name: str, opt: ReviewOptions) -> dict[str, Any]:
+def write_review(player: GoPlayer, name: str, opt: ReviewOptions) -> dict[str, Any]:
     if not opt.out.lower().endswith((".html", ".htm", ".sgf")):
         raise UsageError(f"--out {opt.out}: the name must end in .html or .sgf")
     as_sgf = opt.out.lower().endswith(".sgf")
     if Path(opt.out).expanduser().resolve() == Path(name).expanduser().resolve():  # a review leaves out its variations
         raise UsageError(f"--out {opt.out} would replace the game record: give another name")
     game, record = notation.open_game(name, opt.encoding)
-    game.scoring = scoring.named(record["rules"]) or scoring.JAPANESE
+    game.komi = game.komi if player.komi is None else player.komi
+    game.scoring = player.rules or scoring.named(record["rules"]) or scoring.JAPANESE
     player.require_size(game.size)
-    if math.isnan(results.komi(record["komi"])):
+    if player.komi is not None:
+        record["komi"] = f"{player.komi:g}"
+    elif math.isnan(results.komi(record["komi"])):
         print(f"The record's komi, {record['komi']!r}, cannot be read, so the review takes {game.komi:g}.")
     hidden = None if opt.progress is None else not opt.progress
     with replacing(opt.out, "--out", opt.replace) as path:

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 class GoTask(Task):
-    options_class = GoRunOptions
+    options_class: type[Options] = GoRunOptions
 
     def wants_ownership(self, values: Values, start: Values) -> bool:
         """Whether a built-in residual network gets those heads unasked."""
@@ -45,14 +45,14 @@ class GoTask(Task):
     def named_bundle(self, opt: Options, checkpoint: Values) -> "Bundle":
         return self.new_agent(opt).bundle
 
+    def game_name(self, opt: Options) -> str:
+        return "go"
+
     def game(self, opt: Options) -> "BatchedGame":
         from forward_models.go.features import Features
         from forward_models.go.game import GoGame
 
-        if not isinstance(opt, GoRunOptions):
-            raise UsageError("this checkpoint is not a network for Go")
-        features = Features.of(opt, opt.board_size)
-        return GoGame(features, opt.board_size, view(opt, KomiOptions).komi)
+        return GoGame(Features.of(opt, opt.board_size), opt.board_size, view(opt, KomiOptions).komi)
 
     def criteria(self, opt: Options, models: Values) -> Any:
         from bundles.go.policy import default_crits

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from framework.config.defaults import Data
-from framework.config.flags import flag
+from framework.config.flags import Trait, flag
 from framework.config.games import GameOptions, SearchedPlayOptions
 from framework.config.options import Options, view
 from framework.errors import UsageError
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 class AlphaZeroOptions(SearchedPlayOptions):
     """AlphaZero."""
 
-    value_weight: float = flag(1.0, "the weight of the value's squared error in the loss", ge=0)
+    value_weight: float = flag(1.0, "the weight of the value's squared error in the loss", Trait.TUNING, ge=0)
 
 
 class AlphaZero(Rule[AlphaZeroOptions]):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from framework.config.defaults import Data
-from framework.config.flags import flag
+from framework.config.flags import Trait, flag
 from framework.config.rules import AdvantageOptions
 from framework.updates.algorithms.actor_critic import ActorCritic
 from framework.updates.deferred import losses, nn, on_policy, returns
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 class ImpalaOptions(AdvantageOptions):
     """IMPALA."""
 
-    batchsize: int = flag(256, "the actors' rollouts are joined until they hold this many steps", gt=0)
+    batchsize: int = flag(256, "the actors' rollouts are joined until they hold this many steps", Trait.TUNING, gt=0)
     clip_rho: float = flag(1.0, "the bound on V-trace's importance weights in the value target", gt=0)
     clip_pg_rho: float = flag(1.0, "the bound on the importance weights in the policy gradient", gt=0)
 

@@ -11,7 +11,7 @@ import optree
 
 from framework.capture.hooks import recording
 from framework.config.defaults import Data, Fact
-from framework.config.flags import flag
+from framework.config.flags import Trait, flag
 from framework.config.options import Options
 from framework.config.rules import AdvantageOptions
 from framework.errors import UsageError
@@ -43,7 +43,7 @@ def _sequences(r: Tensor, length: int) -> Tensor:
 class PPOOptions(AdvantageOptions):
     """PPO."""
 
-    batchsize: int = flag(256, "the minibatch size, in steps", gt=0)
+    batchsize: int = flag(256, "the minibatch size, in steps", Trait.TUNING, gt=0)
     ppo_epochs: int = flag(10, "the number of passes over each rollout", gt=0)
     clip: float = flag(0.2, "the clip range of the probability ratio", gt=0)
     normalize_advantages: bool = flag(True, "standardize the advantages in each minibatch")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeGuard
 
 from framework.capture.hooks import outside
@@ -34,35 +35,56 @@ class Supervised(Rule[RecordOptions]):
     def metrics(self) -> dict[str, bool]:
         known = dict.fromkeys(self.bundle.crits, False)
         for name, crit in self.bundle.crits.items():
-            known |= dict.fromkeys(getattr(crit, "metric_names", ()), True)
+            known |= {self._metric_name(name, crit, key): True for key in getattr(crit, "metric_names", ())}
             if _classifies(crit):
                 known[self._accuracy_name(name)] = True
         return known
+
+    def _metric_name(self, name: str, crit: object, key: str) -> str:
+        """A second head with a built-in criterion must not replace the first one's metrics."""
+        usual = (
+            "policy"
+            if isinstance(crit, bundles.NextMoves)
+            else "value"
+            if isinstance(crit, bundles.GameResult)
+            else name
+        )
+        if name == usual or len(self.bundle.crits) == 1:
+            return key
+        return name if key == usual else f"{name}_{key}"
 
     def _accuracy_name(self, name: str) -> str:
         return "accuracy" if name == "policy" or len(self.bundle.crits) == 1 else f"{name}_accuracy"
 
     @captured
     def update(self, sample: Sample) -> dict[str, Any]:
+        losses, scores = self.measure(self.bundle(_entry(sample, "s"), *self.bundle.crits), sample)
+        self.learner.minimize(list(losses.values()), *self.bundle.crits)
+        return losses | scores
+
+    def measure(self, outputs: Sample, sample: Sample) -> tuple[dict[str, Terms], dict[str, Any]]:
+        """The losses, and the other metrics."""
         crits = self.bundle.crits
-        outputs = self.bundle(_entry(sample, "s"), *crits)
         losses: dict[str, Terms] = {}
         scores: dict[str, Any] = {}
         for name, crit in crits.items():
             output = outputs[name]
             takes_a = name not in sample and (name == "policy" or len(crits) == 1)
             target = _fit(name, crit, output, _entry(sample, "a" if takes_a else name))
-            losses[name] = self.learner.averages.of_loss(name, crit, output, target)
+            # The legal moves are those of the policy. Another head may predict the opponent's.
+            is_masked = getattr(crit, "takes_mask", False) and "mask" in sample and (name == "policy" or takes_a)
+            mask = {"mask": sample["mask"]} if is_masked else {}
+            losses[name] = self.learner.averages.of_loss(name, partial(crit, **mask) if mask else crit, output, target)
             if self.learner.on_predictions and name == (
                 self.actor.name if self.actor.name in crits else next(iter(crits))
             ):
                 outside(self.learner.predicted, output.detach(), target)
             if hasattr(crit, "metrics"):
-                scores |= self.learner.averages.of_metrics(name, crit.metrics, output.detach(), target)
+                found = self.learner.averages.of_metrics(name, partial(crit.metrics, **mask), output.detach(), target)
+                scores |= {self._metric_name(name, crit, key): value for key, value in found.items()}
             elif _classifies(crit):
                 scores[self._accuracy_name(name)] = _accuracy(output, target, crit.ignore_index)
-        self.learner.minimize(list(losses.values()), *crits)
-        return losses | scores
+        return losses, scores
 
 
 def _classifies(crit: object) -> TypeGuard[nn.CrossEntropyLoss | nn.NLLLoss]:
@@ -76,7 +98,7 @@ def _entry(sample: Sample, key: str) -> Any:
 
 
 def _fit(name: str, crit: Any, output: Tensor, target: Any) -> Any:
-    if not isinstance(target, torch.Tensor):
+    if not isinstance(target, torch.Tensor) or isinstance(crit, bundles.NextMoves):
         return target
     if _classifies(crit) and not target.is_floating_point():
         target = (target.squeeze(1) if target.ndim == output.ndim else target).long()

@@ -5,14 +5,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from forward_models.go.index import index_games
+from forward_models.go.selection import handicap
 
 import framework as rl
 from forward_models import ForwardModelError, IndexedDataset
 from forward_models.go import FMGo, notation, results, scoring
 from forward_models.go.board import Board
-from forward_models.go.index import index_games
 from forward_models.go.rules import BLACK, WHITE
-from forward_models.go.selection import handicap
 
 KOMI = {"6.5": 6.5, "6,5": 6.5, ".5": 0.5, "-4.5": -4.5, "750": 7.5, "375": 7.5, "3.75": 7.5, "6.75": 6.75, "": 0}
 KOMI |= {"6目半": 6.5, "3又3/4子": 7.5, "6½": 6.5, "5 1/2": 5.5, "6집반": 6.5, "６．５": 6.5, "none": 0, "0.50": 0.5}

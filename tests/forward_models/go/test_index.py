@@ -9,12 +9,12 @@ from pathlib import Path
 
 import pytest
 from filelock import FileLock
+from forward_models.go.index import index_games
 
 from forward_models import ForwardModelError, IndexedDataset
 from forward_models.data.writer import DatasetWriter
 from forward_models.go import reading
 from forward_models.go.games import fingerprint, read_games
-from forward_models.go.index import index_games
 from framework.config.experience import SAMPLE
 from framework.tasks.go.options import SAMPLE_DIR
 from tests.go_reference import random_game, to_sgf

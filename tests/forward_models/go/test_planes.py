@@ -4,13 +4,13 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from forward_models.go.index import index_games
 from hypothesis import given
 from hypothesis import strategies as st
 from sgfmill import boards
 
 from forward_models import ForwardModelError, IndexedDataset
 from forward_models.go import FMGo
-from forward_models.go.index import index_games
 from tests.go_reference import Board, random_game, to_sgf
 
 DEFAULTS = {"feature_type": "extended", "userank": True, "nstep": 1, "with_passes": True, "data_augmentation": False}

@@ -3,10 +3,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from forward_models.go.index import index_games
 
 from forward_models import ForwardModelError, IndexedDataset
 from forward_models.go import torchnet
-from forward_models.go.index import index_games
 from tests.go_reference import random_game, to_sgf
 
 

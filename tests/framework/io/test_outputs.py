@@ -4,9 +4,9 @@ import os
 from pathlib import Path
 
 import pytest
+from forward_models.go.index import index_games
 
 from forward_models import IndexedDataset
-from forward_models.go.index import index_games
 from framework.cli import main
 from framework.io.outputs import replacing
 from tests.go_reference import random_game, to_sgf

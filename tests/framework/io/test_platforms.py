@@ -7,6 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 import torch
+from framework.tasks.go.opponents import Program
 from torch import nn
 from torch.torch_version import TorchVersion
 
@@ -19,7 +20,6 @@ from framework.comm import devices, launch, siblings
 from framework.comm.group import uses_nccl
 from framework.io import shell
 from framework.io.tensors import pinned
-from framework.tasks.go.opponents import Program
 from framework.updates import RULES
 from tests.helpers import run_signs
 

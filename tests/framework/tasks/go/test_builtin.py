@@ -6,12 +6,12 @@ from pathlib import Path
 
 import framework as rl
 from framework.cli import main
-from framework.io.run_folder import BUILTIN_FILE
+from framework.io.run_folder import SHIPPED
 from tests.helpers import as_json
 
 
 def test_it_is_small_and_names_no_folder_of_its_maker(capsys):
-    assert BUILTIN_FILE.stat().st_size <= 3_000_000
+    assert SHIPPED["builtin"].stat().st_size <= 3_000_000
     options = as_json(capsys, "info", "builtin")["options"]
     assert options["with_ownership"]
     assert not [value for value in options.values() if isinstance(value, str) and value.startswith("/")]

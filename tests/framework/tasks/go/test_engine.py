@@ -9,6 +9,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from framework.tasks.go.clock import LAG, Clock
+from framework.tasks.go.thinking import Budget
+from framework.tasks.play_options import PlayerOptions
 from hypothesis import given
 from hypothesis import strategies as st
 from sgfmill import sgf
@@ -16,10 +19,7 @@ from sgfmill import sgf
 import framework as rl
 from forward_models.go.board import Board
 from framework.cli import main
-from framework.tasks.go.clock import LAG, Clock
 from framework.tasks.go.player import Player
-from framework.tasks.go.thinking import Budget
-from framework.tasks.play_options import PlayerOptions
 from tests.framework.tasks.go.test_play import setting_up
 from tests.helpers import ROOT, as_json
 

@@ -9,6 +9,8 @@ import sys
 from pathlib import Path
 
 import pytest
+from framework.tasks.matches.ratings import wilson
+from framework.tasks.play_options import EngineOptions, PlayerOptions
 from sgfmill import sgf, sgf_moves
 
 from framework.cli import main
@@ -16,8 +18,6 @@ from framework.tasks.go.engine import Engine
 from framework.tasks.go.gtp import Commands
 from framework.tasks.go.player import Player
 from framework.tasks.go.protocol import Connection
-from framework.tasks.matches.ratings import wilson
-from framework.tasks.play_options import EngineOptions, PlayerOptions
 from tests.helpers import as_json, python
 
 GNUGO = shutil.which("gnugo", path=f"{os.environ['PATH']}:/usr/games")

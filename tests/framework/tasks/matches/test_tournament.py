@@ -4,13 +4,13 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from framework.tasks.matches import tournament
+from framework.tasks.matches.ratings import elo
 from sgfmill import sgf
 
 import framework as rl
 from framework.cli import main
 from framework.tasks.go.match import GoContest
-from framework.tasks.matches import tournament
-from framework.tasks.matches.ratings import elo
 from tests.helpers import as_json
 
 

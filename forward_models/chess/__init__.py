@@ -1,0 +1,1 @@
+"""Chess: its rules, its notation and its input planes."""

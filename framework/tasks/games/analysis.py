@@ -1,0 +1,25 @@
+"""What a player says about a position."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+
+class _Choice(NamedTuple):
+    action: int
+    policy: np.ndarray  # a probability for each action
+    value: float  # the mover's, from -1 to 1
+    visits: np.ndarray  # the simulations that went to each action
+
+
+class Analysis(_Choice):
+    """A named tuple of four, with further attributes. All can also be read as keys, as in `analysis["action"]`."""
+
+    name: str  # of the action
+    variation: list[int]  # what the search expects, beginning with the action
+
+    def _asdict(self) -> dict[str, Any]:
+        return super()._asdict() | vars(self)
+
+    def __getitem__(self, key: Any) -> Any:
+        return self._asdict()[key] if isinstance(key, str) else tuple(self)[key]

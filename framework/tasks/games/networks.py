@@ -1,0 +1,39 @@
+"""The default networks of a game, and their criteria on records."""
+
+from collections.abc import Container
+from typing import Any
+
+import numpy as np
+
+from bundles import Bundle, GameResult, NextMoves
+from bundles.bundle import Criterion
+from bundles.games import FOR_RECORDS, game_network
+from framework.config import settle
+from framework.config.defaults import Data
+from framework.config.experience import NetworkOptions
+from framework.config.options import Options, origin_of, view
+from framework.config.run import DeviceOptions
+from framework.tasks.networks import new_bundle
+from framework.updates.algorithms.alphazero import AlphaZero
+
+
+def record_crits(opt: Options, outputs: Container[str]) -> dict[str, Criterion]:
+    crits: dict[str, Criterion] = {"policy": NextMoves(among_legal=True), "value": GameResult(opt.value_weight)}
+    return {name: crit for name, crit in crits.items() if name in outputs}
+
+
+def with_crits(bundle: Bundle, opt: Options) -> Bundle:
+    """On records, the policy and the value get the usual criteria, unless they have their own."""
+    if origin_of(opt).job.data is Data.RECORDS:
+        bundle.crits = record_crits(opt, [name for name in ("policy", "value") if name in bundle]) | bundle.crits
+    return bundle
+
+
+def new_game_bundle(opt: Options, observation_space: Any, action_space: Any, move_points: np.ndarray | None) -> Bundle:
+    if view(opt, NetworkOptions).encoder or ":" in (opt.model_name or ""):
+        return with_crits(new_bundle(opt, observation_space, action_space, AlphaZero.models), opt)
+    shape, bfloat16 = observation_space.shape, view(opt, DeviceOptions).bfloat16
+    if origin_of(opt).job.data is Data.RECORDS and not opt.init_from:  # by name, so that self-play can inherit it
+        settle.fill(opt, model_name=FOR_RECORDS["mlp" if len(shape) == 1 else "resnet"])
+    model = game_network(opt.model_name, shape, int(action_space.n), bfloat16, move_points)
+    return with_crits(Bundle({"policy,value": model}), opt)
