@@ -31,6 +31,8 @@ nav:
       - writing-rules.md
       - games.md
       - indexing.md
+      - records.md
+      - chess.md
       - go.md
       - self-play.md
       - playing.md

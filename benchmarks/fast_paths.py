@@ -34,15 +34,15 @@ def train(flags: str, report: Report) -> None:
 
 def think(report: Report) -> None:
     """As `moyo gtp builtin` does."""
-    from framework.tasks.play_options import PlayerOptions
-
     from forward_models.go.board import Board
-    from framework.tasks.go.player import Player
+    from framework.tasks.games.thinking import Budget
+    from framework.tasks.go.player import open_go_player
 
-    player, board = Player("builtin", PlayerOptions(device="cpu"), simulations=100), Board(19, 7.5)
+    player, board = open_go_player("builtin", {"device": "cpu"}), Board(19, 7.5)
     while True:
         began = time.perf_counter()
-        (move,) = player.choose_all([board], [board.mover])
+        root = player.root(board, board.mover, player.candidates(board, board.mover))
+        move = player.thinker(root.game).lines(root, Budget(100))[0].moves[0]
         report(1 / (time.perf_counter() - began))
         board.play(move, board.mover)
 

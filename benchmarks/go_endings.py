@@ -13,15 +13,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from forward_models.go.index import TEST_FRACTION
-from framework.tasks.play_options import EngineOptions, PlayerOptions
 
 from forward_models.data.sources import read_file
 from forward_models.go import notation, results, scoring
 from forward_models.go.games import fingerprint, read_games
-from framework.tasks.go.engine import Engine
+from forward_models.records.index import TEST_FRACTION
+from framework.tasks.go.engine import GoEngine
 from framework.tasks.go.gtp import Commands
-from framework.tasks.go.player import Player
+from framework.tasks.go.player import open_go_player
 
 ANSWERS = re.compile(rb"(?<![A-Z])(?:RE|TB|TW)(?:\[[^\]]*\]\s*)+")
 
@@ -41,8 +40,8 @@ def main() -> None:
     parser.add_argument("archives", nargs="+")
     parser.add_argument("--training_games", action="store_true", help="for tuning")
     given = parser.parse_args()
-    player, counted, named = Player(given.checkpoint, PlayerOptions(), 0), [], []
-    engine = Commands(Engine(player, EngineOptions(), True), lambda wait: True)
+    player, counted, named = open_go_player(given.checkpoint, {}), [], []
+    engine = Commands(GoEngine(player, {"simulations": 0}), lambda wait: True)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "game.sgf")
         for data, record in games(given.archives, not given.training_games):

@@ -12,7 +12,7 @@ from contextlib import closing
 import framework as rl
 from forward_models.go import FMGo
 from framework.streams.prefetch import Prefetcher
-from framework.tasks.go.records import open_games
+from framework.tasks.go.records import GoRecords
 
 ROUNDS, POSITIONS = 15, 150_000
 
@@ -33,7 +33,7 @@ def worker_rate(model: FMGo, threads: int, size: int, start: int) -> float:
 
 def main() -> None:
     opt = rl.parse_options(batchsize=256, recipe="small", userank=True, nstep=3)
-    model, size = FMGo(open_games(opt, "train"), "train", opt), opt.batchsize
+    model, size = FMGo(GoRecords().games(opt, "train"), "train", opt), opt.batchsize
     planes = model.read(model.plan(0, 0, size))["s"]
     # Interleaved rounds, so that a change in the machine's load hits all three alike.
     rounds = [

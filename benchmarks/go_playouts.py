@@ -10,11 +10,10 @@ import time
 from pathlib import Path
 
 import numpy as np
-from framework.tasks.play_options import PlayerOptions
 from go_endings import games
 
 from forward_models.go import notation, results, scoring
-from framework.tasks.go.player import Player
+from framework.tasks.go.player import open_go_player
 
 PLAYOUTS, SHARES = 16, (0, 0.1, 0.25, 0.5, 1)
 
@@ -25,7 +24,7 @@ def main() -> None:
     parser.add_argument("archives", nargs="+")
     parser.add_argument("--games", type=int, default=1000)
     given = parser.parse_args()
-    player, random, found = Player(given.checkpoint, PlayerOptions(), 0), np.random.default_rng(0), []
+    player, random, found = open_go_player(given.checkpoint, {}), np.random.default_rng(0), []
     decided = (game for game in games(given.archives, True) if abs(results.winner(game[1]["result"])) == 1)
     with tempfile.TemporaryDirectory() as folder:
         for data, record in itertools.islice(decided, given.games):

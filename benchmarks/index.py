@@ -42,19 +42,19 @@ def sgfmill_rate(archives: list[Path]) -> float:
     return games / (time.perf_counter() - began)
 
 
-def moyo_rate(sources: list[Path]) -> float:
+def moyo_rate(sources: list[Path], *flags: str) -> float:
     """Of the whole command, start-up and writing included."""
     with tempfile.TemporaryDirectory() as out:
-        words = ["index", *sources, "--datasource", "games", "--dataset_dir", out, "--json"]
+        words = ["index", *sources, "--datasource", "games", "--dataset_dir", out, "--json", *flags]
         began, peak = time.perf_counter(), 0
         process = psutil.Popen([sys.executable, "-m", "framework", *words], stdout=PIPE)
         while process.poll() is None:
             with suppress(psutil.Error):
                 peak = max(peak, sum(each.memory_info().rss for each in [process, *process.children()]))
-            time.sleep(0.2)
+            time.sleep(0.1)
         seconds, report = time.perf_counter() - began, json.load(process.stdout)
     games = report["games"] + report["duplicates"] + sum(report["skipped"].values())
-    print(f"moyo: {games:,} games in {seconds:.0f} s, {games / seconds:,.0f} a second, {peak / 1e6:.0f} MB in all")
+    print(f"moyo: {games:,} games in {seconds:.1f} s, {games / seconds:,.0f} a second, {peak / 1e6:.0f} MB in all")
     return games / seconds
 
 

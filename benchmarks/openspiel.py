@@ -9,9 +9,9 @@ from collections import Counter
 
 import numpy as np
 import pyspiel
-from framework.tasks.matches.ratings import wilson
 
 import framework as rl
+from framework.acting.search.ratings import wilson
 
 UCT_C, MAX_MEMORY_MB = 2.0, 1000  # as in OpenSpiel's own example, which also turns on the solver
 

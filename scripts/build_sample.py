@@ -9,8 +9,8 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from forward_models.go.index import index_games
-
+from forward_models.go.format import GoFormat
+from forward_models.records.index import index_games
 from framework.config.experience import SAMPLE
 from framework.tasks.go.options import SAMPLE_DIR
 
@@ -20,7 +20,7 @@ if __name__ == "__main__":
     parser.add_argument("--out", default=SAMPLE_DIR)
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:  # the list of skipped games is not shipped
-        report = index_games([args.games], SAMPLE, folder, compress=True)
+        report = index_games([args.games], SAMPLE, folder, GoFormat(), compress=True)
         for path in Path(folder).glob("*.h5"):
             shutil.copy(path, args.out)
     print(

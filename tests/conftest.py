@@ -2,13 +2,15 @@ import signal
 
 import pytest
 import torch
-from forward_models.go.index import index_games
 from hypothesis import settings
 
 import framework as rl
+from forward_models.records.index import index_games
+from forward_models.records.move_lists import MoveLists
 from framework.capture import backends
 from framework.capture.program import interpreted
-from tests.go_reference import random_game, to_sgf
+from tests import toy_chess
+from tests.go_reference import index_go, random_game, to_sgf
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=25)
 settings.load_profile("seeded")
@@ -42,13 +44,23 @@ def graphs(monkeypatch):
 
 @pytest.fixture(scope="session")
 def games_dir(tmp_path_factory):
-    """A folder with the data set `toy`: 30 random games on 7 lines."""
+    """A folder with the data sets `toy`, of 30 random games of Go on 7 lines, and `chess`, of 40."""
     folder = tmp_path_factory.mktemp("games")
     headers = [f"BR[3d]WR[7d]KM[6.5]RE[{result}]" for result in ("B+R", "W+0.5", "?")]
     games = (to_sgf(7, *random_game(seed, 7, 30), headers[seed % 3]) for seed in range(30))
     (folder / "all.sgf").write_text("".join(games))
-    index_games([folder / "all.sgf"], "toy", folder, size=7, test_fraction=0.3)
+    index_go([folder / "all.sgf"], "toy", folder, size=7, test_fraction=0.3)
+    (folder / "all.pgn").write_text("".join(map(toy_chess.rated_game, range(40))))
+    index_games([folder / "all.pgn"], "chess", folder, MoveLists("chess"), test_fraction=0.3)
     return folder
+
+
+@pytest.fixture(scope="session")
+def chess_run(games_dir, tmp_path_factory):
+    """The folder of a barely trained network for chess."""
+    out = tmp_path_factory.mktemp("chess")
+    sizes = {"model_name": "resnet-1x16", "batchsize": 32, "epoch_size": 640, "maxepoch": 1, "device": "cpu"}
+    return str(rl.train(rl.parse_options([], datasource="chess", dataset_dir=games_dir, out=out, **sizes)).out)
 
 
 @pytest.fixture(scope="session")

@@ -5,6 +5,9 @@ import random
 
 import numpy as np
 
+from forward_models.go.format import GoFormat
+from forward_models.records.index import index_games
+
 
 class Board:
     def __init__(self, size, setup):
@@ -100,3 +103,7 @@ def to_sgf(size, setup, moves, header="BR[3d]WR[7d]"):
 
     stones = "".join(f"A{colour}[{letters(point)}]" for point, colour in setup.items())
     return f"(;SZ[{size}]{header}{stones}" + "".join(f";{c}[{letters(point)}]" for c, point in moves) + ")\n"
+
+
+def index_go(sources, name, folder, size=None, **more):
+    return index_games(sources, name, folder, GoFormat(size), **more)

@@ -17,7 +17,7 @@ BRIEF_GO = [*BRIEF, "--datasource", "moyo_sample", "--model_name", "resnet-1x8",
 
 SHOWN = {"minimal": "test tensor(", "train": "positions from", "dqn_cartpole": "episodes.csv"}
 SHOWN |= {"own_forward_model": "it takes", "own_update_rule": "test return", "tictactoe": "lines of play"}
-SHOWN |= {"images": " f1 ", "text": "It labels a new text"}
+SHOWN |= {"extra_head": " later ", "images": " f1 ", "text": "It labels a new text"}
 
 
 def with_blocks(language):

@@ -46,7 +46,7 @@ def flags(*words):
 def interface():
     for package in map(importlib.import_module, PACKAGES):
         for name in package.__all__:
-            made_by_us = name in ("State", "Options", "Position", "ForwardModel", "BatchedForwardModel")
+            made_by_us = name in ("State", "Options", "Position", "Record", "ForwardModel", "BatchedForwardModel")
             yield f"{package.__name__}.{name}{'' if made_by_us else parameters(getattr(package, name))}"
     for kind, names in METHODS.items():
         yield from (f"{kind.__name__}.{name}{parameters(getattr(kind, name))}" for name in names.split())

@@ -1,4 +1,6 @@
+import json
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -106,3 +108,15 @@ def train(game, *tables, bundle=None, **options):
 
 def encoder(opt, observation_space):
     return nn.Flatten()
+
+
+def write_random_games(name, path, count, seed=0):
+    game, random, lines = as_game(name), np.random.default_rng(seed), []
+    for _ in range(count):
+        states, actions = game.initial(1), []
+        while legal := game.choices(states).actions:
+            actions.append(int(random.choice(legal)))
+            states = game.step(states, np.array(actions[-1:]))
+        lines.append(json.dumps({"actions": actions, "players": ["Ann", "Bo"]}) + "\n")
+    Path(path).write_text("".join(lines))
+    return path

@@ -24,7 +24,7 @@ from forward_models.records.reading import SKIPPED_SUFFIX, Game, Reader, Skipped
 from forward_models.records.selection import Filters
 
 TEST_FRACTION = 0.1
-WRITTEN_AT_ONCE = 2048  # games
+WRITTEN_AT_ONCE = 8192  # games
 
 
 @dataclass
@@ -112,7 +112,7 @@ def index_games(
                     report.moves += format.length(record)
         else:
             format = format.for_data_set(None)
-        test_fraction = TEST_FRACTION if test_fraction is None else test_fraction
+        test_fraction = TEST_FRACTION if test_fraction is None else float(test_fraction)
         attrs = format.attributes() | {"test_fraction": test_fraction}
         writers = {
             partition: stack.enter_context(DatasetWriter(each, folder, attrs, compress, adding))

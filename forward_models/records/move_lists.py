@@ -27,8 +27,6 @@ TRIED_DRAWS = 64  # to find a game's symmetries
 _RATING = re.compile(r"\s*(\d{1,5})(?!\d)")
 _COUNT = re.compile(rb"(?:^| )(\d+-\d+) $")
 
-_made_once = cache(as_game)  # in a process that reads, which gets the format anew with each job
-
 
 class MoveLists(RecordFormat):
     """`game` is only made from its name when a move must be read, since that may import the user's code."""
@@ -214,8 +212,9 @@ class MoveLists(RecordFormat):
         return self.game.own_state(deepcopy(states))  # the user may play on with it
 
 
+@cache  # it gets the format anew with each job
 def _in_a_worker(name: str, sides: tuple[str, str]) -> MoveLists:
-    return MoveLists(name, _made_once(name), sides)
+    return MoveLists(name, as_game(name), sides)
 
 
 def _plain(name: str) -> str:

@@ -11,8 +11,9 @@ from bundles import BundleError
 from bundles.games import game_network
 from examples.games.tictactoe import TicTacToe
 from forward_models import ForwardModelError
-from forward_models.games.base import random_actions, random_openings
+from forward_models.games.base import random_actions
 from forward_models.games.make import as_game
+from forward_models.games.openings import random_openings
 from forward_models.go import referee, rules
 from forward_models.go.board import Board, encode
 from forward_models.go.features import Features
@@ -34,7 +35,17 @@ def random_game(game, seed):
 
 
 @pytest.mark.parametrize(
-    "name", ["connect_four", go, TicTacToe, Pile, "openspiel:mancala", "openspiel:hex(board_size=4)"]
+    "name",
+    [
+        "connect_four",
+        "chess",
+        go,
+        TicTacToe,
+        Pile,
+        "openspiel:othello",
+        "openspiel:mancala",
+        "openspiel:hex(board_size=4)",
+    ],
 )
 def test_a_batch_plays_as_its_rows_do_and_leaves_its_states_alone(name):
     game = as_game(go() if name is go else name)
@@ -47,7 +58,7 @@ def test_a_batch_plays_as_its_rows_do_and_leaves_its_states_alone(name):
             np.testing.assert_array_equal(ours[row], alone[0])
         assert abs(each[-1][1].result[0]) <= 1
     targets = {"policy": seen.legal.astype(np.float32)}
-    obs, turned = game.augment(game.store(states, seen.obs), targets, np.random.default_rng(0))
+    obs, turned, _ = game.augment(game.store(states, seen.obs), targets, np.linspace(0, 0.99, 4))
     assert (obs.shape[1:], obs.dtype) == (game.observation_shape, np.float32)
     np.testing.assert_array_equal(turned["policy"].sum(1), seen.legal.sum(1))
     assert [len(part) for part in game.look(states[:0])] == [0] * 4
@@ -76,7 +87,9 @@ def test_go_matches_the_referee_and_the_planes_of_the_records(size):
         for states, seen, action in random_game(game, seed):
             verdicts_seen |= set(verdicts := board.verdicts(board.mover))
             np.testing.assert_array_equal(seen.legal[0], verdicts > referee.OWN_EYE)
-            np.testing.assert_array_equal(game.allowed(states)[0], verdicts >= referee.OWN_EYE)
+            assert (
+                action is None or game.choices(states).actions == np.flatnonzero(verdicts >= referee.OWN_EYE).tolist()
+            )
             np.testing.assert_array_equal(seen.obs, encode(features, [board], [board.mover], 9))
             assert board.is_over == (action is None)
             if action is not None:
@@ -102,10 +115,13 @@ def test_a_symmetry_turns_the_observation_and_the_policy_alike(name, count):
     states = game.replay([moves] * 100)
     order = np.zeros((100, game.num_actions), np.float32)
     order[:, moves] = [1, 2, 3]
-    obs, targets = game.augment(game.store(states, game.look(states).obs), {"policy": order}, np.random.default_rng(0))
+    obs, targets, symmetry = game.augment(
+        game.store(states, game.look(states).obs), {"policy": order}, np.arange(100) / 100
+    )
     turned = targets["policy"].argsort(1)[:, -3:].tolist()
     np.testing.assert_array_equal(obs, game.look(game.replay(turned)).obs)
-    assert len(set(map(tuple, turned))) == count
+    assert len(set(map(tuple, turned))) == len(set(symmetry)) == count
+    assert turned[symmetry.argmin()] == moves
 
 
 def broken(**methods):
@@ -147,7 +163,7 @@ def in_place(self, state, action):
         ("openspiel:chinese_checkers(players=3)", "has 3 players"),
         ("openspiel:otello", "did you mean othello"),
         ("openspiel:hex(size=3)", "cannot load hex"),
-        ("connect4", "use connect_four, go, openspiel:NAME or module:Class"),
+        ("connect4", "use chess, connect_four, go, openspiel:NAME or module:Class"),
     ],
 )
 def test_a_game_that_search_cannot_play_is_refused_with_the_cause(game, cause):
@@ -161,7 +177,7 @@ def test_the_owners_of_an_ended_game_of_go_turn_with_its_planes():
     states = game.replay([[1, 2, 6, 7, 11, 12, 16, 17, 21, 22, 25, 25]] * 50)  # Black has two columns
     targets = game.final_targets(states)
     assert (targets["ownership"][0].tolist(), targets["score"][0]) == ([1, 1, -1, -1, -1] * 5, -5.5)
-    obs, turned = game.augment(game.store(states, None), targets, np.random.default_rng(0))
+    obs, turned, _ = game.augment(game.store(states, None), targets, np.arange(50) / 50)
     np.testing.assert_array_equal(turned["ownership"], (obs[:, 14] - obs[:, 15]).reshape(50, 25))  # the nearer side
 
 

@@ -5,14 +5,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from forward_models.go.index import index_games
-from forward_models.go.selection import handicap
 
 import framework as rl
 from forward_models import ForwardModelError, IndexedDataset
 from forward_models.go import FMGo, notation, results, scoring
 from forward_models.go.board import Board
+from forward_models.go.format import GoFormat
 from forward_models.go.rules import BLACK, WHITE
+from tests.go_reference import index_go
 
 KOMI = {"6.5": 6.5, "6,5": 6.5, ".5": 0.5, "-4.5": -4.5, "750": 7.5, "375": 7.5, "3.75": 7.5, "6.75": 6.75, "": 0}
 KOMI |= {"6目半": 6.5, "3又3/4子": 7.5, "6½": 6.5, "5 1/2": 5.5, "6집반": 6.5, "６．５": 6.5, "none": 0, "0.50": 0.5}
@@ -81,7 +81,7 @@ def test_the_first_to_pass_takes_the_button():
 def samples(*roots):
     games = (f"(;SZ[9]RE[B+3.5]{root};W[{column}e];B[ia])" for root, column in zip(roots, "abcd", strict=False))
     Path("all.sgf").write_text("".join(games))
-    index_games(["all.sgf"], "games", "data", size=9, test_fraction=0)
+    index_go(["all.sgf"], "games", "data", size=9, test_fraction=0)
     opt = rl.parse_options([], datasource="games", dataset_dir="data", with_ownership=True, device="cpu")
     model = FMGo(IndexedDataset(["games_train"], "data"), "test", opt)
     sample = model.read(model.plan(0, 0, len(model)))
@@ -111,7 +111,7 @@ def test_training_and_play_give_a_handicap_the_same_komi():
 )
 def test_a_handicap_has_one_meaning(game, stones):
     board, record = opened("", game)
-    assert board.handicap == handicap(record, 9) == stones
+    assert board.handicap == GoFormat(9).handicap(record) == stones
 
 
 def board_of(*rows):

@@ -9,15 +9,14 @@ from pathlib import Path
 
 import pytest
 from filelock import FileLock
-from forward_models.go.index import index_games
 
 from forward_models import ForwardModelError, IndexedDataset
 from forward_models.data.writer import DatasetWriter
-from forward_models.go import reading
 from forward_models.go.games import fingerprint, read_games
+from forward_models.records import reading
 from framework.config.experience import SAMPLE
 from framework.tasks.go.options import SAMPLE_DIR
-from tests.go_reference import random_game, to_sgf
+from tests.go_reference import index_go, random_game, to_sgf
 from tests.killable import limit_files, moyo
 
 
@@ -28,7 +27,7 @@ def write_games(folder, seeds):
 
 
 def index(*sources, name="d", **more):
-    return index_games(sources, name, "out", size=9, test_fraction=0.4, **more)
+    return index_go(sources, name, "out", size=9, test_fraction=0.4, **more)
 
 
 def players(name):
@@ -89,11 +88,11 @@ def test_bad_games_are_counted_and_listed_with_their_files():
 def test_adding_keeps_the_data_sets_board_and_split():
     write_games("games", range(3))
     index("games")
-    assert index_games(["games"], "d", "out").duplicates == 3
+    assert index_go(["games"], "d", "out").duplicates == 3
     for change in ({"size": 13}, {"test_fraction": 0.1}):
         with pytest.raises(ForwardModelError, match="--replace"):
-            index_games(["games"], "d", "out", **change)
-    assert index_games(["games"], "d", "out", size=9, test_fraction=1, replace=True).test == 3
+            index_go(["games"], "d", "out", **change)
+    assert index_go(["games"], "d", "out", size=9, test_fraction=1, replace=True).test == 3
     with FileLock("out/.d.lock"), pytest.raises(ForwardModelError, match="another `moyo index`"):
         index("games")
 
@@ -120,7 +119,7 @@ def die_in(method, nth):
     setattr(DatasetWriter, method, fatal)
 
 
-@pytest.mark.parametrize(("method", "nth"), [("append", 5), ("finish", 1), ("finish", 2)])
+@pytest.mark.parametrize(("method", "nth"), [("extend", 1), ("finish", 1), ("finish", 2)])
 def test_a_killed_import_leaves_the_old_data_set_whole(method, nth):
     write_games("few", range(10))
     write_games("more", range(10, 30))

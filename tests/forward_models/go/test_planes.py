@@ -4,14 +4,13 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from forward_models.go.index import index_games
 from hypothesis import given
 from hypothesis import strategies as st
 from sgfmill import boards
 
 from forward_models import ForwardModelError, IndexedDataset
 from forward_models.go import FMGo
-from tests.go_reference import Board, random_game, to_sgf
+from tests.go_reference import Board, index_go, random_game, to_sgf
 
 DEFAULTS = {"feature_type": "extended", "userank": True, "nstep": 1, "with_passes": True, "data_augmentation": False}
 DEFAULTS |= {
@@ -26,7 +25,7 @@ DEFAULTS |= {
 def model_of(text, size, partition="train", **options):
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "g.sgf").write_text(text)
-        index_games([Path(folder, "g.sgf")], "g", folder, size=size, test_fraction=0)
+        index_go([Path(folder, "g.sgf")], "g", folder, size=size, test_fraction=0)
         opt = SimpleNamespace(**DEFAULTS | options)
         return FMGo(IndexedDataset(["g_train"], folder), partition, opt)
 

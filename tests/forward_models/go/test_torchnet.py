@@ -3,11 +3,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from forward_models.go.index import index_games
 
 from forward_models import ForwardModelError, IndexedDataset
 from forward_models.go import torchnet
-from tests.go_reference import random_game, to_sgf
+from tests.go_reference import index_go, random_game, to_sgf
 
 
 def serialize(content, kind):
@@ -40,7 +39,7 @@ def write_pair(name, seeds, kind="Byte"):
 def test_a_pair_keeps_its_side(sources):
     write_pair("kgs_train", range(10))
     write_pair("kgs_test", range(10, 20), "Char")
-    report = index_games(sources, "d", "out", size=9)
+    report = index_go(sources, "d", "out", size=9)
     assert (report.games, report.duplicates, report.skipped) == (20, 0, {})
     assert IndexedDataset(["d_test"], "out").column("black", 0, 99) == [str(seed) for seed in range(10, 20)]
 
@@ -48,14 +47,14 @@ def test_a_pair_keeps_its_side(sources):
 def test_damage_is_reported():
     write_pair("games", range(5))
     Path("games.bin").write_bytes(Path("games.bin").read_bytes()[:-60])
-    report = index_games(["games.idx"], "d", "out", size=9)
+    report = index_go(["games.idx"], "d", "out", size=9)
     assert (report.games, report.skipped) == (4, {"damaged or unreadable file": 1})
     Path("games.bin").unlink()
     with pytest.raises(ForwardModelError, match=r"No such file.*games.bin"):
-        index_games(["games.idx"], "d", "out")
+        index_go(["games.idx"], "d", "out")
     Path("games.idx").write_bytes(Path("games.idx").read_bytes()[:-8])
     with pytest.raises(ForwardModelError, match="does not match its header"):
-        index_games(["games.idx"], "d", "out")
+        index_go(["games.idx"], "d", "out")
 
 
 def test_no_changed_byte_makes_the_reader_raise():

@@ -41,7 +41,9 @@ JOBS = {
     "self_play": "--self_play --init_from {device}/go --board_size 5 --num_forward_models 2 --rollout_length 2 "
     "--epoch_size 8 --maxepoch 2 --episodes 2 --opening_moves 12",
     "alphazero": "--game tests.toy_games:Pile --simulations 2 --num_forward_models 4 --batchsize 8 --episodes 2 "
-    "--epoch_size 16 --maxepoch 2 --model_name mlp-1x8 --no-bfloat16 --optimizer sgd",
+    "--epoch_size 16 --maxepoch 2 --model_name mlp-1x8 --no-bfloat16 --optimizer sgd --keep_games 0.5",
+    "chess": "--datasource chess --dataset_dir {games} --model_name resnet-1x8 --batchsize 4 --epoch_size 8 "
+    "--epoch_size_test 5 --maxepoch 2 --no-bfloat16 --optimizer sgd",
     "clone": f"--minari data-v0 {OFFLINE}",
     "td3_bc": f"--minari data-v0 --optim td3 {OFFLINE}",
     "double_q_learning": f"--optim double_q_learning {MASKED} {REPLAY}",

@@ -4,12 +4,11 @@ import os
 from pathlib import Path
 
 import pytest
-from forward_models.go.index import index_games
 
 from forward_models import IndexedDataset
 from framework.cli import main
 from framework.io.outputs import replacing
-from tests.go_reference import random_game, to_sgf
+from tests.go_reference import index_go, random_game, to_sgf
 from tests.toy_envs import Counting, run
 
 COMMANDS = [
@@ -58,7 +57,7 @@ class Killed(BaseException):
 def test_a_kill_between_the_renames_of_index_leaves_a_matching_pair(renames, monkeypatch):
     for name, count in (("old.sgf", 6), ("new.sgf", 20)):
         Path(name).write_text("".join(to_sgf(7, *random_game(seed, 7, 9), "") for seed in range(count)))
-    index_games(["old.sgf"], "games", "data", size=7, test_fraction=0.5)
+    index_go(["old.sgf"], "games", "data", size=7, test_fraction=0.5)
     rename, done = Path.replace, []
 
     def until_killed(path, target):
@@ -70,7 +69,7 @@ def test_a_kill_between_the_renames_of_index_leaves_a_matching_pair(renames, mon
     with monkeypatch.context() as patch:
         patch.setattr(Path, "replace", until_killed)
         with pytest.raises(Killed):
-            index_games(["new.sgf"], "games", "data", size=7, test_fraction=0.5, replace=True)
+            index_go(["new.sgf"], "games", "data", size=7, test_fraction=0.5, replace=True)
     assert len(IndexedDataset(["games_train", "games_test"], "data")) == (20 if renames == 3 else 6)
-    assert index_games(["new.sgf"], "games", "data").games == 20
+    assert index_go(["new.sgf"], "games", "data").games == 20
     assert not list(Path("data").glob("*.next"))

@@ -7,7 +7,6 @@ from types import SimpleNamespace
 
 import pytest
 import torch
-from framework.tasks.go.opponents import Program
 from torch import nn
 from torch.torch_version import TorchVersion
 
@@ -20,6 +19,7 @@ from framework.comm import devices, launch, siblings
 from framework.comm.group import uses_nccl
 from framework.io import shell
 from framework.io.tensors import pinned
+from framework.tasks.games.process import EngineProcess
 from framework.updates import RULES
 from tests.helpers import run_signs
 
@@ -77,7 +77,7 @@ def test_a_windows_command_keeps_its_backslashes(monkeypatch):
     monkeypatch.setattr(shell, "sys", SimpleNamespace(platform="win32"))
     monkeypatch.setattr("subprocess.Popen", refuse)
     with pytest.raises(rl.UsageError, match=r"got C:\\gnugo\\gnugo.exe --mode gtp"):
-        Program(r"C:\gnugo\gnugo.exe --mode gtp", 1)
+        EngineProcess(r"C:\gnugo\gnugo.exe --mode gtp", 1)
     assert shell.join(["moyo", r"my runs\a"]) == r'moyo "my runs\a"'
 
 

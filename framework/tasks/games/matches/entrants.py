@@ -1,6 +1,7 @@
 """The players of a match, as the command line names them."""
 
 import hashlib
+import os
 import re
 from typing import Any, NamedTuple
 
@@ -32,7 +33,8 @@ class Entrant(NamedTuple):
 
 def _is_checkpoint(name: str) -> bool:
     path = named_path(name)
-    return name != RANDOM and (path.is_dir() or (path.suffix == ".safetensors" and (path.is_file() or " " not in name)))
+    is_file = path.suffix == ".safetensors" and (" " not in name or os.path.isfile(path))
+    return name != RANDOM and (is_file or os.path.isdir(path))  # Path.is_dir fails on a long command
 
 
 def _own_settings(checkpoint: str, settings: Values) -> Values:

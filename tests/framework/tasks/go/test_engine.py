@@ -9,9 +9,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from framework.tasks.go.clock import LAG, Clock
-from framework.tasks.go.thinking import Budget
-from framework.tasks.play_options import PlayerOptions
 from hypothesis import given
 from hypothesis import strategies as st
 from sgfmill import sgf
@@ -19,7 +16,9 @@ from sgfmill import sgf
 import framework as rl
 from forward_models.go.board import Board
 from framework.cli import main
-from framework.tasks.go.player import Player
+from framework.tasks.games.clock import LAG, Clock
+from framework.tasks.games.thinking import Budget
+from framework.tasks.go.player import open_go_player
 from tests.framework.tasks.go.test_play import setting_up
 from tests.helpers import ROOT, as_json
 
@@ -67,7 +66,7 @@ def test_no_clock_runs_out(main, period, stones, overtime):
     period = period + stones * LAG if overtime else 0
     clock = Clock(main + (not overtime), period, stones * overtime)
     for move in range(0, 600, 2):
-        seconds = clock.allowance(move, 361)
+        seconds = clock.allowance((289 - move) / 2)
         assert 0 < seconds < clock.main + (clock.period_left if clock.stones_left else period)
         clock.spend(seconds)
 
@@ -77,13 +76,13 @@ def test_the_clock_follows_what_the_server_says():
     canadian.set_left(20, 10)
     byo_yomi.set_left(2, 3)  # this holds for one move only
     byo_yomi.spend(1)
-    assert [canadian.allowance(0, 361), byo_yomi.allowance(0, 361)] == pytest.approx([0.85 * 2 - LAG, 0.85 * 30 - LAG])
+    assert [canadian.allowance(144), byo_yomi.allowance(144)] == pytest.approx([0.85 * 2 - LAG, 0.85 * 30 - LAG])
 
 
 def test_the_search_gets_the_clocks_time(talk, monkeypatch):
     budgets = []
-    monkeypatch.setattr("framework.tasks.go.engine.SECONDS", 0.03)
-    think = (thinker := sys.modules["framework.tasks.go.thinking"].Thinker).think
+    monkeypatch.setattr("framework.tasks.games.engine.SECONDS", 0.03)
+    think = (thinker := sys.modules["framework.tasks.games.thinking"].Thinker).think
     monkeypatch.setattr(thinker, "think", lambda *given: budgets.append(given[-1]) or think(*given[:-1], Budget(2)))
     clocks = ["time_settings 0 1 0", "kgs-time_settings byoyomi 0 10 3", "time_settings 0 100 20", "time_left b 300 0"]
     talk(*(line for clock in clocks for line in (clock, "genmove b")), flags=())
@@ -94,13 +93,18 @@ def test_the_search_gets_the_clocks_time(talk, monkeypatch):
 
 
 def test_the_tree_is_kept_while_the_game_goes_on(counter):
-    player, board = Player(counter, PlayerOptions(model_name=NAMED[1]), 300), Board(7, 0.5)
-    move = player.choose_all([board], [1])[0]
-    best = (thinker := player.thinker(board)).search.lines()[0]
-    board.play(move, 1)
-    assert not list(thinker.think(board, -1, player.searchable(player.candidates(board, -1)), Budget(1)))
+    player, board = open_go_player(counter, {"model_name": NAMED[1]}), Board(7, 0.5)
+    thinker = player.thinker(player.game_on(board))
+
+    def think(colour, simulations):
+        return list(thinker.think(player.root(board, colour, player.candidates(board, colour)), Budget(simulations)))
+
+    think(1, 300)
+    best = thinker.search.lines()[0]
+    board.play(best.moves[0], 1)
+    assert not think(-1, 1)
     assert thinker.search.visits == best.visits - 1 > 1
-    list(thinker.think(board, 1, player.searchable(player.candidates(board, 1)), Budget(1)))
+    think(1, 1)
     assert thinker.search.visits == 1
 
 

@@ -9,14 +9,13 @@ import sys
 from pathlib import Path
 
 import pytest
-from framework.tasks.matches.ratings import wilson
-from framework.tasks.play_options import EngineOptions, PlayerOptions
 from sgfmill import sgf, sgf_moves
 
+from framework.acting.search.ratings import wilson
 from framework.cli import main
-from framework.tasks.go.engine import Engine
+from framework.tasks.go.engine import GoEngine
 from framework.tasks.go.gtp import Commands
-from framework.tasks.go.player import Player
+from framework.tasks.go.player import open_go_player
 from framework.tasks.go.protocol import Connection
 from tests.helpers import as_json, python
 
@@ -27,9 +26,9 @@ needs_gnugo = pytest.mark.skipif(not GNUGO, reason="needs gnugo")
 @pytest.fixture
 def talk(go_run):
     def answers(*lines):
-        engine = Engine(Player(go_run, PlayerOptions(device="cpu")), EngineOptions(), False)
+        engine = GoEngine(open_go_player(go_run, {"device": "cpu"}), {})
         connection = Connection(lines, out := io.StringIO())
-        connection.serve(Commands(engine, connection.is_interrupted))
+        connection.serve(Commands(engine, connection.input.has_more))
         return [answer.strip() for answer in out.getvalue().split("\n\n")[:-1]]
 
     return answers

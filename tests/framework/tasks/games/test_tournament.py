@@ -4,12 +4,12 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from framework.tasks.matches import tournament
-from framework.tasks.matches.ratings import elo
 from sgfmill import sgf
 
 import framework as rl
+from framework.acting.search.ratings import elo
 from framework.cli import main
+from framework.tasks.games.matches import tournament
 from framework.tasks.go.match import GoContest
 from tests.helpers import as_json
 
@@ -79,7 +79,7 @@ def test_games_that_ended_before_an_interrupt_are_kept(go_run, monkeypatch, caps
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(GoContest, "announce", interrupt)
+    monkeypatch.setattr(GoContest, "added", interrupt)
     assert main(["match", go_run, "random", "--games", "8", "--out", "cut"]) == 130
     assert (len(records("cut")), "--out cut goes on" in capsys.readouterr().err) == (1, True)
 
@@ -101,10 +101,10 @@ def test_a_match_of_a_billion_games_begins_at_once(game, request, monkeypatch):
         raise KeyboardInterrupt
 
     run = request.getfixturevalue(game)
-    monkeypatch.setattr("framework.tasks.matches.folder.MatchFolder.add", add)
+    monkeypatch.setattr("framework.tasks.games.matches.folder.MatchFolder.add", add)
     assert main(["match", run, "random", "--games", "1000000000", "--simulations", "0"]) == 130
 
 
 def test_a_match_on_mps_keeps_to_one_thread():
-    entrants = [SimpleNamespace(is_checkpoint=True, settings=SimpleNamespace(device="mps"))]
+    entrants = [SimpleNamespace(is_checkpoint=True, settings={"device": "mps"})]
     assert tournament._most_threads(entrants, SimpleNamespace(nthread=None)) == 1

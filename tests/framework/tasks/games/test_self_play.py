@@ -9,9 +9,9 @@ from torch import nn
 
 import framework as rl
 from examples.games.tictactoe import TicTacToe
+from framework.acting.search.ratings import elo_gap
 from framework.cli import main
 from framework.io import checkpoints
-from framework.streams.rating import elo_gap
 from tests.helpers import as_json, lines, python, same_weights
 from tests.toy_games import FLAGS, TINY, Pile, minimax, train
 
@@ -193,7 +193,7 @@ def test_a_person_plays_in_the_terminal(four, monkeypatch, capsys):
         ("train --game connect_four --board_size 9", "on a game other than Go ignores --board_size"),
         ("train --game connect_four --replay_capacity 100000000000", "--replay_capacity"),
         ("train --game go --model_name model-12-parallel-384-n-output-bn", "needs a logit for the pass"),
-        ("match RUN --opponent gnugo", "only Go has engines"),
+        ("match RUN --opponent gnugo", "connect_four has no engines"),
         ("match RUN --opponent random --komi 3", "--komi is only for Go"),
         ("match RUN --opponent random --opponent_simulations 3", "is for a checkpoint"),
         ("gtp RUN", "not a network for Go"),
