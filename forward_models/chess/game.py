@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from forward_models.chess import notation, planes, reading, rules
+from forward_models.chess import HIGHEST_RATING, notation, planes, reading, rules
 from forward_models.chess.rules import MIRROR, MOVES, SIDE, SQUARES, WHITE
 from forward_models.games.base import (
     AFTER_THE_END,
@@ -20,7 +20,6 @@ from forward_models.protocol import ForwardModelError, Unusable
 
 # Shares of the training positions. A network must do without: a player need name no rating, and a FEN has no past.
 WITHOUT_RATINGS, WITHOUT_HISTORY = 0.1, 0.03
-HIGHEST_RATING = 4000
 _REASONS = {
     reading.UNREADABLE: "unreadable move",
     reading.ILLEGAL: ILLEGAL_MOVE,

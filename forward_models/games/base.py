@@ -187,6 +187,8 @@ class BatchedGame(ABC):
         for number, move in enumerate(moves, 1):
             if not (actions := self.choices(states).actions):
                 raise ForwardModelError(f"move {number} comes after the end of this game of {self.name}")
+            if not (isinstance(move, str) or hasattr(move, "__index__")):
+                raise ForwardModelError(f"move {number} is a {type(move).__name__}: give a number or a name")
             if (action := self._action_of(states, move, actions)) is None:
                 raise ForwardModelError(f"move {number}, {move!r}, is not legal in this game of {self.name}")
             states = self.step(states, np.array([action]))
@@ -215,16 +217,18 @@ class BatchedGame(ABC):
                 is_pass = move.casefold() in PASSES
                 if not (is_pass or any(map(str.isalnum, move))) or (is_pass and not now.actions):
                     continue  # a glyph such as +-, or the passes that end a game in some records
-                if len(now.actions) == 1:
+                if self._must_pass(states, now):
                     now = play(now.actions[0], NOBODY)
                     if is_pass:
                         continue
                     action = self._action_of(states, move, now.actions)
             if action is None:
                 raise Unusable(ILLEGAL_MOVE if now.actions else AFTER_THE_END, f"move {number}, {str(move)[:20]}")
-            forced_pass = len(now.actions) == 1 and self.action_name(states, action).casefold() in PASSES
-            now = play(action, NOBODY if forced_pass else now.mover)
+            now = play(action, NOBODY if self._must_pass(states, now) else now.mover)
         return Played(np.array(actions, np.int32), np.array(movers, np.int8), now.result)
+
+    def _must_pass(self, states: np.ndarray, now: Choices) -> bool:
+        return len(now.actions) == 1 and self.action_name(states, now.actions[0]).casefold() in PASSES
 
     def read_names(self, states: np.ndarray, names: bytes) -> Played:
         """`read_moves` for names in UTF-8, with spaces between them."""

@@ -54,7 +54,7 @@ class Openings:
         self._drawn: list[list[int]] = []
         self._temperature, self._drawing = 1.0, threading.Lock()
 
-    def __getitem__(self, number: int) -> list[int]:
+    def __call__(self, number: int) -> list[int]:
         with self._drawing:
             while number >= len(self._drawn) and self._temperature <= HOTTEST:
                 if not self._draw():

@@ -1,5 +1,6 @@
 """A game written in plain Python, one state at a time, and the adapter that batches it."""
 
+import re
 from collections.abc import Iterable
 from numbers import Integral
 from typing import Any, Protocol
@@ -64,9 +65,10 @@ class PlainGame(BatchedGame):
     def _checked_sides(self) -> tuple[str, str] | None:
         if (sides := getattr(self.game, "sides", None)) is None:
             return None
-        names = [str(side).lower() for side in sides] if isinstance(sides, tuple | list) else []
         # A game may use the word for something else, such as the sides of a die.
-        return (names[0], names[1]) if len(set(names)) == len(names) == 2 and all(map(str.isalpha, names)) else None
+        are_names = isinstance(sides, tuple | list) and all(isinstance(side, str) for side in sides)
+        names = [re.sub(r"\W", "", side).lower() for side in sides] if are_names else []
+        return (names[0], names[1]) if len(set(names)) == len(names) == 2 and all(names) else None
 
     def initial(self, count: int) -> np.ndarray:
         return _objects(self.game.initial_state() for _ in range(count))

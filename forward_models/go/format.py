@@ -12,7 +12,7 @@ import numpy as np
 
 from forward_models.data.indexed import IndexedDataset
 from forward_models.data.sources import Entry, read_file, whole
-from forward_models.go import games, notation, ranks, results, rules, scoring, torchnet
+from forward_models.go import games, lines, notation, ranks, results, rules, scoring, torchnet
 from forward_models.go.board import Board, handicap_of
 from forward_models.go.state import GoState
 from forward_models.protocol import ForwardModelError, Unusable
@@ -21,7 +21,6 @@ from forward_models.records.format import TYPICAL_MOVES, RecordFormat, Stored
 from forward_models.records.index import kept
 from forward_models.records.pieces import pieces
 
-USUAL_SIZE = 19
 _NUMBER = r"(\d{1,9}(?:\.\d+)?)"
 _UNITS = {"h": 3600, "m": 60, "s": 1, "": 1}
 
@@ -45,7 +44,7 @@ class GoFormat(RecordFormat):
 
     def for_data_set(self, old: IndexedDataset | None) -> Self:
         size = self.size if old is None else kept(old, "board_size", board_size(old), self.size)
-        return replace(self, size=size or USUAL_SIZE)
+        return replace(self, size=size or rules.USUAL_SIZE)
 
     def attributes(self) -> dict[str, Any]:
         return super().attributes() | {"board_size": self.size}
@@ -77,8 +76,8 @@ class GoFormat(RecordFormat):
     def read(self, entry: Entry, encoding: str | None) -> Iterator[dict[str, Any] | Unusable]:
         if not entry.name.lower().endswith(".jsonl"):
             return games.read_games(entry.name, entry.data, self.size, encoding)
-        lines = json_lines.games(entry.data, self.game_name)
-        return (line if isinstance(line, Unusable) else games.from_json(line, self.size) for line in lines)
+        found = json_lines.games(entry.data, [self.game_name])
+        return (line if isinstance(line, Unusable) else lines.record_of(line, self.size) for line in found)
 
     def fingerprint(self, record: Stored) -> bytes:
         return games.fingerprint(record, self._size_of(record))

@@ -2,7 +2,6 @@
 
 import hashlib
 import itertools
-import math
 import os
 import re
 from collections.abc import Callable, Iterator
@@ -16,8 +15,7 @@ from forward_models.go import fox, ranks, results, rules, servers, sgf
 from forward_models.go.board import handicap_of, handicap_points
 from forward_models.go.charsets import decode
 from forward_models.protocol import Unusable
-from forward_models.records import json_lines
-from forward_models.records.format import BOTH, MAX_MOVES, UNSUPPORTED, Stored
+from forward_models.records.format import BOTH, MAX_MOVES, UNSUPPORTED, Stored, random_moves
 
 # The keys of versions 2 and 3, with the values that an older game has.
 NEWER_KEYS: Stored = {
@@ -26,6 +24,7 @@ NEWER_KEYS: Stored = {
     "opening": np.int16(0),
     **dict.fromkeys(("rules", "time_control", "site", "source"), ""),
 }
+RANDOM_MOVES = "RANDOM"  # a property of our own: how many of the first moves no player chose
 NO_STONES = "handicap without its stones"
 _FREE_PLACEMENT = re.compile("chin|cn|中[国國]|nz|new ?zealand|goe|ing|tromp|ko.*scorearea", re.IGNORECASE)
 COLOURS = {"B": rules.BLACK, "W": rules.WHITE}
@@ -48,36 +47,18 @@ def read_games(
     """A record, or the reason for having none, for each game in a file. Without a `size`, each record has its own."""
     for nodes in _main_lines(name, data, encoding):
         try:
-            yield nodes if isinstance(nodes, Unusable) else _record(nodes, size) if size else _sized_record(nodes)
+            yield nodes if isinstance(nodes, Unusable) else record_of(nodes, size)
         except Unusable as reason:
             yield reason
 
 
-def from_json(game: json_lines.Game, size: int | None) -> dict[str, Any] | Unusable:
-    """Of a match or of self-play. The colours alternate, and after handicap stones White begins."""
-    line, stated = game.line, game.line.get("board_size")
-    if not (isinstance(stated, int) and rules.MIN_SIZE <= stated <= rules.MAX_SIZE):
-        return Unusable("a line without a board_size")
-    vertices, setup = {point: name for name, point in _points(stated).items()}, line.get("setup", [])
-    if not (
-        isinstance(setup, list) and all(type(point) is int and point in vertices for point in game.actions + setup)
-    ):
-        return Unusable("point off the board")
-    winner = "?" if math.isnan(game.outcome) else "0" if not game.outcome else "B+" if game.outcome > 0 else "W+"
-    root = {"SZ": stated, "PB": game.names[0], "PW": game.names[1], "KM": line.get("komi", "")}
-    root |= {"RE": line.get("result", winner), "RU": line.get("rules", "")}
-    nodes: list[sgf.Node] = [{key: [str(value).replace("\\", "\\\\")] for key, value in root.items()}]
-    nodes[0]["AB"] = [vertices[point] for point in setup] or [""]
-    nodes += [{"BW"[(ply + bool(setup)) % 2]: [vertices[int(point)]]} for ply, point in enumerate(game.actions)]
-    try:
-        return (_record(nodes, size) if size else _sized_record(nodes)) | {"opening": np.int16(game.opening)}
-    except Unusable as reason:
-        return reason
+def record_of(nodes: list[sgf.Node], size: int | None) -> dict[str, Any]:
+    return _record(nodes, size) if size else _sized_record(nodes)
 
 
 def _sized_record(nodes: list[sgf.Node]) -> dict[str, Any]:
     stated = re.search(r"[1-9]\d{0,3}", next((node["SZ"][0] for node in nodes if "SZ" in node), ""))
-    size = int(stated[0]) if stated else 19
+    size = int(stated[0]) if stated else rules.USUAL_SIZE
     if not rules.MIN_SIZE <= size <= rules.MAX_SIZE:
         raise Unusable(f"boards have {rules.MIN_SIZE} to {rules.MAX_SIZE} lines", str(size))
     return _record(nodes, size) | {"size": size}
@@ -147,6 +128,7 @@ def _record(nodes: list[sgf.Node], size: int) -> dict[str, Any]:
     dans = {f"{side}_dan": np.int8(ranks.dan(details[f"{side}_rank"])) for side in ("black", "white")}
     newer = {**NEWER_KEYS, "territory": _territory(nodes, size), "rules": detail("RU"), "site": detail("PC")}
     newer["time_control"] = f"{detail('TM')}, {detail('OT')}" if detail("OT") else detail("TM")
+    newer["opening"] = np.int16(random_moves(detail(RANDOM_MOVES)))
     return {"stones": stones, "setup": np.int16(len(setup)), **dans, **details, **newer}
 
 

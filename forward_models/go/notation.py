@@ -44,7 +44,7 @@ def diagram(board: Board) -> str:
     return "\n".join([edge, *(f"{size - n:2} {row} {size - n}" for n, row in enumerate(rows)), edge])
 
 
-def _coordinates(point: int, size: int) -> str:
+def coordinates(point: int, size: int) -> str:
     row, column = divmod(int(point), size)
     return "" if row == size else ascii_lowercase[column] + ascii_lowercase[row]
 
@@ -55,7 +55,7 @@ def sgf_properties(values: Mapping[str, str]) -> str:
 
 
 def sgf_move(point: int, colour: int, size: int) -> str:
-    return f";{LETTERS[colour]}[{_coordinates(point, size)}]"
+    return f";{LETTERS[colour]}[{coordinates(point, size)}]"
 
 
 def sgf_root(board: Board, details: Mapping[str, str]) -> str:
@@ -65,7 +65,7 @@ def sgf_root(board: Board, details: Mapping[str, str]) -> str:
     root |= {"PL": LETTERS[board.first]} if board.first else {}
     text, setup = f";{sgf_properties({**root, **details})}", board.stones[: board.setup].tolist()
     for colour, letter in LETTERS.items():
-        points = "".join(f"[{_coordinates(point, board.size)}]" for point, its, _ in setup if its == colour)
+        points = "".join(f"[{coordinates(point, board.size)}]" for point, its, _ in setup if its == colour)
         text += f"A{letter}{points}" * bool(points)
     return text
 

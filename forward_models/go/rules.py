@@ -11,6 +11,7 @@ import numpy as np
 from forward_models.kernels import allocating_kernel, kernel
 
 MIN_SIZE, MAX_SIZE = 5, 19
+USUAL_SIZE = 19
 POINT, COLOUR, TAKEN_BY = 0, 1, 2  # columns of a table of stones
 NEVER = np.iinfo(np.int16).max
 EMPTY, BLACK, WHITE, EDGE = 0, 1, -1, 2

@@ -24,6 +24,11 @@ UNSUPPORTED = "not a supported format"
 TYPICAL_MOVES = 40  # of one player, by which time controls are compared, as Lichess does
 
 
+def random_moves(text: str) -> int:
+    """From the tag in which a match says how long its random opening is."""
+    return int(text) if text.isascii() and text.isdecimal() and len(text) < 5 else 0
+
+
 class RecordFormat(ABC):
     """It is sent to the processes that read, so it must pickle."""
 

@@ -20,7 +20,7 @@ from forward_models.data.writer import DatasetWriter
 from forward_models.protocol import ForwardModelError
 from forward_models.records.details import moves_of
 from forward_models.records.format import RecordFormat
-from forward_models.records.reading import SKIPPED_SUFFIX, Game, Reader, Skipped
+from forward_models.records.reading import SKIPPED_SUFFIX, Kept, Reader, Skipped
 from forward_models.records.selection import Filters
 
 TEST_FRACTION = 0.1
@@ -178,8 +178,8 @@ def _entries(reader: Reader, sources: Sequence[str | Path], bar: tqdm) -> Iterat
 
 
 def _usable(
-    games: Generator[Game | Skipped, None, None], format: RecordFormat, report: Report, listing: Path
-) -> Generator[Game, None, None]:
+    games: Generator[Kept | Skipped, None, None], format: RecordFormat, report: Report, listing: Path
+) -> Generator[Kept, None, None]:
     """Count and list the others."""
     with closing(games), listing.open("w", encoding="utf-8", errors="backslashreplace") as file:
         for game in games:

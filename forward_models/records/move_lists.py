@@ -18,12 +18,13 @@ from forward_models.games.base import NOBODY, BatchedGame, Played
 from forward_models.games.make import as_game
 from forward_models.protocol import ForwardModelError, Unusable
 from forward_models.records import details, json_lines, pgn
-from forward_models.records.format import MAX_MOVES, RecordFormat, Stored
+from forward_models.records.format import MAX_MOVES, RecordFormat, Stored, random_moves
 from forward_models.records.pieces import pieces
 
 UNNAMED_SIDES = ("first", "second")
 RATING_GROUP = 200
 TRIED_DRAWS = 64  # to find a game's symmetries
+TRIED_PLIES = 8  # to find a name that PGN cannot hold
 _RATING = re.compile(r"\s*(\d{1,5})(?!\d)")
 _COUNT = re.compile(rb"(?:^| )(\d+-\d+) $")
 
@@ -71,13 +72,13 @@ class MoveLists(RecordFormat):
         return read_file(path, partial(pieces, encoding))
 
     def read(self, entry: Entry, encoding: str | None) -> Iterator[dict[str, Any] | Unusable]:
-        is_json = json_lines.is_json(entry.data)
-        for game in json_lines.games(entry.data, self.game.name) if is_json else pgn.games(entry.data):
+        is_json, names = json_lines.is_json(entry.data), (self.game_name, self.game.name)
+        for game in json_lines.games(entry.data, names) if is_json else pgn.games(entry.data):
             try:
                 if isinstance(game, Unusable):
                     yield game
                 else:
-                    yield self._from_pgn(game) if isinstance(game, pgn.Game) else self._from_json(game)
+                    yield self._from_pgn(game) if isinstance(game, pgn.Scanned) else self._from_json(game)
             except Unusable as reason:
                 yield reason
 
@@ -90,7 +91,24 @@ class MoveLists(RecordFormat):
         own_names = (name.rpartition(":")[2].partition("(")[0] for name in (self.game_name, self.game.name))
         return {"", "?", "standard", *(_plain(name) for name in (*own_names, *self.game.variants))}
 
-    def _from_pgn(self, game: pgn.Game) -> dict[str, Any]:
+    @cached_property
+    def _name_unfit_for_pgn(self) -> str | None:
+        """Among those of the first moves of one game."""
+        states = self._first
+        for _ in range(TRIED_PLIES):
+            if not (actions := self.game.choices(states).actions):
+                break
+            for name in (self.game.action_name(states, action) for action in actions):
+                if not pgn.can_hold(name):
+                    return name
+            states = self.game.step(states, np.array(actions[-1:]))
+        return None
+
+    def _from_pgn(self, game: pgn.Scanned) -> dict[str, Any]:
+        if self._name_unfit_for_pgn is not None:
+            raise Unusable(
+                "a game whose moves' names PGN cannot hold, so use JSON lines", self._name_unfit_for_pgn[:20]
+            )
         tags = {name.lower(): value for name, value in game.tags.items()}
         rules = tags.get("variant", "").strip()
         if rules and _plain(rules) not in self._variants:
@@ -109,8 +127,12 @@ class MoveLists(RecordFormat):
         if game.is_cut_off and names is game.moves and math.isnan(played.result):
             raise Unusable("cut short")
         stated = {outcome for text in (result, game.ending) if not math.isnan(outcome := pgn.outcome(text))}
-        record = self._record(played, start, stated.pop() if len(stated) == 1 else math.nan)
-        for side, tag in zip(self.sides, self._tags_of_sides(tags), strict=True):
+        played.movers[: random_moves(tags.get(pgn.RANDOM_MOVES.lower(), ""))] = NOBODY
+        sides, outcome = self._tags_of_sides(tags), stated.pop() if len(stated) == 1 else math.nan
+        if sides == ("black", "white") and _colours(tags) == ["white", "black"]:  # as PGN's standard has the score
+            outcome = 0.0 - outcome
+        record = self._record(played, start, outcome)
+        for side, tag in zip(self.sides, sides, strict=True):
             record[side] = tags.get(tag, "").strip()
             record[f"{side}_rank"] = tags.get(f"{tag}elo") or tags.get(f"{tag}rating", "")
         date = tags.get("date", "")
@@ -122,12 +144,11 @@ class MoveLists(RecordFormat):
 
     def _tags_of_sides(self, tags: dict[str, str]) -> tuple[str, str]:
         """Unless the game says otherwise, the player who is named first begins, as in chess and in the Othello base."""
-        if self.sides != UNNAMED_SIDES:
+        if self.sides[0] in tags or self.sides[1] in tags:
             return self.sides
-        named = [name for name in tags if name in ("white", "black")]
-        return ("black", "white") if named == ["black", "white"] else ("white", "black")
+        return ("black", "white") if _colours(tags) == ["black", "white"] else ("white", "black")
 
-    def _from_json(self, game: json_lines.Game) -> dict[str, Any]:
+    def _from_json(self, game: json_lines.Line) -> dict[str, Any]:
         if len(game.actions) > max(MAX_MOVES, self.game.max_moves):
             raise Unusable("too long")
         played = self.game.read_moves(self._first, game.actions)
@@ -215,6 +236,11 @@ class MoveLists(RecordFormat):
 @cache  # it gets the format anew with each job
 def _in_a_worker(name: str, sides: tuple[str, str]) -> MoveLists:
     return MoveLists(name, as_game(name), sides)
+
+
+def _colours(tags: dict[str, str]) -> list[str]:
+    """In the file's order."""
+    return [name for name in tags if name in ("white", "black")]
 
 
 def _plain(name: str) -> str:

@@ -24,10 +24,11 @@ _ANY_TAG = re.compile(_TAG)
 _TAG_AFTER_MOVES = re.compile(rb"[^\s\]\"][ \t]*[\r\n]\s*(?=" + _TAG + rb")")
 _SCORE = re.compile(r"\s*(\d+(?:\.\d+)?|1/2|½)\s*[-–:]\s*(\d+(?:\.\d+)?|1/2|½)\s*")
 _PERIOD = re.compile(r"(?:(\d{1,4})/)?\*?(\d{1,9}(?:\.\d+)?)(?:\+(\d{1,9}(?:\.\d+)?))?")
+RANDOM_MOVES = "RandomPlies"  # a tag of our own: how many of the first moves no player chose
 SEARCHED_BYTES = 2**13  # at first, for the start of a game at the end of a piece
 
 
-class Game(NamedTuple):
+class Scanned(NamedTuple):
     tags: dict[str, str]
     moves: bytes  # their names, each with a space after it
     ending: str  # the result that follows them, if one does
@@ -65,7 +66,7 @@ def _tags(text: str) -> dict[str, str]:
     return dict(zip(parts[::2], parts[1::2], strict=False))
 
 
-def games(data: bytes) -> Iterator[Game]:
+def games(data: bytes) -> Iterator[Scanned]:
     table, tag_bytes, move_bytes = scanner.scan(np.frombuffer(data, np.uint8))
     tags, moves = tag_bytes.tobytes().decode("latin-1"), move_bytes.tobytes()
     tags_start = moves_start = 0
@@ -73,8 +74,15 @@ def games(data: bytes) -> Iterator[Game]:
     for number, (tags_end, moves_end, ending, fault) in enumerate(table.tolist(), 1):
         is_cut_off = number == len(table) and had_ending and not ending
         found = _tags(tags[tags_start:tags_end]), moves[moves_start:moves_end]
-        yield Game(*found, RESULTS.get(ending, ""), _FAULTS.get(fault, ""), is_cut_off)
+        yield Scanned(*found, RESULTS.get(ending, ""), _FAULTS.get(fault, ""), is_cut_off)
         tags_start, moves_start, had_ending = tags_end, moves_end, bool(ending)
+
+
+def can_hold(name: str) -> bool:
+    """Whether a move of this name would not be taken for a number, a variation, a result or several moves."""
+    return [game.moves for game in games(f"1. {name} *".encode(errors="replace"))] == [
+        f"{name} ".encode(errors="replace")
+    ]
 
 
 @lru_cache(1024)

@@ -22,7 +22,7 @@ LARGE_BYTES = 8 * 2**20  # a larger collection is read in the caller, game by ga
 SKIPPED_SUFFIX = "_skipped.jsonl"
 
 
-class Game(NamedTuple):
+class Kept(NamedTuple):
     file: str
     record: dict[str, Any]
     digest: bytes
@@ -43,7 +43,7 @@ def check_encoding(encoding: str | None) -> None:
         raise ForwardModelError(f"--encoding: {error}") from None
 
 
-_Found = Game | Skipped | None  # None comes before each file
+_Found = Kept | Skipped | None  # None comes before each file
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ class Reader:
         for entry in self.format.entries(path, self.encoding):
             yield entry._replace(source=entry.name.removeprefix(above))
 
-    def games(self, entries: Iterable[Entry], processes: int = 0) -> Generator[Game | Skipped, None, None]:
+    def games(self, entries: Iterable[Entry], processes: int = 0) -> Generator[Kept | Skipped, None, None]:
         number = 0
         with closing(self._in_processes(entries, processes)) as findings:
             for found in findings:
@@ -96,11 +96,11 @@ class Reader:
                 except Unusable as reason:
                     yield Skipped(entry.name, 0, *reason.args)
 
-    def _kept(self, entry: Entry, record: dict[str, Any]) -> Game:
+    def _kept(self, entry: Entry, record: dict[str, Any]) -> Kept:
         record["learn_from"], record["source"] = self.filters.learn_from(record, self.format), entry.source
         if not self.keeps_tags:
             record.pop("tags", None)
-        return Game(entry.name, record, self.format.fingerprint(record), entry.partition)
+        return Kept(entry.name, record, self.format.fingerprint(record), entry.partition)
 
     def job(self, entries: list[Entry]) -> list[_Found]:
         return list(self._read(entries))

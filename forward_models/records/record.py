@@ -9,8 +9,8 @@ from forward_models.data.indexed import IndexedDataset
 from forward_models.records.format import RecordFormat, Stored
 
 
-class Moves(list[int]):
-    """They know their record, and so does a slice from the first on. So a player does not miss its set-up."""
+class Moves(list[Any]):
+    """Numbers or names. They and their first part know their record, so that a player does not miss its set-up."""
 
     record: "Record | None" = None
 
@@ -23,7 +23,10 @@ class Moves(list[int]):
     def __add__(self, more: Any) -> Any:
         return self._with(super().__add__(more))
 
-    def _with(self, moves: list[int]) -> "Moves":
+    def copy(self) -> "Moves":
+        return self[:]
+
+    def _with(self, moves: list[Any]) -> "Moves":
         made = Moves(moves)
         made.record = self.record
         return made
@@ -45,18 +48,25 @@ class Record:
     @property
     def moves(self) -> list[int]:
         """The actions, as numbers. Passes that the file leaves out are among them."""
-        moves = Moves(self._actions)
+        return self._own(self._actions)
+
+    @cached_property
+    def _names(self) -> list[str]:
+        return self.format.names(self.stored)
+
+    @property
+    def names(self) -> list[str]:
+        """The names of the moves, such as "Q16" or "Nf3"."""
+        return self._own(self._names)
+
+    def _own(self, values: list[Any]) -> Moves:
+        moves = Moves(values)
         moves.record = self
         return moves
 
     @cached_property
-    def names(self) -> list[str]:
-        """The names of the moves, such as "Q16" or "Nf3"."""
-        return self.format.names(self.stored)
-
-    @cached_property
     def info(self) -> dict[str, Any]:
-        """The players, their ranks, the result and the other details. A PGN file's tags are there as well."""
+        """The players, their ranks, the result and the other details. `read_games` adds a PGN file's tags."""
         own = {*self.format.move_keys, "tags", "learn_from"}
         details = {key: self.stored[key] for key in self.stored if key not in own}
         plain = {key: value.item() if getattr(value, "ndim", None) == 0 else value for key, value in details.items()}

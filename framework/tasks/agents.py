@@ -15,7 +15,6 @@ from framework.config.options import Options, view
 from framework.errors import UsageError
 from framework.streams.environments import as_simulator, facts_of, spaces_of
 from framework.tasks.games.networks import new_game_bundle, with_crits
-from framework.tasks.games.task import GameTask
 from framework.tasks.networks import new_bundle
 from framework.tasks.task import task_of
 from framework.updates import rule_of
@@ -35,7 +34,7 @@ def make_agent(
     Without `bundle`, it gets the default networks of the algorithm in `opt`, built to fit the spaces. `optim`,
     `optimizer` and `scheduler` are those of `Agent`.
     """
-    plays = isinstance(task_of(opt), GameTask)
+    plays = task_of(opt).takes_any_game
     if opt.optim == "supervised" and not plays:
         raise UsageError(
             'make_agent needs an algorithm for environments, as in parse_options(optim="ppo"), '

@@ -31,6 +31,7 @@ class Task(ABC):
     usual_rule: str
     recipes: Mapping[str, Values] = {}
     ruled_out: tuple[Fact, ...] = ()  # the facts that hold in none of its runs
+    takes_any_game = False  # whether `make_agent` builds its networks, for a game
     options_class: type[Options] = Options  # tasks with the same one can start from each other's networks
 
     def is_named(self, asked: Values) -> bool:

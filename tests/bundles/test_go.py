@@ -7,7 +7,7 @@ from torch import nn
 import framework as rl
 from bundles import BundleError
 from bundles.go import build_policy_model
-from bundles.go.criterion import NextMoves
+from bundles.go.criterion import NextPoints
 
 
 def test_darkforest_has_the_papers_layers():
@@ -31,16 +31,16 @@ def test_impossible_networks_are_refused(options):
 
 
 def test_the_loss_weighs_the_kth_move_by_one_over_k():
-    loss = NextMoves(3, 5, False)(torch.zeros(4, 3, 25), torch.zeros(4, 3, dtype=torch.long))
+    loss = NextPoints(3, 5, False)(torch.zeros(4, 3, 25), torch.zeros(4, 3, dtype=torch.long))
     assert loss.item() == pytest.approx(math.log(25) * (1 + 1 / 2 + 1 / 3))
 
 
 def test_accuracies():
     logits = -torch.arange(25.0).expand(4, 2, 25)  # point 0 is the favourite, then point 1, ...
-    found = NextMoves(2, 5, False).metrics(logits, torch.tensor([[0, 9], [0, 9], [4, 9], [5, 1]]))
+    found = NextPoints(2, 5, False).metrics(logits, torch.tensor([[0, 9], [0, 9], [4, 9], [5, 1]]))
     assert found == {"1pi@1": 50, "1pi@5": 75, "2pi@1": 0, "2pi@5": 25}
     with pytest.raises(BundleError, match=r"\[B, 2, 26\], not \[4, 2, 25\]"):
-        NextMoves(2, 5, True)(logits, None)
+        NextPoints(2, 5, True)(logits, None)
 
 
 @pytest.mark.parametrize("turn", [lambda x: x.mT, lambda x: x.flip(-1), lambda x: x.rot90(1, (-2, -1))])

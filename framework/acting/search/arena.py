@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from forward_models.games.base import BatchedGame, Positions, random_actions
-from forward_models.games.openings import Openings
 from framework.acting.search.gumbel import GumbelSearch
 from framework.acting.search.network import Network
 from framework.acting.search.policy import Search
@@ -49,10 +48,14 @@ class Arena:
     """
 
     def __init__(
-        self, game: BatchedGame, numbers: Sequence[int], openings: Openings, our_seat: int | None = None
+        self,
+        game: BatchedGame,
+        numbers: Sequence[int],
+        openings: Callable[[int], list[int]],
+        our_seat: int | None = None,
     ) -> None:
         self.game, self.numbers = game, list(numbers)
-        self.openings = [openings[number // 2 if our_seat is None else number] for number in numbers]
+        self.openings = [openings(number // 2 if our_seat is None else number) for number in numbers]
         self.moves = [list(each) for each in self.openings]
         self.states = np.concatenate([game.initial(0), game.replay(self.moves)])
         self.our_seats = np.array(numbers, int) % 2 if our_seat is None else np.full(len(numbers), our_seat)

@@ -3,7 +3,7 @@
 from framework.tasks.games.kind import Kind
 
 
-class Chess(Kind):
+class ChessKind(Kind):
     title = "chess"
     record_defaults = {"userank": True}
     self_play_defaults = {
@@ -17,4 +17,4 @@ class Chess(Kind):
     contest = "framework.tasks.chess.match:ChessContest"
 
 
-KIND = Chess()
+KIND = ChessKind()

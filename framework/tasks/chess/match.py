@@ -15,7 +15,7 @@ from framework.io.files import partial_of
 from framework.tasks.chess.program import UciProgram
 from framework.tasks.games.engine import SECONDS
 from framework.tasks.games.matches.contest import Contest
-from framework.tasks.games.matches.folder import MatchFolder, Record
+from framework.tasks.games.matches.folder import GameLine, MatchFolder
 from framework.tasks.games.matches.sides import Contestant, Program
 
 FILE = "games.pgn"
@@ -32,7 +32,7 @@ def _ending(state: np.ndarray, has_moves: bool, score: float) -> str:
     )
 
 
-def _as_pgn(record: Record) -> str:
+def _as_pgn(record: GameLine) -> str:
     game, names = Chess(), list[str]()
     states = game.initial(1)
     for action in record["actions"]:
@@ -40,7 +40,8 @@ def _as_pgn(record: Record) -> str:
         states = game.step(states, np.array([action]))
     white, black = reversed(record["players"]) if record["player"] else record["players"]
     tags = {"Event": "moyo match", "Site": "?", "Date": record["date"], "Round": str(record["number"])}
-    return pgn.write(tags | {"White": white, "Black": black, "Result": record["result"]}, names)
+    tags |= {"White": white, "Black": black, "Result": record["result"]}
+    return pgn.write(tags | {pgn.RANDOM_MOVES: str(len(record["opening"].split()))}, names)
 
 
 class ChessContest(Contest):
@@ -50,8 +51,8 @@ class ChessContest(Contest):
         return UciProgram(command, self.opt.timeout, self.given.get("seconds") or SECONDS)
 
     def conclude(
-        self, record: Record, arena: Arena, row: int, sides: Sequence[Contestant], folder: MatchFolder
-    ) -> Record:
+        self, record: GameLine, arena: Arena, row: int, sides: Sequence[Contestant], folder: MatchFolder
+    ) -> GameLine:
         has_moves = bool(arena.game.choices(arena.states[[row]]).actions)
         result = pgn.result_of(record["score"] * (1 - 2 * record["player"]))
         ending = _ending(arena.states[row], has_moves, record["score"])
@@ -63,17 +64,17 @@ class ChessContest(Contest):
             partial.write_text("".join(map(_as_pgn, folder.records)), encoding="utf-8", errors="replace")
             partial.replace(path)
 
-    def _append(self, record: Record, folder: MatchFolder) -> None:
+    def _append(self, record: GameLine, folder: MatchFolder) -> None:
         path, text = folder.path / FILE, _as_pgn(record).encode(errors="replace")
         with _APPENDING, writing(path, "the earlier games are whole"), path.open("ab") as file:
             file.write(text)
 
-    def added(self, record: Record, folder: MatchFolder) -> None:
+    def added(self, record: GameLine, folder: MatchFolder) -> None:
         self._append(record, folder)
         super().added(record, folder)
 
     def keep_unfinished(
-        self, record: Record, arena: Arena, row: int, sides: Sequence[Contestant], folder: MatchFolder
+        self, record: GameLine, arena: Arena, row: int, sides: Sequence[Contestant], folder: MatchFolder
     ) -> None:
         if any(isinstance(side, Program) for side in sides):  # it may show why that has failed
             self._append(record | {"result": "*", "date": time.strftime("%Y.%m.%d")}, folder)

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from importlib.metadata import version
 from typing import TextIO
 
+from forward_models.chess import HIGHEST_RATING
 from framework.tasks.games.connection import Input
 
 COMMANDS = (
@@ -20,7 +21,6 @@ COMMANDS = (
     "quit",
 )
 OVERHEAD = 50  # milliseconds
-HIGHEST_RATING = 4000
 
 
 def words_of(line: str) -> list[str]:

@@ -9,12 +9,12 @@ from contextlib import closing
 
 import numpy as np
 
-from forward_models.chess import notation, rules
+from forward_models.chess import HIGHEST_RATING, notation, rules
 from forward_models.chess.game import Chess
 from forward_models.protocol import ForwardModelError, Unusable
 from framework.acting.search.anytime import Line
 from framework.errors import UsageError
-from framework.tasks.chess.protocol import HIGHEST_RATING, OVERHEAD, Connection, words_of
+from framework.tasks.chess.protocol import OVERHEAD, Connection, words_of
 from framework.tasks.games.clock import Clock
 from framework.tasks.games.engine import Engine
 from framework.tasks.games.thinking import Budget, Root

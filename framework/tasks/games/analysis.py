@@ -21,5 +21,11 @@ class Analysis(_Choice):
     def _asdict(self) -> dict[str, Any]:
         return super()._asdict() | vars(self)
 
+    def _replace(self, **changes: Any) -> "Analysis":
+        values = self._asdict() | changes
+        copy = Analysis(*(values.pop(name) for name in self._fields))
+        vars(copy).update(values)
+        return copy
+
     def __getitem__(self, key: Any) -> Any:
         return self._asdict()[key] if isinstance(key, str) else tuple(self)[key]

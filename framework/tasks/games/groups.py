@@ -25,7 +25,7 @@ Grouping = Callable[[int, int, int, float], Group]  # from a position's record, 
 
 
 def _grouping(agent: Agent, by: str) -> Grouping:
-    from forward_models.records.details import by_side
+    from forward_models.records.details import by_side, plain_name
 
     if not isinstance(task := task_of(agent.opt), Records):
         raise UsageError("--by is for recorded games: name them with --datasource")
@@ -33,7 +33,8 @@ def _grouping(agent: Agent, by: str) -> Grouping:
         format = kind_of(agent.opt.game).format_of(dataset)
         if by == "player":
             names = by_side(dataset, format, "", str, object)
-            return lambda record, ply, mover, rank: (0, names[record, mover] or "unknown")
+            spelled = {plain_name(name): name or "unknown" for name in names.ravel()}  # as --player takes them
+            return lambda record, ply, mover, rank: (0, spelled[plain_name(names[record, mover])])
         if by == "handicap":
             if (stones := format.handicaps(dataset)) is None:
                 raise UsageError(f"{agent.opt.game} has no handicaps: use --by ply, rank or player")

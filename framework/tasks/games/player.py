@@ -31,7 +31,7 @@ AT_ONCE, NODES_AT_ONCE = 256, 100_000  # positions in a batch, and nodes in all 
 NO_STATE: Any = object()  # None may be a game's state
 
 
-class Position(NamedTuple):
+class Query(NamedTuple):
     game: BatchedGame
     states: np.ndarray  # one
 
@@ -169,14 +169,14 @@ class Player:
 
     # From Python.
 
-    def _position(self, moves: Iterable[int | str], state: Any) -> Position:
+    def _position(self, moves: Iterable[int | str], state: Any) -> Query:
         start = self.game.initial(1) if state is NO_STATE else self.game.from_own_state(state)
-        return Position(self.game, self.as_seen(self.game.after(moves, start)))
+        return Query(self.game, self.as_seen(self.game.after(moves, start)))
 
-    def _checked_position(self, moves: Any, state: Any, number: int | None) -> Position:
+    def _checked_position(self, moves: Any, state: Any, number: int | None) -> Query:
         try:
             if state is NO_STATE and isinstance(moves, Moves) and moves.record is not None:
-                recorded = moves.record.moves
+                recorded = moves.record.names if moves and isinstance(moves[0], str) else moves.record.moves
                 shared = next(
                     (ply for ply, pair in enumerate(zip(moves, recorded, strict=False)) if pair[0] != pair[1]), None
                 )
@@ -187,7 +187,7 @@ class Player:
             raise UsageError(str(error) if number is None else f"position {number}: {error}") from error
         return position
 
-    def _positions(self, moves: Any, state: Any, states: Iterable[Any] | None) -> tuple[list[Position], bool]:
+    def _positions(self, moves: Any, state: Any, states: Iterable[Any] | None) -> tuple[list[Query], bool]:
         """And whether several were asked for."""
         if states is not None:
             if state is not NO_STATE or len(moves):
@@ -228,7 +228,7 @@ class Player:
     def _simulations(self) -> int:
         return int(self.budget.simulations) if self.budget else 0
 
-    def _batches(self, positions: list[Position]) -> Iterator[tuple[BatchedGame, list[int]]]:
+    def _batches(self, positions: list[Query]) -> Iterator[tuple[BatchedGame, list[int]]]:
         alike: dict[tuple[BatchedGame, tuple[int, ...]], list[int]] = {}
         for number, (game, states) in enumerate(positions):
             alike.setdefault((game, states.shape), []).append(number)

@@ -108,7 +108,7 @@ class Records(Task):
     def games(self, opt: Options, partition: str) -> "IndexedDataset":
         """A partition, once it is known to fit the run."""
         _trusted_game(dataset := self.open(vars(opt), partition), opt.game)
-        if partition == "train" and len({each.get("test_fraction") for each in dataset.attributes()}) > 1:
+        if partition == "train" and len(dataset.files()) > 1:
             with closing(self.open(vars(opt), "test")) as test:
                 _refuse_overlap(dataset, test, opt.game)
         return dataset
@@ -135,7 +135,7 @@ def _trusted_game(dataset: "IndexedDataset", named: str | None) -> str:
 
 
 def _refuse_overlap(train: "IndexedDataset", test: "IndexedDataset", game: str) -> None:
-    """With one --test_fraction, a game is on the same side in every data set."""
+    """A game's side depends on --test_fraction, or on its file where that has decided it."""
     from forward_models.records.details import moves_of
 
     format = kind_of(game).record_format(game, {}).for_data_set(train)
@@ -143,7 +143,7 @@ def _refuse_overlap(train: "IndexedDataset", test: "IndexedDataset", game: str) 
     if shared := sum(format.fingerprint(record) in held_out for record in moves_of(train, format)):
         raise UsageError(
             f"{shared:,} games are held out in one of the data sets and trained on in another: "
-            "index them with the same --test_fraction"
+            "index them with the same --test_fraction, or into one data set"
         )
 
 

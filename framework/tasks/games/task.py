@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 
 class GameTask(Task):
+    takes_any_game = True
     options_class: type[Options] = GameRunOptions
 
     def game_name(self, opt: Options) -> str | None:

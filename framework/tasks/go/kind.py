@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from forward_models.records.format import RecordFormat
 
 
-class Go(Kind):
+class GoKind(Kind):
     title = "Go"
     flag_groups = {
         "index": (flags.GoIndexOptions,),
@@ -32,4 +32,4 @@ class Go(Kind):
         return self.record_format("go", {}).for_data_set(dataset)
 
 
-KIND = Go()
+KIND = GoKind()

@@ -10,14 +10,14 @@ from forward_models.go import notation, results, rules, scoring
 from forward_models.go.board import Board, handicap_points
 from forward_models.go.features import Features
 from forward_models.go.game import GoGame
-from forward_models.go.games import fingerprint
+from forward_models.go.games import RANDOM_MOVES, fingerprint
 from forward_models.go.rules import BLACK
 from framework.acting.search.arena import OPENING_MOVES, Arena
 from framework.config.defaults import Values
 from framework.errors import OpponentFailed, UsageError, writing
 from framework.tasks.games.matches.contest import Contest
 from framework.tasks.games.matches.entrants import Entrant
-from framework.tasks.games.matches.folder import MatchFolder, Record
+from framework.tasks.games.matches.folder import GameLine, MatchFolder
 from framework.tasks.games.matches.sides import Contestant, Program
 from framework.tasks.games.player import Player
 from framework.tasks.go.player import GoPlayer
@@ -37,12 +37,12 @@ class GoContest(Contest):
         komi = (0.5 if self._handicap else 7.5) if self.first.komi is None else self.first.komi
         self._start = Board(size, komi, [(point, BLACK) for point in points])
         self._start.scoring = self.first.rules or scoring.CHINESE
+        self._opening_length = OPENING_MOVES if self.opt.opening_moves is None else self.opt.opening_moves
         self.our_seat = 1 if self._handicap else None
 
     def settings(self) -> dict[str, Any]:
-        length = OPENING_MOVES if self.opt.opening_moves is None else self.opt.opening_moves
         chosen = {"board_size": self._start.size, "komi": self._start.komi, "handicap": self._handicap}
-        chosen |= {"opening_moves": length, "rules": self.given.get("rules")}
+        chosen |= {"opening_moves": self._opening_length, "rules": self.given.get("rules")}
         usual = {name: value for name, value in super().settings().items() if name != "game"}
         return usual | {f"--{name}": value for name, value in chosen.items()}
 
@@ -65,9 +65,16 @@ class GoContest(Contest):
         stones = np.concatenate([self._start.stones, played])
         return fingerprint({"stones": stones, "setup": self._start.setup}, self._start.size)
 
+    def opened(self, folder: MatchFolder) -> None:
+        """The lines of 0.2.0 have only a digest of their opening."""
+        for record in folder.records:
+            if "actions" not in record and (path := folder.path / record["file"]).exists():
+                moves = notation.open_game(str(path))[0].moves[: self._opening_length, rules.POINT]
+                record["opening"], record["actions"] = " ".join(map(str, moves)), moves.tolist()
+
     def conclude(
-        self, record: Record, arena: Arena, row: int, sides: Sequence[Contestant], folder: MatchFolder
-    ) -> Record:
+        self, record: GameLine, arena: Arena, row: int, sides: Sequence[Contestant], folder: MatchFolder
+    ) -> GameLine:
         board, ending = _board(arena, row), record["ending"]
         if arena.resigned[row]:
             result = f"{notation.LETTERS[-board.mover]}+R"
@@ -83,14 +90,17 @@ class GoContest(Contest):
         return found | {"moves": len(board.moves), "file": self._save(record, board, result, sides, folder)}
 
     def keep_unfinished(
-        self, record: Record, arena: Arena, row: int, sides: Sequence[Contestant], folder: MatchFolder
+        self, record: GameLine, arena: Arena, row: int, sides: Sequence[Contestant], folder: MatchFolder
     ) -> None:
         self._save(record, _board(arena, row), "Void", sides, folder)
 
-    def _save(self, record: Record, board: Board, result: str, sides: Sequence[Contestant], folder: MatchFolder) -> str:
+    def _save(
+        self, record: GameLine, board: Board, result: str, sides: Sequence[Contestant], folder: MatchFolder
+    ) -> str:
         black, white = reversed(sides) if record["player"] else sides
         named_rules = {"RU": board.scoring.name()} if board.setup or self.first.rules else {}
-        text = notation.to_sgf(board, {"PB": black.name, "PW": white.name, "RE": result} | named_rules)
+        details = {"PB": black.name, "PW": white.name, "RE": result, RANDOM_MOVES: str(len(record["opening"].split()))}
+        text = notation.to_sgf(board, details | named_rules)
         with writing(
             path := folder.game_path(record["players"], record["number"], ".sgf"), "the earlier games are intact"
         ):

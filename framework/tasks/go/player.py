@@ -24,7 +24,7 @@ from framework.config.options import view
 from framework.errors import UsageError
 from framework.io.tensors import to_device
 from framework.tasks.games.loading import open_player
-from framework.tasks.games.player import NO_STATE, Player, Position
+from framework.tasks.games.player import NO_STATE, Player, Query
 from framework.tasks.games.thinking import Root
 from framework.tasks.go.options import GoRunOptions, KomiOptions, SelfPlayOptions
 from framework.tasks.go.task import has_pass, require_pass
@@ -143,7 +143,7 @@ class GoPlayer(Player):
         logits[:, -1] = -np.inf
         return logits
 
-    def _position(self, moves: Iterable[int | str], state: Any) -> Position:
+    def _position(self, moves: Iterable[int | str], state: Any) -> Query:
         state = GoState(self._start, rules.BLACK) if state is NO_STATE else state
         if not isinstance(state, GoState):
             raise ForwardModelError(
@@ -153,7 +153,7 @@ class GoPlayer(Player):
         board, moves = state.game.after(len(state.game.moves)), list(moves)
         board.komi, board.scoring = board.komi if self.komi is None else self.komi, self.rules or board.scoring
         game = self.game_on(board, state.ranks[state.colour * (-1) ** len(moves)] if state.ranks else None)
-        return Position(game, game.after(moves, game.state_of(board, state.colour)))
+        return Query(game, game.after(moves, game.state_of(board, state.colour)))
 
     @torch.no_grad()
     def assess(self, boards: Sequence[Board], movers: Sequence[int]) -> dict[str, np.ndarray]:

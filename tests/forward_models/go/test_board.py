@@ -66,7 +66,7 @@ def test_a_square_of_four_inside_kills_though_it_looks_like_a_seki():
 
 def test_a_game_under_way_has_the_planes_of_its_record(games_dir):
     opt = SimpleNamespace(feature_type="tactical", userank=True, with_value=True, nstep=1, with_passes=True)
-    opt.data_augmentation, opt.num_forward_models = False, None
+    opt.data_augmentation, opt.num_forward_models, opt.min_time, opt.mix = False, None, None, ()
     opt.all_ranks, opt.with_ownership, opt.player = False, False, None
     model = FMGo(dataset := IndexedDataset(["toy_test"], games_dir), "test", opt)
     sample = model.read(model.plan(0, 0, 60))

@@ -14,6 +14,8 @@ from tests.go_reference import Board, index_go, random_game, to_sgf
 
 DEFAULTS = {"feature_type": "extended", "userank": True, "nstep": 1, "with_passes": True, "data_augmentation": False}
 DEFAULTS |= {
+    "min_time": None,
+    "mix": (),
     "with_value": False,
     "num_forward_models": None,
     "all_ranks": False,

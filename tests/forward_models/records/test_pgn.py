@@ -20,6 +20,7 @@ from forward_models.records import pgn, pieces, reading
 from forward_models.records.index import index_games
 from forward_models.records.move_lists import MoveLists
 from tests.toy_chess import as_pgn, random_board, rated_game
+from tests.toy_games import Pile
 
 HEADER = '[Event "x"]\n[White "Hübner, R"]\n[Black "Bo"]\n[Result "1-0"]\n\n'
 MOVES = ["e4", "e5", "Nf3", "Nc6", "Bb5", "Nf6", "O-O"]
@@ -213,3 +214,39 @@ def test_other_files_are_named(monkeypatch):
 )
 def test_time_controls(text, seconds):
     assert (None if math.isnan(found := pgn.seconds(text)) else found) == seconds
+
+
+def test_only_a_forced_pass_may_be_left_out():
+    Path("g.jsonl").write_text('{"actions": ["e4", "f6", "Qh5+", "a3"]}\n{"actions": ["e4"]}\n')
+    assert skipped("g.jsonl") == (1, [(1, "illegal move")])
+
+
+@pytest.mark.parametrize("tags", ['[White "W"][Black "B"][Result "1-0"]', '[Black "B"][White "W"][Result "0-1"]'])
+def test_the_score_in_othello_follows_the_order_of_the_tags(tags):
+    (game,) = read(f"{tags}\n1. D3 C3", "openspiel:othello")
+    assert (game.info["black"], game.info["outcome"]) == ("B", -1)
+
+
+@pytest.mark.parametrize("spelling", ["{}-1", "x({},1)", "{}.1", "take {}"])
+def test_names_that_pgn_cannot_hold_are_refused(spelling):
+    game = Pile()
+    game.action_name = lambda state, action: spelling.format(action)
+    with pytest.raises(ForwardModelError, match="PGN cannot hold"):
+        read(f'[White "A"]\n1. {spelling.format(2)} {spelling.format(0)} *', game)
+
+
+@pytest.mark.parametrize("tags", ['[Player2 "B"][Player1 "A"]', '[White "A"][Black "B"]'])
+def test_a_game_names_its_own_sides(tags):
+    game = Pile()
+    game.sides = "Player 1", "Player 2"
+    (record,) = read(f"{tags}\n1. 0 1 *", game)
+    assert (record.info["player1"], record.info["player2"]) == ("A", "B")
+
+
+def test_json_lines_of_a_users_program():
+    lines = [{"version": 1}, {"game": "tests.toy_games:Pile", "actions": [0]}, {"actions": [1], "player": "1"}]
+    Path("g.jsonl").write_text("\n".join(map(json.dumps, lines)))
+    reasons = [(1, "a line without actions"), (3, "a damaged line of JSON")]
+    assert skipped("g.jsonl", game="tests.toy_games:Pile") == (1, reasons)
+    (game,) = read('{"actions": ["Q16", 0, "pass"], "score": -1}', "go", "go.jsonl")
+    assert (game.names, game.info["result"]) == (["Q16", "A19", "pass"], "W+")

@@ -15,7 +15,7 @@ from torch.nn import functional as F
 from torch.utils.data import DataLoader, TensorDataset
 
 import framework as rl
-from bundles.go.criterion import GameResult
+from bundles import GameResult
 from framework.learning.sequences import over_all
 from tests.framework.learning import cuts
 from tests.framework.learning.cuts import CUTS, LOSSES, ROWS, WHOLE, X, Y, outcome

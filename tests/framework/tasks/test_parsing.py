@@ -184,7 +184,7 @@ def test_a_data_set_says_what_it_holds(capsys):
     opt = rl.parse_options([], datasource="points")
     assert (opt.optimizer, opt.recipe, opt.dataset_dir) == ("adam", None, "./dataset")
     assert main(["train", "--datasource", "points"]) == 2
-    assert "does not hold games of Go" in capsys.readouterr().err
+    assert "does not hold games: make it" in capsys.readouterr().err
     agent = rl.Agent(rl.Bundle(nn.Linear(1, 2), nn.CrossEntropyLoss()), early)
     with pytest.raises(rl.UsageError, match="write it before parse_options"):
         rl.run_rl(agent, {"forward_model_generator": lambda *_: IndexedDataset(["points_train"])})

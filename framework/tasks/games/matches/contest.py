@@ -19,7 +19,7 @@ from framework.config.options import view
 from framework.errors import UsageError
 from framework.tasks.games.loading import open_player
 from framework.tasks.games.matches.entrants import RANDOM, Entrant
-from framework.tasks.games.matches.folder import MatchFolder, Pair, Record
+from framework.tasks.games.matches.folder import GameLine, MatchFolder, Pair
 from framework.tasks.games.matches.sides import Checkpoint, Contestant, Program, RandomMoves
 from framework.tasks.games.options import MatchOptions
 from framework.tasks.games.player import Player
@@ -94,6 +94,15 @@ class Contest:
                 self._openings[length] = Openings(game, length, self.opt.seed, logits, self.opening_identity)
             return self._openings[length]
 
+    def _played_openings(self, pair: Pair, folder: MatchFolder) -> dict[int, str]:
+        """A game keeps the opening of its twin, even if another release or machine has drawn that."""
+        twins = [each for each in folder.records if each["players"] == pair and "actions" in each]
+        return {} if self.our_seat is not None else {(each["number"] - 1) // 2: each["opening"] for each in twins}
+
+    @staticmethod
+    def _opening(new: Openings, played: dict[int, str], number: int) -> list[int]:
+        return list(map(int, played[number].split())) if number in played else new(number)
+
     def play(
         self,
         pair: Pair,
@@ -101,9 +110,10 @@ class Contest:
         numbers: list[int],
         folder: MatchFolder,
         check: Callable[[], None],
-    ) -> Generator[Record, None, None]:
+    ) -> Generator[GameLine, None, None]:
         """Each game as it ends. It calls `check` between moves."""
-        arena = Arena(self._game(), [number - 1 for number in numbers], self._openings_for(sides), self.our_seat)
+        openings = partial(self._opening, self._openings_for(sides), self._played_openings(pair, folder))
+        arena = Arena(self._game(), [number - 1 for number in numbers], openings, self.our_seat)
         for side in sides:
             side.begin(arena.game)
         told = np.zeros(len(numbers), bool)
@@ -119,7 +129,7 @@ class Contest:
             for row in np.flatnonzero(~told).tolist():
                 self.keep_unfinished(self._record(arena, row, pair, sides), arena, row, sides, folder)
 
-    def _record(self, arena: Arena, row: int, pair: Pair, sides: Sequence[Contestant]) -> Record:
+    def _record(self, arena: Arena, row: int, pair: Pair, sides: Sequence[Contestant]) -> GameLine:
         record = {"players": pair, "number": arena.numbers[row] + 1, "player": int(arena.our_seats[row])}
         record |= {"score": float(arena.scores[row]) + 0.0, "opening": " ".join(map(str, arena.openings[row]))}
         record["ending"] = "resigned" if arena.resigned[row] else "played to the end"
@@ -127,20 +137,20 @@ class Contest:
         return record | {"game": arena.game.name, "actions": arena.moves[row], **arena.game.record_details()}
 
     def conclude(
-        self, record: Record, arena: Arena, row: int, sides: Sequence[Contestant], folder: MatchFolder
-    ) -> Record:
+        self, record: GameLine, arena: Arena, row: int, sides: Sequence[Contestant], folder: MatchFolder
+    ) -> GameLine:
         """What this game has to add to the record of one that has ended, or to change in it."""
         return {}
 
     def keep_unfinished(
-        self, record: Record, arena: Arena, row: int, sides: Sequence[Contestant], folder: MatchFolder
+        self, record: GameLine, arena: Arena, row: int, sides: Sequence[Contestant], folder: MatchFolder
     ) -> None:
         pass
 
     def opened(self, folder: MatchFolder) -> None:
         """Before the first game, with those of an earlier start."""
 
-    def added(self, record: Record, folder: MatchFolder) -> None:
+    def added(self, record: GameLine, folder: MatchFolder) -> None:
         """After the folder has taken a game, one thread at a time."""
         if self.has_long_games:
             side = (self.first.game.sides or ("first", "second"))[record["player"]].title()

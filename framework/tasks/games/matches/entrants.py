@@ -9,10 +9,11 @@ from framework.config.defaults import Values
 from framework.errors import UsageError
 from framework.io import checkpoints
 from framework.io.run_folder import checkpoint_file, named_path
+from framework.tasks.games.kind import flags_of_kinds
 from framework.tasks.games.options import MatchOptions
 
 RANDOM = "random"
-CODE = ("model_name", "feature_type", "encoder")
+CODE = ("model_name", "encoder", *flags_of_kinds("loading"))
 
 
 class Entrant(NamedTuple):

@@ -9,12 +9,13 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
+from forward_models.records.json_lines import FILE as GAMES
 from framework.errors import UsageError, writing
 from framework.io.files import new_folders
 
-SETTINGS, GAMES = "match.json", "games.jsonl"
+SETTINGS = "match.json"
 Pair = tuple[str, str]
-Record = dict[str, Any]
+GameLine = dict[str, Any]
 
 
 def _difference(old: Mapping[str, Any], new: Mapping[str, Any]) -> str | None:
@@ -32,7 +33,7 @@ def _difference(old: Mapping[str, Any], new: Mapping[str, Any]) -> str | None:
 
 class MatchFolder:
     def __init__(self, path: Path, match: dict[str, Any]) -> None:
-        self.path, self.records, self._pairs = path, list[Record](), list[Pair]()
+        self.path, self.records, self._pairs = path, list[GameLine](), list[Pair]()
         if (path / SETTINGS).exists():
             self._read(match)
         elif any(path.glob("game-*[0-9].*")) or any(path.glob("games.*")):
@@ -65,7 +66,7 @@ class MatchFolder:
         place = self._pairs.index(pair)
         return self.path / (f"game-{place + 1}-{number:04}{suffix}" if place else f"game-{number:04}{suffix}")
 
-    def add(self, record: Record) -> None:
+    def add(self, record: GameLine) -> None:
         self.records.append(record)
         self.wins[record["players"]] += record["score"] > 0
         with writing(self.path / GAMES, "the earlier games are whole"), (self.path / GAMES).open("a") as file:

@@ -9,10 +9,10 @@ import numpy as np
 
 from framework.acting.search.ratings import elo, wilson
 from framework.tasks.games.matches.entrants import RANDOM
-from framework.tasks.games.matches.folder import Pair, Record
+from framework.tasks.games.matches.folder import GameLine, Pair
 
 
-def _pair(pair: Pair, records: Sequence[Record], subject: str) -> dict[str, Any]:
+def _pair(pair: Pair, records: Sequence[GameLine], subject: str) -> dict[str, Any]:
     outcomes, games = Counter(np.sign(record["score"]) for record in records), len(records)
     rate, openings = (outcomes[1] + outcomes[0] / 2) / games, len({record["opening"] for record in records})
     low, high = interval = wilson(rate, games)
@@ -26,7 +26,7 @@ def _pair(pair: Pair, records: Sequence[Record], subject: str) -> dict[str, Any]
     return {**counts, "win_rate": rate, "interval": interval}
 
 
-def summarize(labels: list[str], pairs: list[Pair], records: list[Record], folder: object) -> dict[str, Any]:
+def summarize(labels: list[str], pairs: list[Pair], records: list[GameLine], folder: object) -> dict[str, Any]:
     points, results = np.zeros((len(labels), len(labels))), []
     for pair in pairs:
         theirs = [record for record in records if record["players"] == pair]

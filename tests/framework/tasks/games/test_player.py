@@ -32,6 +32,14 @@ def test_a_player_sees_a_records_position_as_training_did(run, game, file, games
     ]
     np.testing.assert_array_equal(player.observe(states=[record.state(ply) for record, ply in places]), sample["s"])
     np.testing.assert_array_equal(player.observe([record.moves[:ply] for record, ply in places]), sample["s"])
+    np.testing.assert_array_equal(player.observe([record.names.copy()[:ply] for record, ply in places]), sample["s"])
+
+
+def test_an_analysis_can_be_changed_and_a_move_of_the_wrong_type_is_named(chess_run):
+    analysis = (player := rl.load_player(chess_run)).analyze([])
+    assert (analysis._replace(value=2).value, analysis._replace(value=2).name) == (2, analysis.name)
+    with pytest.raises(rl.UsageError, match="move 1 is a Move: give a number or a name"):
+        player.analyze([chess.Move.from_uci("e2e4")])
 
 
 @pytest.mark.parametrize("simulations", [0, 8, 80])

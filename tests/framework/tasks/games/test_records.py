@@ -180,6 +180,13 @@ def test_the_games_of_a_match_are_indexed_with_their_players(go_run, capsys):
         for games in (from_json, from_sgf)
     ]
     assert described[0] == described[1]
+    assert [game.info["opening"] for game in rl.read_games(["m/games.jsonl", "m/game-0001.sgf"])] == [4, 4, 4]
+
+
+def test_the_pgn_of_a_match_marks_its_random_openings(chess_run, capsys):
+    as_json(capsys, "match", chess_run, "random", "--games", 1, "--out", "m")
+    (game,) = rl.read_games("m/games.pgn", "chess")
+    assert game.stored["movers"][:5].tolist() == [-1, -1, -1, -1, 0]
 
 
 def test_the_size_of_the_search_and_of_the_batches_may_change_on_resuming(games_dir, capsys):

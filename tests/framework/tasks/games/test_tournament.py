@@ -75,6 +75,17 @@ def test_a_match_goes_on_and_takes_new_players(game, request, capsys):
     assert len(records("parts")) == 18
 
 
+def test_a_go_match_of_0_2_0_goes_on_with_its_own_opening(go_run, capsys):
+    words = ["match", go_run, f"{go_run}@2", "--out", "m"]
+    as_json(capsys, *words, "--games", 1)
+    (line,) = map(json.loads, Path("m/games.jsonl").read_text().splitlines())
+    del line["actions"]
+    Path("m/games.jsonl").write_text(json.dumps(line | {"opening": "0a1b"}) + "\n")
+    Path("m/game-0001.sgf").write_text("(;SZ[7];B[aa];W[ba];B[ca];W[da];B[ee])")
+    assert as_json(capsys, *words, "--games", 2)["openings"] == 1
+    assert next(rl.read_games("m/game-0002.sgf")).moves[:4] == [0, 1, 2, 3]
+
+
 def test_games_that_ended_before_an_interrupt_are_kept(go_run, monkeypatch, capsys):
     def interrupt(*_):
         raise KeyboardInterrupt

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import framework as rl
-from bundles.go.criterion import GameResult
+from bundles import GameResult
 from bundles.go.policy import DARKFOREST
 from framework.cli import main
 from tests.helpers import as_json, lines, same_weights
