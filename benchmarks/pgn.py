@@ -37,6 +37,7 @@ def jobs(archive: Path) -> Iterator[bytes]:
 def their_games(data: bytes) -> list[np.ndarray | None]:
     """A move is its two squares, and the piece of an underpromotion. A game with an error is None."""
     logging.disable()
+    data = re.sub(rb"\](\r?\n){3,}", b"]\n\n", data)  # it would take two blank lines for the end of a game
     file, games = io.StringIO(data.decode("latin-1"), newline=None), []
     while game := chess.pgn.read_game(file):
         moves = [

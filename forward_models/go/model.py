@@ -92,7 +92,7 @@ class FMGo(samples.RecordedSamples):
             counts[start:stop] = [len(self._plies(game, stones)) for game, stones in enumerate(tables, start)]
             if opt.with_value:
                 self._complete_komi(start, tables)
-        self._shuffle_samples(counts, opt, OPEN_GAMES)
+        self._shuffle_samples(counts, opt, OPEN_GAMES, f"with {opt.nstep} next moves")
         self._has_results = not np.isnan(self._winner).all()
         self._winner[self._lacks_komi] = np.nan
         if partition == "train" and np.isnan(self._winner).all() and not self._with_ownership:

@@ -80,9 +80,8 @@ def games(data: bytes) -> Iterator[Scanned]:
 
 def can_hold(name: str) -> bool:
     """Whether a move of this name would not be taken for a number, a variation, a result or several moves."""
-    return [game.moves for game in games(f"1. {name} *".encode(errors="replace"))] == [
-        f"{name} ".encode(errors="replace")
-    ]
+    word = name.encode(errors="replace")
+    return [game.moves.split() for game in games(b"1. " + word + b" *")] == [[word]]
 
 
 @lru_cache(1024)

@@ -64,12 +64,12 @@ class RecordedSamples(ABC):
             )
         return seconds >= min_time
 
-    def _shuffle_samples(self, counts: np.ndarray, opt: Settings, width: int) -> None:
+    def _shuffle_samples(self, counts: np.ndarray, opt: Settings, width: int, needing: str = "to learn from") -> None:
         """`counts` has each game's number of samples."""
         width = opt.num_forward_models or width
         if not counts.any():
             raise ForwardModelError(
-                f"{self.dataset} has no positions to learn from in its {len(self.dataset)} games: index more games, "
+                f"{self.dataset} has no positions {needing} in its {len(self.dataset)} games: index more games, "
                 "or change --test_fraction"
             )
         self._shuffle: WindowShuffle | MixedShuffle = WindowShuffle(counts, width, self._load)

@@ -5,7 +5,7 @@ from framework.tasks.games.kind import Kind
 
 class ChessKind(Kind):
     title = "chess"
-    record_defaults = {"userank": True}
+    record_defaults = {"userank": True, "data_augmentation": True}
     self_play_defaults = {
         "model_name": "resnet-4x64",
         "replay_capacity": 50_000,  # a position has 1,858 numbers for its policy

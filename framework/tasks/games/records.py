@@ -1,5 +1,6 @@
 """The job for recorded games."""
 
+import itertools
 import shlex
 from collections.abc import Set
 from contextlib import closing
@@ -23,13 +24,14 @@ if TYPE_CHECKING:
 
 PARTITIONS = {"train": "training", "test": "test"}
 FINE_TUNING = 0.125  # of the rate, with --init_from: the full one would first undo much of what was learned
+# Records have conventions, such as Othello's first move, which symmetries hide. Those pay only where positions repeat.
+PLENTY = 2_000_000  # moves, about the default budget
 DEFAULTS = {
-    "data_augmentation": True,
     "optimizer": "muon",
-    "alpha": 0.008,
+    "alpha": 0.006,
     "weight_decay": 0.05,
     "schedule": "linear",
-    "batchsize": 256,
+    "batchsize": 128,
     "nthread": 1,
     "epoch_size": None,  # the data tells
     "maxepoch": 8,
@@ -158,7 +160,16 @@ class GameRecords(Records, GameTask):
 
     def defaults(self, asked: Values) -> Values:
         game = asked.get("game") or (self.held_game(asked) if self.exists(asked) else None)
-        return {**DEFAULTS, **kind_of(game).record_defaults}
+        return {**DEFAULTS, "data_augmentation": not self._has_plenty(asked), **kind_of(game).record_defaults}
+
+    def _has_plenty(self, asked: Values) -> bool:
+        from forward_models.records.details import BLOCK
+
+        if not self.exists(asked):
+            return False
+        with closing(self.open(asked)) as dataset:
+            blocks = (dataset.column("moves", start, start + BLOCK) for start in range(0, len(dataset), BLOCK))
+            return any(total >= PLENTY for total in itertools.accumulate(sum(map(len, block)) for block in blocks))
 
     def new_agent(self, opt: Options) -> "Agent":
         self.games(opt, "train").close()

@@ -230,6 +230,13 @@ def test_a_script_teaches_its_own_network_soft_targets():
     np.testing.assert_allclose(rl.load_player(out, bundle=agent.bundle).analyze([1, 2]).policy, soft, atol=0.05)
 
 
+def test_symmetries_are_the_default_only_for_few_moves(monkeypatch):
+    main(["index", write_random_games("connect_four", "g.jsonl", 30), "--game", "connect_four", "--datasource", "d"])
+    assert rl.parse_options([], datasource="d").data_augmentation
+    monkeypatch.setattr("framework.tasks.games.records.PLENTY", 100)
+    assert not rl.parse_options([], datasource="d").data_augmentation
+
+
 def test_the_loss_by_hand():
     logits, mask = torch.tensor([[1.0, 3.0, 4.0]]).log(), torch.tensor([[True, True, False]])
     hard, soft = torch.tensor([1]), torch.tensor([[0.25, 0.25, 0.5]])
