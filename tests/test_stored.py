@@ -11,8 +11,9 @@ import pytest
 import torch
 
 import framework as rl
-from forward_models import IndexedDataset
+from forward_models import IndexedDataset, Record
 from forward_models.go import FMGo
+from forward_models.records.move_lists import MoveLists
 from framework.cli import main
 from framework.config.flags import Trait
 from framework.config.stored import ORIGIN
@@ -58,6 +59,19 @@ def test_a_data_set_of_version_3():
         "7.5",
         "Chinese",
     )
+
+
+def test_a_data_set_of_chess_and_a_run_on_it():
+    shutil.copytree(ROOT / "tests/stored/3", "stored")
+    dataset = IndexedDataset(["chess_train", "chess_test"], "stored")
+    set_up, mate = (Record(MoveLists.of(dataset), game) for game in dataset)
+    assert (set_up.names, mate.names) == (["O-O", "Kd7", "a8=N"], ["f3", "e5", "g4", "Qh4#"])
+    assert [mate.info[key] for key in ("white", "white_rank", "time_control", "outcome")] == ["安", "1500", "300+2", -1]
+    analysis = rl.load_player("stored/chess/last.safetensors", device="cpu").analyze(["e4"])
+    assert (analysis.name, analysis.value) == ("Na6", pytest.approx(0.14123, abs=1e-3))
+    words = ["--resume", "--maxepoch", "2", "--device", "cpu", "--out", "stored/chess", "--dataset_dir", "stored"]
+    assert main(["train", *words]) == 0
+    assert [line["samples"] for line in lines("stored/chess")] == [4, 8]
 
 
 def test_a_run_of_version_2():
