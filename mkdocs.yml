@@ -34,6 +34,7 @@ nav:
       - records.md
       - chess.md
       - go.md
+      - katago.md
       - self-play.md
       - playing.md
       - matches.md

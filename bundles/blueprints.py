@@ -16,6 +16,7 @@ NETWORKS = {
     "game.network": "bundles.games:GameNetwork",
     "go.critic": "bundles.go.networks:Critic",
     "go.darkforest": "bundles.go.networks:DarkForest",
+    "go.katago": "bundles.go.katago.network:KataGoNetwork",
     "go.resnet": "bundles.go.networks:ResNet",
 }
 

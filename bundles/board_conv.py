@@ -31,6 +31,17 @@ def winograd_pays(x: Tensor, weight: Tensor) -> bool:
     return fits and large and torch.get_num_threads() <= MAX_THREADS and suits_processor()
 
 
+def convolution(x: Tensor, weight: Tensor, bias: Tensor | None, training: bool) -> Tensor:
+    """It keeps the board's size."""
+    # Only in training: a single prediction should not wait for the kernels to compile.
+    if not (training and winograd_pays(x, weight)):
+        return nn.functional.conv2d(x, weight, bias, padding=weight.shape[-1] // 2)
+    from bundles.winograd import Convolution  # numba is slow to import
+
+    y = Convolution.apply(x, weight)
+    return y if bias is None else y + bias[:, None, None]
+
+
 class BoardConv(nn.Conv2d):
     """A convolution without a bias that keeps the board's size."""
 
@@ -41,10 +52,4 @@ class BoardConv(nn.Conv2d):
         return self.weight
 
     def forward(self, input: Tensor) -> Tensor:
-        weight = self.effective_weight()
-        # Only in training: a single prediction should not wait for the kernels to compile.
-        if not (self.training and winograd_pays(input, weight)):
-            return nn.functional.conv2d(input, weight, padding=self.padding)
-        from bundles.winograd import Convolution  # numba is slow to import
-
-        return Convolution.apply(input, weight)
+        return convolution(input, self.effective_weight(), None, self.training)

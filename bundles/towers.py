@@ -30,12 +30,16 @@ class Trunk(nn.Sequential):
     def _has_bfloat16(self) -> bool:
         return has_bfloat16(next(self.parameters()).device)
 
-    def forward(self, input: Tensor) -> Tensor:
+    def _dtype_for(self, bfloat16: bool | None) -> torch.dtype:
+        return torch.bfloat16 if (self._has_bfloat16() if bfloat16 is None else bfloat16) else torch.float32
+
+    def _trains_in_bfloat16(self) -> bool:
         if self.use_bfloat16 is None:
-            low = self.training and self._native_bfloat16
-        else:  # on-policy rules learn in eval mode
-            low = self.use_bfloat16 and (self.training or torch.is_grad_enabled())
-        if not low:
+            return self.training and self._native_bfloat16
+        return self.use_bfloat16 and (self.training or torch.is_grad_enabled())  # on-policy rules learn in eval mode
+
+    def forward(self, input: Tensor) -> Tensor:
+        if not self._trains_in_bfloat16():
             return super().forward(input.contiguous(memory_format=self.layout))
         with torch.autocast(input.device.type, torch.bfloat16):
             return super().forward(input.to(torch.bfloat16, memory_format=self.layout)).float()
@@ -69,6 +73,7 @@ class _Folded(NamedTuple):
 class Tower(Trunk):
     """A residual tower."""
 
+    moyo_folds = True
     _frozen: list[_Folded] | None = None
 
     def __init__(self, planes: int, blocks: int, channels: int, conv: MakeConv) -> None:
@@ -78,7 +83,7 @@ class Tower(Trunk):
     @contextmanager
     def folded(self, bfloat16: bool | None) -> Iterator[None]:
         """Quicker passes in eval mode, while the weights stay as they are: batch norm is folded into them."""
-        dtype = torch.bfloat16 if (self._has_bfloat16() if bfloat16 is None else bfloat16) else torch.float32
+        dtype = self._dtype_for(bfloat16)
         convs, norms = ([m for m in self.modules() if isinstance(m, kind)] for kind in (nn.Conv2d, nn.BatchNorm2d))
         self._frozen = [_fold(conv, norm, dtype) for conv, norm in zip(convs, norms, strict=True)]
         try:

@@ -11,6 +11,7 @@ from framework.capture import backends
 from framework.capture.program import interpreted
 from tests import toy_chess
 from tests.go_reference import index_go, random_game, to_sgf
+from tests.toy_katago import Toy
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=25)
 settings.load_profile("seeded")
@@ -44,7 +45,7 @@ def graphs(monkeypatch):
 
 @pytest.fixture(scope="session")
 def games_dir(tmp_path_factory):
-    """A folder with the data sets `toy`, of 30 random games of Go on 7 lines, and `chess`, of 40."""
+    """A folder with the data sets `toy`, of 30 random games of Go on 7 lines, and `chess`, of 40; and a KataGo network."""
     folder = tmp_path_factory.mktemp("games")
     headers = [f"BR[3d]WR[7d]KM[6.5]RE[{result}]" for result in ("B+R", "W+0.5", "?")]
     games = (to_sgf(7, *random_game(seed, 7, 30), headers[seed % 3]) for seed in range(30))
@@ -52,6 +53,7 @@ def games_dir(tmp_path_factory):
     index_go([folder / "all.sgf"], "toy", folder, size=7, test_fraction=0.3)
     (folder / "all.pgn").write_text("".join(map(toy_chess.rated_game, range(40))))
     index_games([folder / "all.pgn"], "chess", folder, MoveLists("chess"), test_fraction=0.3)
+    Toy(15).save(folder / "toy.bin.gz")
     return folder
 
 

@@ -20,6 +20,11 @@ class NextPoints(NextMoves):
             raise BundleError(f"the policy must return logits of shape {shapes}, not {list(output.shape)}")
         return super()._logits(output, mask)
 
+    def _soft(self, target: Tensor, logits: Tensor) -> Tensor:
+        """A network may lack the pass."""
+        lacks_pass = target.shape[-1] == self.widths[-1] == logits.shape[-1] + 1
+        return super()._soft(target[..., :-1] if lacks_pass else target, logits)
+
 
 class Ownership(nn.Module):
     """The mean squared error over the points, times `weight`."""

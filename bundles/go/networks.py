@@ -22,7 +22,7 @@ class _Policy(nn.Module):
     """It is convolutions throughout, so it plays on a board of any size."""
 
     takes_any_board = chooses_its_precision = True
-    grown_from = grown
+    grown_from, stem_weight = grown, "trunk.0.weight"
 
     @property
     def moyo_heads(self) -> tuple[str, ...]:

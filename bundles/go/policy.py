@@ -1,7 +1,7 @@
 """Chooses a Go network by name."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, Protocol
 
 import torch
@@ -12,6 +12,7 @@ from bundles.bundle import Criterion
 from bundles.criteria import GameResult
 from bundles.errors import BundleError
 from bundles.go.criterion import NextPoints, Ownership, Score
+from bundles.go.katago import MODEL_NAME as KATAGO
 from bundles.go.symmetric import SYMMETRIES
 from bundles.memory import TRAINED_WEIGHT, require_memory
 
@@ -23,6 +24,8 @@ DARKFOREST = "model-12-parallel-384-n-output-bn"
 class Settings(Protocol):
     model_name: str
     model_function: Callable[[Any], Any] | None  # what a `module:function` name refers to
+    katago_layout: Mapping[str, Any]
+    feature_type: str
     blocks: int | None
     channels: int | None
     bfloat16: bool | None
@@ -74,6 +77,13 @@ def build_policy_model(opt: Settings) -> tuple[nn.Module, dict[str, Criterion]]:
         require_memory(TRAINED_WEIGHT * weights, f"a resnet of --blocks {blocks} and --channels {channels}")
         more |= {"symmetric": True} if residual[3] else {}
         model = build("go.resnet", planes=planes, nstep=opt.nstep, blocks=blocks, channels=channels, **more)
+    elif opt.model_name == KATAGO:
+        layout = opt.katago_layout
+        if not (opt.feature_type.startswith(KATAGO) and opt.with_ownership and opt.nstep == 1):
+            raise BundleError(
+                "a KataGo network keeps its own --feature_type, its heads for value and ownership, and --nstep 1"
+            )
+        model = build("go.katago", planes=planes, layout=layout)
     elif opt.model_name == DARKFOREST:
         if opt.with_passes:
             raise BundleError(f"--with_passes needs a logit for the pass, which {DARKFOREST} lacks: use a resnet")

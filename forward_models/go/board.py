@@ -9,6 +9,7 @@ from forward_models.go import ladders, planes, playouts, referee, rules, seki
 from forward_models.go.features import Features
 from forward_models.go.rules import BLACK, COLOUR, EMPTY, POINT, TAKEN_BY, WHITE
 from forward_models.go.scoring import Scoring
+from forward_models.go.terms import TERMS, handicap_of, terms_of
 
 MAX_ROWS = rules.NEVER - 1
 PLAYOUTS = 100
@@ -154,20 +155,10 @@ def encode(
         for board, end in zip(boards, ends, strict=True)
     ]
     out = np.empty((len(boards), features.count, size, size), np.float32)
-    features.write(
-        stones, np.array(positions, np.int64), np.array([board.komi if komi is None else komi for board in boards]), out
-    )
+    komis = np.array([board.komi if komi is None else komi for board in boards])
+    terms = np.array([terms_of(board.komi, board.scoring) for board in boards], TERMS)
+    features.write(stones, np.array(positions, np.int64), komis, terms, out)
     return out
-
-
-def handicap_of(stones: np.ndarray, setup: int, size: int) -> int:
-    """Black's stones before White's first turn, as setup or as moves. A problem with white stones has none.
-
-    A record's `HA` is often missing or wrong.
-    """
-    first_white = int(np.argmax(np.append(stones[:, COLOUR], WHITE) == WHITE))
-    count = 0 if first_white < setup else int((stones[:first_white, POINT] != size * size).sum())
-    return count if count > 1 else 0
 
 
 def handicap_points(size: int, count: int) -> list[int]:

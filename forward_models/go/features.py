@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from forward_models.go import ladders, planes, rules
+from forward_models.go.katago import planes as katago
 from forward_models.go.ranks import STRONGEST_AMATEUR
 from forward_models.protocol import ForwardModelError
 from forward_models.user_code import import_named
@@ -51,28 +52,40 @@ class Features:
         self._function: Callable[[Position], Any] | None = None
         if feature_type in planes.BOARD_PLANES:
             self._board_planes = planes.BOARD_PLANES[feature_type]
+        elif feature_type in katago.TYPES:
+            self._board_planes = katago.PLANES + katago.NUMBERS
         elif ":" in feature_type:
             self._function = import_named(feature_type, "--feature_type", "position")
             opening = np.array([[0, rules.BLACK, rules.NEVER]], np.int16)
             self._board_planes = len(self._call(opening, np.array([0, 0, 0, 0, 1])))
         else:
-            known = ", ".join(planes.BOARD_PLANES)
+            known = ", ".join([*planes.BOARD_PLANES, *katago.TYPES])
             raise ForwardModelError(f"unknown --feature_type {feature_type!r}: use {known} or module:function")
         self.count = self._board_planes + userank * planes.RANK_PLANES + all_ranks * 2 + with_value * 2
+        self._userank, self.needs_terms = userank, with_value or feature_type in katago.TYPES
         self.palette = None if self._function else planes.palette(size)
 
     @classmethod
     def of(cls, opt: Any, size: int) -> Self:
         return cls(opt.feature_type, opt.userank, size, opt.with_value, opt.all_ranks)
 
-    def write(self, stones: np.ndarray, positions: np.ndarray, komi: np.ndarray, out: np.ndarray) -> np.ndarray:
-        """Ranks are as `ranks.strength` counts them. Returns the values of the last planes, which are constant.
+    def write(
+        self, stones: np.ndarray, positions: np.ndarray, komi: np.ndarray, terms: np.ndarray, out: np.ndarray
+    ) -> np.ndarray:
+        """Returns the values of the last planes, which are constant. Ranks are as `ranks.strength` counts them.
 
-        An `out` of bytes gets indices into `palette`, and only the caller can fill in those last planes.
+        `komi` is what the value's plane shows, and `terms` has a row of TERMS for each position. An `out` of bytes gets
+        indices into `palette`, and only the caller can fill in those last planes.
         """
         strengths, positions, columns = positions[:, planes.RANK], positions.copy(), []
         positions[:, planes.RANK] = strengths.clip(1, STRONGEST_AMATEUR)
-        self._write_board(stones, positions, out)
+        if self._name in katago.TYPES:
+            flat = out.reshape(len(out), self.count, -1)
+            columns += [*katago.write(stones, positions, terms, self._name, self._tables, flat).T]
+            if self._userank:
+                columns += [positions[:, planes.RANK] == 1 + plane for plane in range(planes.RANK_PLANES)]
+        else:
+            self._write_board(stones, positions, out)
         if self._all_ranks:
             columns.append((1 - strengths).clip(0, WEAKEST_KYU) / KYU_UNIT)
             columns.append((strengths - STRONGEST_AMATEUR).clip(0) / STRONGEST_AMATEUR)

@@ -13,8 +13,9 @@ import numpy as np
 from forward_models.data.indexed import IndexedDataset
 from forward_models.data.sources import Entry, read_file, whole
 from forward_models.go import games, lines, notation, ranks, results, rules, scoring, torchnet
-from forward_models.go.board import Board, handicap_of
+from forward_models.go.board import Board
 from forward_models.go.state import GoState
+from forward_models.go.terms import handicap_of
 from forward_models.protocol import ForwardModelError, Unusable
 from forward_models.records import details, json_lines
 from forward_models.records.format import TYPICAL_MOVES, RecordFormat, Stored

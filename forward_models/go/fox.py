@@ -24,7 +24,8 @@ def komi(stated: str, rules: str, stated_handicap: str, stones: int) -> str:
     points = _IN_STONES.get(number, number / 100 if abs(number) >= 25 else number)
     if (stones and points >= _EVEN) or (not points and (stones or stated_handicap not in ("", "0"))):
         return "0.5"
-    return f"{points or (7.5 if scoring.named(rules) == scoring.CHINESE else 6.5):g}"
+    is_chinese = scoring.named(rules) in (scoring.CHINESE, scoring.CHINESE_WITH_SUPERKO)
+    return f"{points or (7.5 if is_chinese else 6.5):g}"
 
 
 def placed_otherwise(handicap: int, date: str) -> bool:

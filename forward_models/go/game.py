@@ -13,6 +13,7 @@ from forward_models.go.ladders import Reader
 from forward_models.go.ranks import STRONGEST_AMATEUR
 from forward_models.go.referee import ZOBRIST
 from forward_models.go.rules import BLACK, CELLS, COLOUR, EMPTY, NEIGHBOURS, NEVER, POINT, TAKEN_BY, cell_at
+from forward_models.go.terms import TERMS, terms_of
 from forward_models.kernels import allocating_kernel, kernel
 from forward_models.protocol import ForwardModelError
 
@@ -146,11 +147,12 @@ class GoGame(BatchedGame):
     def __init__(
         self, features: Features, size: int, komi: float, rank: int = STRONGEST_AMATEUR, start: Board | None = None
     ) -> None:
-        """`start` has the handicap stones, and the komi and the rules of the boards that `board_of` gives."""
+        """`start` has the handicap stones, and the komi and the rules that a network is told and `board_of` gives."""
         self._features, self.size, self.komi, self._rank = features, size, komi, rank
         self.num_actions, self.observation_shape = size * size + 1, (features.count, size, size)
         self._reader = ladders.reader(np.empty(CELLS, np.int32))
         self.start = start or Board(size, komi)
+        self._terms = np.array([terms_of(self.start.komi, self.start.scoring)], TERMS)
         self._first = self.state_of(self.start, self.start.mover)
 
     def state_of(self, board: Board, colour: int) -> np.ndarray:
@@ -204,7 +206,7 @@ class GoGame(BatchedGame):
             stones = states[:, HEADER : _table_end(states[0, LIMIT])].copy().view(np.int16).reshape(-1, 3)
             firsts, plies = np.arange(count) * (len(stones) // count), states[:, LENGTH] - states[:, SETUP]
             positions = np.column_stack([firsts, states[:, SETUP], plies, symmetries, np.full(count, self._rank)])
-            self._features.write(stones, positions, np.full(count, self.komi), out)
+            self._features.write(stones, positions, np.full(count, self.komi), self._terms.repeat(count), out)
         return out
 
     def store(self, states: np.ndarray, obs: np.ndarray) -> np.ndarray:

@@ -12,8 +12,9 @@ from typing import Any
 import numpy as np
 
 from forward_models.go import fox, ranks, results, rules, servers, sgf
-from forward_models.go.board import handicap_of, handicap_points
+from forward_models.go.board import handicap_points
 from forward_models.go.charsets import decode
+from forward_models.go.terms import handicap_of
 from forward_models.protocol import Unusable
 from forward_models.records.format import BOTH, MAX_MOVES, UNSUPPORTED, Stored, random_moves
 

@@ -1,17 +1,20 @@
 """The batched forward model over indexed games."""
 
 import sys
+from collections.abc import Set
+from functools import cached_property
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from forward_models.data.indexed import IndexedDataset
 from forward_models.data.shuffle import Rows
-from forward_models.go import ranks, results, rules, scoring
-from forward_models.go.board import Board, handicap_of
+from forward_models.go import planes, ranks, results, rules
+from forward_models.go.board import Board
 from forward_models.go.endings import ending
 from forward_models.go.features import Features
 from forward_models.go.format import GoFormat, board_size
+from forward_models.go.terms import TERMS, RecordedTerms
 from forward_models.protocol import ForwardModelError
 from forward_models.records import details, samples
 from forward_models.records.record import Record
@@ -78,11 +81,9 @@ class FMGo(samples.RecordedSamples):
         self._targets.refuse([*samples.KEYS, "xy", "sgf_idx"])
         self._setup = details.column(dataset, "setup", int, np.int16)
         self._opening = details.column(dataset, "opening", int, np.int16, 0)
-        (self._komi, self._winner), counts = np.zeros((2, len(dataset)), np.float32), np.zeros(len(dataset), np.int16)
+        self._winner, counts = np.zeros(len(dataset), np.float32), np.zeros(len(dataset), np.int16)
         if opt.with_value:
-            self._komi = details.column(dataset, "komi", results.komi, np.float32)
             self._winner = details.column(dataset, "result", results.winner, np.float32)
-        self._lacks_komi = np.isnan(self._komi)  # then the result says nothing of the position
         if self._with_ownership:
             self._results = details.column(dataset, "result", sys.intern, object)
         for start in range(0, len(dataset), details.BLOCK):
@@ -90,26 +91,42 @@ class FMGo(samples.RecordedSamples):
             tables = dataset.column("stones", start, stop)
             self._check(np.concatenate(tables), self._setup[start:stop])
             counts[start:stop] = [len(self._plies(game, stones)) for game, stones in enumerate(tables, start)]
-            if opt.with_value:
-                self._complete_komi(start, tables)
         self._shuffle_samples(counts, opt, OPEN_GAMES, f"with {opt.nstep} next moves")
         self._has_results = not np.isnan(self._winner).all()
-        self._winner[self._lacks_komi] = np.nan
+        if self._features.needs_terms:  # without the komi, a result says nothing of the position
+            self._winner[self._terms.lacks_komi & opt.with_value] = np.nan
+        self._gives_endings = opt.with_ownership
+        self._teacher: tuple[Features, bool] | None = None  # and whether it has learned the komi by area
         if partition == "train" and np.isnan(self._winner).all() and not self._with_ownership:
             raise ForwardModelError(
                 f"--with_value learns from results, but no game of {dataset} has one, with a komi that can be read"
             )
 
-    def _complete_komi(self, start: int, tables: list[np.ndarray]) -> None:
-        names = self.dataset.column("rules", start, start + len(tables), "")
-        for game, (stones, name) in enumerate(zip(tables, names, strict=True), start):
-            if not (self._with_ownership or self._lacks_komi[game]):
-                continue
-            handicap = handicap_of(stones, self._setup[game], self._size)
-            if self._lacks_komi[game]:
-                self._komi[game] = results.usual_komi(handicap)
-            if self._with_ownership and handicap:  # the score is by area
-                self._komi[game] += (scoring.named(name) or scoring.JAPANESE).area_bonus(handicap)
+    @cached_property
+    def _terms(self) -> RecordedTerms:
+        return RecordedTerms(self.dataset, self._setup, self._size)
+
+    def show_to(self, teacher: Settings, replaced: Set[str]) -> None:
+        self._teacher = Features.of(teacher, self._size), teacher.with_ownership
+        self._gives_endings &= not replaced >= {"value", "ownership", "score"}
+        self._terms  # noqa: B018  before the threads begin
+
+    def _write(
+        self, features: Features, by_area: bool, rows: Rows, positions: np.ndarray, out: np.ndarray
+    ) -> np.ndarray:
+        games, stones = rows.window.games[rows.group], rows.window.stones
+        if not features.needs_terms:
+            return features.write(stones, positions, np.zeros(len(games)), np.zeros(len(games), TERMS), out)
+        return features.write(stones, positions, self._terms.komi(games, by_area), self._terms.rows[games], out)
+
+    def _question(self, rows: Rows, positions: np.ndarray) -> dict[str, np.ndarray]:
+        assert self._teacher is not None
+        (features, by_area), unturned = self._teacher, positions.copy()
+        unturned[:, planes.SYMMETRY] = 0
+        s = np.empty((len(positions), features.count, self._size, self._size), np.float32)
+        self._write(features, by_area, rows, unturned, s)
+        sources = rules.symmetries(self._size).argsort(1)[positions[:, planes.SYMMETRY]]
+        return samples.Question(s, features.legal(rows.window.stones, unturned), sources).as_entries()
 
     def _check(self, stones: np.ndarray, setup: np.ndarray) -> None:
         """Kernels do not check their indices."""
@@ -162,20 +179,22 @@ class FMGo(samples.RecordedSamples):
         sample = self._describe(games, ply, (sign != rules.BLACK).astype(np.int64), symmetry)
         rank = np.nan_to_num(sample["rank"], nan=ranks.strength_or_default("")).astype(np.int64)
         positions = np.stack([first, setup, ply, symmetry, rank], axis=1)
-        constants = self._features.write(window.stones, positions, self._komi[games], out)
+        constants = self._write(self._features, self._with_ownership, rows, positions, out)
         sample["a"] = images[symmetry[:, None], moves[..., rules.POINT]].astype(np.int64)
         sample |= {"mask": self._features.legal(window.stones, positions), "sgf_idx": sample["record"].copy()}
         if out.dtype == np.uint8 and constants.size:
             sample["s_constants"] = constants
         if self._with_value:
             sample["value"] = self._winner[games] * sign
-        if self._with_ownership:
+        if self._teacher:
+            sample |= self._question(rows, positions)
+        if self._gives_endings:
             for group in rows.group[np.isnan(window.margins[rows.group])].tolist():
                 self._work_out_ending(window, group)
             turned = np.empty((len(games), self._size**2), np.float32)
             np.put_along_axis(turned, images[symmetry, :-1], window.ownership[rows.group] * sign[:, None], 1)
             sample |= {"ownership": turned, "score": window.margins[rows.group] * sign}
-            sample["score"][self._lacks_komi[games]] = np.nan
+            sample["score"][self._terms.lacks_komi[games]] = np.nan
             if not self._has_results:
                 sample["value"] = np.sign(sample["score"])
         return sample | self._own_targets(rows, ply, images.argsort(1)[symmetry]) if self._targets else sample
@@ -189,7 +208,9 @@ class FMGo(samples.RecordedSamples):
         return self._targets.read(records, plies, lambda: sources[:, :-1], lambda: sources, True)
 
     def _work_out_ending(self, window: _Window, group: int) -> None:
-        board = Board(self._size, float(self._komi[game := int(window.games[group])]))
+        game = int(window.games[group])
+        board = Board(self._size, float(self._terms.komi(game, by_area=True)))
         board.stones = window.stones[window.first_stone[group] : window.ends[group]]
-        found = ending(board, "" if self._lacks_komi[game] else self._results[game], window.territory[group], game)
+        result = "" if self._terms.lacks_komi[game] else self._results[game]
+        found = ending(board, result, window.territory[group], game)
         window.ownership[group], window.margins[group] = found

@@ -1,6 +1,7 @@
 """The batched forward model over the indexed records of any game that has lists of moves."""
 
 import threading
+from collections.abc import Set
 from typing import Any, Protocol
 
 import numpy as np
@@ -70,7 +71,9 @@ class FMGames(samples.RecordedSamples):
     ) -> None:
         if game_of(dataset) is None or dataset.attribute("sides") is None:
             raise ForwardModelError(f"{dataset} has no lists of moves: use FMGo for Go, or see `moyo index --game`")
-        self.game: BatchedGame = as_game(trusted_game(dataset, opt.game) if game is None else game, opt.flat_cells)
+        self._named_game = trusted_game(dataset, opt.game) if game is None else game
+        self.game: BatchedGame = as_game(self._named_game, opt.flat_cells)
+        self._teacher: tuple[BatchedGame, bool] | None = None  # the game as it sees it, and whether with the ranks
         self.format: MoveLists = MoveLists.of(dataset, self.game)
         self.format.require_fit(dataset)
         super().__init__(dataset, self.format, partition, opt)
@@ -87,6 +90,9 @@ class FMGames(samples.RecordedSamples):
             counts[start : start + len(movers)] = [len(self._plies(*each)) for each in enumerate(movers, start)]
         self._shuffle_samples(counts, opt, OPEN_GAMES)
         self._check_a_game(int(counts.argmax()))
+
+    def show_to(self, teacher: Settings, replaced: Set[str]) -> None:
+        self._teacher = as_game(self._named_game, teacher.flat_cells), teacher.userank
 
     def _check_a_game(self, number: int) -> None:
         moves, start = (self.dataset.column(key, number, number + 1)[0] for key in ("moves", "start"))
@@ -135,8 +141,6 @@ class FMGames(samples.RecordedSamples):
         for ahead in range(int((plies % STRIDE).max())):
             rows = np.flatnonzero(plies % STRIDE > ahead)
             states[rows] = self.game.step(states[rows], window.moves[first[rows] + ahead])
-        if self._shows_ranks:
-            return self.game.with_ranks(states, self._ranks[window.games[groups]])
         return states
 
     def read(self, plan: list[Rows]) -> dict[str, np.ndarray]:
@@ -148,7 +152,9 @@ class FMGames(samples.RecordedSamples):
         game, window = self.game, rows.window
         games, plies = window.games[rows.group], window.plies[window.first_ply[rows.group] + rows.row]
         played = window.moves[window.first_move[rows.group] + plies].astype(np.int64)
-        seen = game.look(states := self._states(window, rows.group, plies))
+        unranked = self._states(window, rows.group, plies)
+        states = game.with_ranks(unranked, self._ranks[games]) if self._shows_ranks else unranked
+        seen = game.look(states)
         for row in np.flatnonzero(~seen.legal[np.arange(len(played)), played])[:1]:
             raise self._misfit(games[row], f"move {plies[row] + 1} is not legal in {game.name}")
         order = np.broadcast_to(np.arange(game.num_actions, dtype=np.float32), seen.legal.shape)
@@ -161,6 +167,10 @@ class FMGames(samples.RecordedSamples):
             sample |= {"a": (sources == played[:, None]).argmax(1), "mask": reordered(seen.legal, sources)}
         sample["value"] = self._outcomes[games] * (1 - 2 * seen.mover).astype(np.float32)
         sample |= self._describe(games, plies, seen.mover, symmetry)
+        if self._teacher:
+            its_game, sees_ranks = self._teacher
+            shown = its_game.look(its_game.with_ranks(unranked, self._ranks[games]) if sees_ranks else unranked)
+            sample |= samples.Question(shown.obs, seen.legal, turned["policy"].astype(np.int64)).as_entries()
         if self._targets:
             sample |= self._own_targets(rows, plies, seen, symmetry, turned["policy"])
         return sample

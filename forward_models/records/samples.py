@@ -2,8 +2,8 @@
 
 import difflib
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import Any, Protocol
+from collections.abc import Sequence, Set
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
@@ -23,6 +23,21 @@ class Settings(Protocol):
     mix: Sequence[float]
     data_augmentation: bool
     num_forward_models: int | None
+
+
+class Question(NamedTuple):
+    """Positions for a teacher. They are not turned, so that one answer serves all symmetries."""
+
+    s: np.ndarray
+    mask: np.ndarray
+    sources: np.ndarray  # for each action of the sample, and so each point in Go, the one that it has come from
+
+    def as_entries(self) -> dict[str, np.ndarray]:
+        return {f"teacher_{name}": part for name, part in zip(self._fields, self, strict=True)}
+
+    @classmethod
+    def taken_from(cls, sample: dict[str, np.ndarray]) -> Self:
+        return cls(*(sample.pop(f"teacher_{name}") for name in cls._fields))
 
 
 class RecordedSamples(ABC):
@@ -85,6 +100,10 @@ class RecordedSamples(ABC):
             if not part.any():
                 raise ForwardModelError(f"{path} has no positions for its share of --mix")
         self._shuffle = MixedShuffle([WindowShuffle(part, width, self._load) for part in parts], opt.mix)
+
+    @abstractmethod
+    def show_to(self, teacher: Any, replaced: Set[str]) -> None:
+        """From now on, add a Question for the network with these options. The targets `replaced` may be left out."""
 
     @abstractmethod
     def _load(self, games: np.ndarray) -> Any:

@@ -9,6 +9,7 @@ from framework.agent import Agent
 from framework.callbacks.best_checkpoint import BestCheckpointer
 from framework.comm.devices import device_reason
 from framework.config.experience import ControlOptions, ReplayOptions
+from framework.config.games import TeacherOptions
 from framework.config.options import chosen, origin_of, view
 from framework.io import checkpoints
 
@@ -21,6 +22,7 @@ def opening_lines(agent: Agent, best: BestCheckpointer, processes: int) -> str:
         "optimizer": _optimizer(agent),
         "recipe": "none" if not opt.recipe else opt.recipe if chosen(opt, "recipe") else f"{opt.recipe}, by default",
         "network": _networks(agent),
+        **_teacher(view(opt, TeacherOptions)),
         "device": _device(agent, processes),
         "best by": _metric(best),
     }
@@ -34,6 +36,14 @@ def starting_line(agent: Agent, source: str, copied: list[str]) -> str:
     fresh = [key for key in agent.bundle.trainable if key not in copied]
     fresh += [name for key in copied for name in output_names(key) if name not in had]
     return f"copied from {source}: {', '.join(taken)}; fresh: {', '.join(fresh) or 'none'}"
+
+
+def _teacher(opt: TeacherOptions) -> dict[str, str]:
+    if not opt.has_teacher:
+        return {}
+    shares = f"{opt.teacher_policy:.0%} of the policy's target and {opt.teacher_value:.0%} of the others"
+    kept = f"in {opt.teacher_outputs}" if opt.teacher_outputs else "until the run stops"
+    return {"teacher": f"{opt.teacher} for {shares}; its outputs are kept {kept}"}
 
 
 def _algorithm(agent: Agent) -> str:

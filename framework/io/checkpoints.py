@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import pkgutil
 import zlib
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterable, Mapping
@@ -23,6 +24,8 @@ FORMAT = "moyo-checkpoint"
 VERSION = 2
 HEADER = "header_crc32"
 LARGE_BYTES = 16 * 2**20
+# Modules that read the networks of other programs as checkpoints, with `recognizes(start)` and `load(path, names)`.
+FOREIGN = ("framework.tasks.go.katago",)
 _SEQUENCES: dict[str, type] = {"tuple": tuple, "set": set}
 _FACTORIES = {kind.__name__: kind for kind in (int, float, list, set, dict, Counter)}
 _BUILDERS: dict[str, Callable[[list[Any]], Any]] = {
@@ -125,12 +128,27 @@ def save(path: Path, parts: Mapping[str, Any]) -> None:
         partial.replace(path)
 
 
+def _foreign_reader(path: Path) -> Any:
+    with path.open("rb") as file:
+        start = file.read(512)
+    if start[5:9] == b"\0\0\0{":  # safetensors begins with the length of its JSON, in eight bytes
+        return None
+    return next((module for module in map(pkgutil.resolve_name, FOREIGN) if module.recognizes(start)), None)
+
+
+def is_foreign(path: Path) -> bool:
+    return os.access(path, os.R_OK) and _foreign_reader(path) is not None
+
+
 def load(path: str | Path, *names: str, optional: Iterable[str] = ()) -> dict[str, Any]:
     """The named parts of a checkpoint. A run folder stands for its best one."""
     path = checkpoint_file(path)
     if not path.is_file():
         raise UsageError(f"no checkpoint at {path}")
     try:
+        if reader := _foreign_reader(path):
+            parts = reader.load(path, names)
+            return {name: parts[name] for name in names}
         with safetensors.safe_open(path, "pt") as file:
             metadata = file.metadata() or {}
             if metadata.get("format") != FORMAT:

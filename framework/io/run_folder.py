@@ -1,5 +1,6 @@
 """The run folder, its lock and its options.json."""
 
+import hashlib
 import importlib.metadata
 import json
 import os
@@ -44,6 +45,11 @@ def checkpoint_file(name: str | Path) -> Path:
     """A run folder stands for its best checkpoint."""
     path = named_path(name)
     return path / BEST if path.is_dir() else path
+
+
+def checkpoint_digest(name: str | Path) -> str:
+    with checkpoint_file(name).open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:16]
 
 
 def named_folder(out: str | None) -> Path:

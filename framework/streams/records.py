@@ -5,7 +5,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sized
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import optree
 
@@ -14,7 +14,8 @@ from forward_models.data.pool import PlainPool
 from forward_models.data.records import FMRecords
 from framework.config import settle
 from framework.config.experience import RecordOptions
-from framework.config.options import view
+from framework.config.games import TeacherOptions
+from framework.config.options import origin_of, view
 from framework.config.run import DeviceOptions, EpochOptions
 from framework.errors import UsageError
 from framework.io.tensors import as_tensors, pinned, upload
@@ -22,6 +23,9 @@ from framework.learning.portions import Portion
 from framework.streams import sizes
 from framework.streams.prefetch import Prefetcher
 from framework.streams.stream import Batch, Stream
+
+if TYPE_CHECKING:
+    from framework.streams.teacher import Lessons
 
 OPEN_MODELS, OPEN_BLOCKS = 8, 4096
 MEASURED_BATCH = 4096  # rows, above which one is read early to see whether a batch fits
@@ -36,6 +40,7 @@ class _Reading(RecordOptions, DeviceOptions): ...
 
 class _Records(Stream):
     _samples: Iterator[dict[str, Any]] | None = None
+    _lessons: "Lessons | None" = None
 
     def open(self, make: Callable[[], Any]) -> None:
         self.opt = view(self.state.opt, _Reading)
@@ -87,13 +92,16 @@ class _Records(Stream):
             if compact := device.type in COMPACT_ON and _reads_compact(self.model):
                 read = self.model.read_compact  # type: ignore[attr-defined]
             stage = partial(pinned, device=device) if device.type == "cuda" else as_tensors
+            staged_early = self._lessons is None  # a teacher runs in this thread, which has torch's others
+            work = (lambda plan: stage({**read(plan)})) if staged_early else (lambda plan: {**read(plan)})
             if self.opt.nthread:
-                work = lambda plan: stage({**read(plan)})  # noqa: E731
                 samples: Any = Prefetcher(self._plans(), work, self.opt.nthread, self.callbacks.init_thread)
                 self.cleanup.callback(samples.close)
             else:
                 self.callbacks.init_thread()
-                samples = (stage({**read(plan)}) for plan in self._plans())
+                samples = map(work, self._plans())
+            if self._lessons is not None:
+                samples = map(stage, map(self._lessons.teach, samples))
             if isinstance(self.model, PlainPool):
                 self.cleanup.callback(self.model.cancel)
             samples = samples if device.type == "cpu" else map(partial(upload, device=device), samples)
@@ -118,10 +126,30 @@ def _widen(sample: dict[str, Any]) -> dict[str, Any]:
 class TrainRecords(_Records):
     def open(self, make: Callable[[], Any]) -> None:
         super().open(make)
+        self._open_lessons(view(self.state.opt, TeacherOptions))
         one_pass = len(self.model) if isinstance(self.model, Sized) else EpochOptions.epoch_size
         settle.fill(self.state.opt, epoch_size=min(one_pass, getattr(self.model, "longest_epoch", one_pass)))
         if (rows := len(self.group.part(self.opt.batchsize))) > MEASURED_BATCH:
             sizes.require(rows * self._row_bytes(), "batchsize", self.opt.batchsize)
+
+    def _open_lessons(self, opt: TeacherOptions) -> None:
+        if not opt.has_teacher:
+            if opt.teacher_outputs:
+                raise UsageError("--teacher_outputs needs a --teacher")
+            return
+        from framework.streams.teacher import open_lessons  # it brings in numba
+
+        teacher = origin_of(self.state.opt).job.open_teacher(str(opt.teacher), self.agent)
+        self._lessons = open_lessons(teacher, opt, self.agent, self.model)
+        self.cleanup.callback(self._lessons.close)
+
+    def state_dict(self) -> dict[str, Any]:
+        return super().state_dict() | ({"teacher": self._lessons.teacher.digest} if self._lessons else {})
+
+    def load_state_dict(self, saved: dict[str, Any]) -> None:
+        if saved.get("teacher") != self.state_dict().get("teacher"):
+            raise UsageError("--teacher is not the network that the run began with: start a new run with --init_from")
+        super().load_state_dict(saved)
 
     def _row_bytes(self) -> int:
         if isinstance(self.model, PlainPool):  # reading a row would move it on

@@ -5,7 +5,6 @@ import io
 import json
 import logging
 import warnings
-from collections.abc import Iterator
 from importlib.metadata import version
 from typing import Any, cast
 
@@ -15,7 +14,7 @@ import torch
 from gymnasium import spaces
 from torch import Tensor, nn
 
-from bundles.towers import Tower
+from bundles.folding import foldable_parts, folded
 from forward_models import ForwardModelError
 from forward_models.envs.make import make_env
 from forward_models.spaces import describe, space_tree
@@ -110,14 +109,6 @@ def _gives_masks(name: str, opt: EnvOptions) -> bool:
         return "action_mask" in env.reset(seed=0)[1] or hasattr(env.unwrapped, "action_masks")
 
 
-@contextlib.contextmanager
-def _folded(model: nn.Module) -> Iterator[None]:
-    with contextlib.ExitStack() as stack, torch.no_grad():
-        for tower in [part for part in model.modules() if isinstance(part, Tower)]:
-            stack.enter_context(tower.folded(False))
-        yield
-
-
 def _on_another_board(parts: list[Any]) -> list[Any]:
     """The planes, and the mask if there is one."""
     planes, size = parts[0].shape[:2]
@@ -171,7 +162,7 @@ def export_onnx(agent: Agent, name: str, replace: bool = False) -> dict[str, Any
             shapes = (tuple({0: "batch", **more} for more, _ in zip(axes, parts, strict=False)),)
             traced = _examples(parts, TRACED_BATCH)
             names: dict[str, Any] = {"input_names": inputs, "output_names": model.outputs}
-            with _folded(model):
+            with torch.no_grad(), folded(foldable_parts(model), False):
                 program = torch.onnx.export(model, traced, dynamic_shapes=shapes, **names)
             assert program is not None
             program.model.metadata_props.update(_metadata(agent, space))

@@ -5,22 +5,29 @@ from typing import Any
 
 import torch
 
-from framework.config.stored import values_of
+from framework.config.stored import ORIGIN, values_of
 from framework.io import checkpoints
 from framework.io.run_folder import BEST, LAST, METRICS, read_metrics, read_options, seed_folders
 from framework.tasks.registry import stored_task
 
 
 def _job(options: dict[str, Any]) -> dict[str, Any]:
+    if "source" in options[ORIGIN]:  # another program has trained it
+        return {"name": options[ORIGIN]["source"], "options": values_of(options)}
     source = stored_task(options).source
     return {"optim": options["optim"], source: options.get(source), "options": values_of(options)}
+
+
+def _brief(blueprint: dict[str, Any]) -> dict[str, Any]:
+    """Without a list of all layers."""
+    return {name: value for name, value in blueprint.items() if name != "layout"}
 
 
 def describe_checkpoint(path: Path) -> dict[str, Any]:
     saved = checkpoints.load(path, "options", "models", optional=["score", "selection"])
     models = {
         key: {
-            "network": model["blueprint"] or "your own",
+            "network": _brief(model["blueprint"]) if model["blueprint"] else "your own",
             "weights": sum(part.numel() for part in model["weights"].values() if isinstance(part, torch.Tensor)),
         }
         for key, model in saved["models"].items()

@@ -1,7 +1,7 @@
 """A Bundle as search sees it: observations in, logits and values out, all as NumPy arrays."""
 
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from functools import partial
 
 import numpy as np
@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from bundles import Bundle, BundleError
-from bundles.towers import Tower
+from bundles.folding import foldable_parts, folded
 from framework.acting.distributions import ILLEGAL
 from framework.errors import Diverged
 
@@ -41,14 +41,12 @@ class Network:
         self._next_logits, self._bfloat16 = next_logits, bfloat16
         self._names = ["policy", *["value"] * ("value" in bundle)]
         models = {bundle.models[bundle.key_of(name)] for name in self._names}
-        self._towers = [part for model in models for part in model.modules() if isinstance(part, Tower)]
+        self._foldable = foldable_parts(*models)
 
     @contextmanager
     def evaluating(self, positions: int, *extras: str) -> Iterator[Evaluate]:
         """For about so many positions, during which the weights must not change. `extras` follow the values."""
-        with self.bundle.inference(), ExitStack() as stack:
-            for tower in self._towers if positions >= WORTH_FOLDING else ():
-                stack.enter_context(tower.folded(self._bfloat16))
+        with self.bundle.inference(), folded(self._foldable if positions >= WORTH_FOLDING else [], self._bfloat16):
             yield partial(self._evaluate, extras)
 
     def _evaluate(self, extras: tuple[str, ...], obs: np.ndarray) -> tuple[np.ndarray, ...]:

@@ -9,8 +9,9 @@ from pydantic import PositiveFloat
 from forward_models.games.names import KNOWN
 from framework.config.experience import DataSetOptions
 from framework.config.flags import Trait, flag
-from framework.config.games import MAX_SIMULATIONS
+from framework.config.games import MAX_SIMULATIONS, TeacherOptions
 from framework.config.options import Options, view
+from framework.io.run_folder import SHIPPED
 
 SIMULATIONS: dict[str, Any] = {"ge": 0, "le": MAX_SIMULATIONS}
 MIN_TIME_HELP = "keep games in which a player has this many seconds or more for 40 moves; 480 leaves out blitz"
@@ -35,6 +36,9 @@ class GameRunOptions(Options):
         values = super().portable()
         if "datasource" in values and (folder := view(self, DataSetOptions).dataset_dir):
             values["dataset_dir"] = str(Path(folder).expanduser().absolute())
+        for name in ("teacher", "teacher_outputs"):  # a run may be resumed from another folder
+            if (given := getattr(view(self, TeacherOptions), name)) and given not in SHIPPED:
+                values[name] = str(Path(given).expanduser().absolute())
         return values
 
 

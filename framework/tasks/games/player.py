@@ -20,7 +20,7 @@ from framework.agent import Agent
 from framework.config.defaults import Data, Values
 from framework.config.flags import flags_of, settings_of
 from framework.config.games import MAX_SIMULATIONS, GameInputOptions, GameOptions
-from framework.config.options import view
+from framework.config.options import Options, view
 from framework.errors import UsageError
 from framework.tasks.games.analysis import Analysis
 from framework.tasks.games.options import StyleOptions
@@ -64,6 +64,10 @@ class Player:
                 f"but the game has {rules.observation_shape} and {rules.num_actions} actions"
             )
         return rules
+
+    def game_of_records(self, opt: Options) -> BatchedGame:
+        """As it is in the run with these options, for which this player is the teacher."""
+        return self.game
 
     def _rank_of(self, text: str) -> int:
         return rating_of_flag("--rank", text)

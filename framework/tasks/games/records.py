@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from forward_models.protocol import ForwardModelError
 from framework.config.defaults import Data, Values
 from framework.config.experience import DATASET_DIR, NetworkOptions
-from framework.config.games import GameInputOptions
+from framework.config.games import GameInputOptions, TeacherOptions
 from framework.config.options import Options
 from framework.errors import UsageError
 from framework.tasks.games.kind import kind_of
@@ -21,6 +21,7 @@ from framework.tasks.task import Task
 if TYPE_CHECKING:
     from forward_models import BatchedForwardModel, IndexedDataset
     from framework.agent import Agent
+    from framework.streams.teacher import Teacher
 
 PARTITIONS = {"train": "training", "test": "test"}
 FINE_TUNING = 0.125  # of the rate, with --init_from: the full one would first undo much of what was learned
@@ -120,6 +121,11 @@ class Records(Task):
 
         return FMGames(dataset, partition, opt)
 
+    def open_teacher(self, name: str, agent: "Agent") -> "Teacher":
+        from framework.tasks.games.teacher import open_teacher
+
+        return open_teacher(name, agent)
+
     def callbacks(self, agent: "Agent") -> Any:
         return {
             "forward_model_init": lambda partition: self.games(agent.opt, partition),
@@ -152,7 +158,7 @@ def _refuse_overlap(train: "IndexedDataset", test: "IndexedDataset", game: str) 
 class GameRecords(Records, GameTask):
     name = "game_records"
     title = "the records of a game other than Go"
-    groups = (GameRecordOptions, GameInputOptions, NetworkOptions)
+    groups = (GameRecordOptions, TeacherOptions, GameInputOptions, NetworkOptions)
 
     def is_named(self, asked: Values) -> bool:
         """A missing data set is reported when it is opened."""

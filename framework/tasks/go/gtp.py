@@ -76,17 +76,20 @@ class Commands:
     def kata_set_rules(self, first: str, *more: str) -> None:
         if not first.startswith("{"):
             return self.kgs_rules(" ".join([first, *more]))
-        given = json.loads(self.kata_get_rules()) | json.loads(" ".join([first, *more]))
+        given = (
+            json.loads(self.kata_get_rules()) | {"ko": self._board.scoring.ko} | json.loads(" ".join([first, *more]))
+        )
         kind, bonus = (str(given[key]).upper() for key in ("scoring", "whiteHandicapBonus"))
         if kind not in ("AREA", "TERRITORY") or bonus not in (scoring.FULL, scoring.ALL_BUT_ONE, scoring.NONE):
             raise ValueError("unknown rules")
         if given["hasButton"] or str(given["tax"]).upper() == "ALL":
             raise ValueError(scoring.UNSUPPORTED)
         taxes_seki, suicide = str(given["tax"]).upper() == "SEKI", str(given["suicide"]).lower() == "true"
-        self._board.scoring = scoring.Scoring(kind == "TERRITORY", bonus, taxes_seki, suicide)
+        ko = scoring.ko_rule(str(given["ko"]))
+        self._board.scoring = scoring.Scoring(kind == "TERRITORY", bonus, taxes_seki, suicide, ko=ko)
 
     def kata_get_rules(self) -> str:
-        territory, bonus, taxes_seki, suicide, button = self._board.scoring
+        territory, bonus, taxes_seki, suicide, button, _ = self._board.scoring
         fixed = {"hasButton": button, "ko": "POSITIONAL", "suicide": suicide, "tax": "SEKI" if taxes_seki else "NONE"}
         chosen = {"scoring": "TERRITORY" if territory else "AREA", "whiteHandicapBonus": bonus}
         return json.dumps(fixed | chosen, separators=(",", ":"), sort_keys=True)

@@ -11,6 +11,9 @@ from framework.config.defaults import Data
 from framework.config.experience import DataSetOptions
 from framework.config.flags import Trait, flag
 from framework.config.options import Options, view
+from framework.config.run import RunOptions
+from framework.errors import UsageError
+from framework.io.run_folder import BEST, LAST, named_folder
 from framework.tasks.games.options import GameRunOptions
 
 SAMPLE_DIR = str(Path(forward_models.__file__).parent / "go" / "sample")
@@ -38,7 +41,9 @@ class GoOptions:
 
     board_size: int | None = flag(None, "the board size; by default the data set's or checkpoint's", ge=5, le=19)
     feature_type: str = flag(
-        "extended", "the input planes: tactical, extended, complete or module:function", Trait.NETWORK | Trait.CODE
+        "extended",
+        "the input planes: tactical, extended, complete, katago or module:function",
+        Trait.NETWORK | Trait.CODE,
     )
     userank: bool = flag(False, "add 9 input planes for the rank of the player to move", Trait.NETWORK)
     all_ranks: bool = flag(
@@ -55,7 +60,7 @@ class GoOptions:
     )
     model_name: str = flag(
         "resnet",
-        "the network: resnet-BxC, resnet-BxC-sym, model-12-parallel-384-n-output-bn or module:function",
+        "the network: resnet-BxC, resnet-BxC-sym, model-12-parallel-384-n-output-bn, katago or module:function",
         Trait.NETWORK | Trait.CODE,
     )
     blocks: int | None = flag(None, "override the number of residual blocks in --model_name", Trait.NETWORK, gt=0)
@@ -77,6 +82,20 @@ class GoRunOptions(GameRunOptions):
     @property
     def model_function(self) -> Callable[[Options], Any] | None:
         return import_named(self.model_name, "--model_name", "opt") if ":" in self.model_name else None
+
+    @property
+    def katago_layout(self) -> dict[str, Any]:
+        """It is that of the network from which the run goes on."""
+        from framework.io import checkpoints  # it brings in torch
+
+        run, source = view(self, RunOptions), view(self, RunOptions).init_from
+        if run.out and (run.resume or run.skip_training):
+            saved = [path for name in (LAST, BEST) if (path := named_folder(run.out) / name).exists()]
+            source = str(saved[0]) if saved else source
+        for model in checkpoints.load(source, "models")["models"].values() if source else ():
+            if "layout" in (model["blueprint"] or {}):
+                return model["blueprint"]["layout"]
+        raise UsageError("--model_name katago needs --init_from, with a KataGo network or a run that began from one")
 
     def portable(self) -> dict[str, Any]:
         values = super().portable()

@@ -20,7 +20,7 @@ from framework.acting.distributions import ILLEGAL
 from framework.acting.search.anytime import AnytimeSearch, Estimates
 from framework.acting.search.arena import SMALL_BUDGET, Turn
 from framework.config.defaults import Values
-from framework.config.options import view
+from framework.config.options import Options, view
 from framework.errors import UsageError
 from framework.io.tensors import to_device
 from framework.tasks.games.loading import open_player
@@ -69,7 +69,7 @@ class GoPlayer(Player):
         self.sizes = range(rules.MIN_SIZE, rules.MAX_SIZE + 1) if any_size else [self.board_size]
         self._has_learned_to_pass = opt.with_passes or opt.optim == "alphazero" or view(opt, SelfPlayOptions).self_play
         self.has_ownership, self.has_pass = "ownership" in bundle and "score" in bundle, has_pass(bundle, opt)
-        self._games = lru_cache(64)(lambda size, komi, rank: GoGame(self._features(size), size, komi, rank))
+        self._games = lru_cache(64)(self._new_game)
         self._start = Board(self.board_size, view(opt, KomiOptions).komi if self.komi is None else self.komi)
         self._start.scoring = self.rules or scoring.CHINESE
         return self.game_on(self._start)
@@ -106,9 +106,18 @@ class GoPlayer(Player):
     def _strength(self, recorded: int | None = None) -> int:
         return next(each for each in (self.rank, recorded, ranks.STRONGEST_AMATEUR) if each is not None)
 
+    def _new_game(self, size: int, komi: float, rank: int, written: float, counting: scoring.Scoring) -> GoGame:
+        start = Board(size, written)
+        start.scoring = counting
+        return GoGame(self._features(size), size, komi, rank, start)
+
     def game_on(self, board: Board, recorded_rank: int | None = None) -> GoGame:
-        """The same one for as long as the size, the komi and the rank stay."""
-        return self._games(board.size, self._komi(board), self._strength(recorded_rank))
+        """The same one for as long as the size, the komi, the rules and the rank stay."""
+        return self._games(board.size, self._komi(board), self._strength(recorded_rank), board.komi, board.scoring)
+
+    def game_of_records(self, opt: Options) -> GoGame:
+        self.require_size(opt.board_size)
+        return self.game_on(Board(opt.board_size))
 
     def next_logits(self, output: Tensor, game: BatchedGame) -> Tensor:
         logits = output.reshape(len(output), self.agent.opt.nstep, -1)[:, 0]

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+KATAGO = "katago"  # a --model_name, and its recipe
+KATAGO_SELF_PLAY = {"optimizer": "adamw", "alpha": 3e-5}  # its norms are fixed, and the usual rates would wreck it
 RECIPES: dict[str, dict[str, Any]] = {
     "small": {
         "optim": "supervised",
@@ -45,6 +47,19 @@ RECIPES: dict[str, dict[str, Any]] = {
         "epoch_size": 2_048_000,
         "epoch_size_test": 128_000,
         "maxepoch": 20,
+    },
+    KATAGO: {
+        "optim": "supervised",
+        "data_augmentation": True,
+        "optimizer": "adamw",
+        "alpha": 3e-4,
+        "schedule": "linear",
+        "batchsize": 32,
+        "nthread": 1,
+        "num_forward_models": 32_768,
+        "epoch_size": 32_000,
+        "epoch_size_test": 1600,
+        "maxepoch": 2,
     },
     "darkforest": {
         "optim": "supervised",

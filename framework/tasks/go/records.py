@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING, Any
 
 from framework.config.defaults import Values
 from framework.config.experience import SAMPLE
+from framework.config.games import TeacherOptions
 from framework.config.options import Options, chosen
 from framework.errors import UsageError
 from framework.tasks.games.options import GameRecordOptions
 from framework.tasks.games.records import Records
 from framework.tasks.go.options import SAMPLE_DIR, GoOptions
-from framework.tasks.go.recipes import OWN_GAMES, RECIPES, recipe_for
+from framework.tasks.go.recipes import KATAGO, OWN_GAMES, RECIPES, recipe_for
 from framework.tasks.go.task import GoTask, new_bundle
 
 if TYPE_CHECKING:
@@ -24,7 +25,7 @@ USUAL_SIZE = 19
 class GoRecords(Records, GoTask):
     name = "go_records"
     title = "Go records"
-    groups = (GameRecordOptions, GoOptions)
+    groups = (GameRecordOptions, TeacherOptions, GoOptions)
     recipes = RECIPES
 
     def folder(self, values: Values) -> str:
@@ -41,6 +42,8 @@ class GoRecords(Records, GoTask):
         return {"game": "go"}
 
     def default_recipe(self, asked: Values) -> Values:
+        if asked.get("model_name") == KATAGO:
+            return RECIPES[KATAGO] | {"recipe": KATAGO}
         darkforest = {name: value for name, value in RECIPES["darkforest"].items() if name != "datasource"}
         if asked.get("model_name") == darkforest["model_name"]:
             return darkforest | {"recipe": "darkforest"}
@@ -52,7 +55,19 @@ class GoRecords(Records, GoTask):
         return not start and values["datasource"] != SAMPLE and values["recipe"] in OWN_GAMES
 
     def fine_tunes(self, values: Values, decided: Set[str]) -> bool:
-        return "recipe" not in decided or values["recipe"] in (None, *OWN_GAMES)
+        return values["recipe"] != KATAGO and ("recipe" not in decided or values["recipe"] in (None, *OWN_GAMES))
+
+    def implied(self, values: Values, decided: Set[str], start: Values) -> Values:
+        """A KataGo network knows more of the value than records do, so it stays its own teacher in that."""
+        implied = super().implied(values, decided, start)
+        if values["model_name"] == KATAGO and "teacher" not in decided:
+            return {**implied, "teacher": values["init_from"], "teacher_policy": 0.0}
+        return implied
+
+    def restored(self, saved: Values, changes: Values) -> Values:
+        """Other games may be on another board."""
+        kept = super().restored(saved, changes)
+        return kept if changes.get("datasource") in (None, saved["datasource"]) else {**kept, "board_size": None}
 
     def completed(self, values: Values) -> Values:
         if values["datasource"] == SAMPLE and not self.exists(values):
@@ -121,6 +136,8 @@ class GoRecords(Records, GoTask):
     def callbacks(self, agent: "Agent") -> Any:
         opt = agent.opt
         planes = (opt.num_planes, opt.board_size, opt.board_size)
-        if (trained_on := agent.actor.observation_shape) not in (None, planes):
+        trained_on = agent.actor.observation_shape or planes
+        any_board = all(getattr(model, "takes_any_board", False) for model in agent.bundle.models.values())
+        if trained_on != planes and not (any_board and trained_on[0] == opt.num_planes):
             raise UsageError(f"the checkpoint takes inputs of shape {trained_on}, but these Go planes have {planes}")
         return super().callbacks(agent)

@@ -4,10 +4,11 @@ import re
 from collections.abc import Set
 from typing import TYPE_CHECKING, Any
 
-from framework.config.defaults import Values
+from framework.config.defaults import Data, Values
 from framework.config.options import Options, view
 from framework.errors import UsageError
 from framework.tasks.go.options import GoRunOptions, KomiOptions
+from framework.tasks.go.recipes import KATAGO, KATAGO_SELF_PLAY
 from framework.tasks.task import Task
 
 if TYPE_CHECKING:
@@ -23,7 +24,9 @@ class GoTask(Task):
         return False
 
     def implied(self, values: Values, decided: Set[str], start: Values) -> Values:
-        implied = {}
+        implied: dict[str, Any] = {}
+        if values["model_name"] == KATAGO and self.data is not Data.RECORDS:
+            implied |= {**KATAGO_SELF_PLAY, "with_value": True, "with_ownership": True}
         if "with_value" in decided and not values["with_value"]:
             implied["with_ownership"] = False
         elif re.match("resnet[^:]*$", values["model_name"]) and self.wants_ownership(values, start):

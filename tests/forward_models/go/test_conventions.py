@@ -66,7 +66,8 @@ def test_elsewhere_a_komi_of_zero_is_zero():
 
 def test_katagos_text_names_the_rules():
     assert scoring.named("koSIMPLEscoreTERRITORYtaxSEKIsui0") == scoring.named("JPN") == scoring.JAPANESE
-    assert scoring.named("koPOSITIONALscoreAREAtaxNONEsui0whbNfpok1") == scoring.CHINESE
+    assert scoring.named("koPOSITIONALscoreAREAtaxNONEsui0whbNfpok1") == scoring.named("chinese-kgs")
+    assert scoring.named("koSIMPLEscoreAREAtaxNONEsui0whbN") == scoring.CHINESE
     assert scoring.named("koSITUATIONALscoreAREAtaxNONEsui0whbN-1") == scoring.named("AGA")
     assert scoring.named("koSITUATIONALscoreAREAtaxNONEsui1") == scoring.named("NZ")
     with pytest.raises(ForwardModelError, match="group tax"):

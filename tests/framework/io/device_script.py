@@ -38,6 +38,8 @@ GO = "--model_name resnet-1x8-sym --batchsize 4 --epoch_size 8 --epoch_size_test
 OFFLINE = "--total_steps 16 --epoch_size 8 --batchsize 4 --episodes 2 --hidden_sizes 8 --max_episode_steps 3"
 JOBS = {
     "go": f"--recipe go-cpu --datasource toy --dataset_dir {{games}} {GO} --with_ownership --accumulate 2",
+    "katago": "--datasource toy --dataset_dir {games} --init_from {games}/toy.bin.gz --teacher {device}/go "
+    "--batchsize 4 --epoch_size 8 --epoch_size_test 5 --maxepoch 2 --no-bfloat16 --optimizer sgd",
     "self_play": "--self_play --init_from {device}/go --board_size 5 --num_forward_models 2 --rollout_length 2 "
     "--epoch_size 8 --maxepoch 2 --episodes 2 --opening_moves 12",
     "alphazero": "--game tests.toy_games:Pile --simulations 2 --num_forward_models 4 --batchsize 8 --episodes 2 "

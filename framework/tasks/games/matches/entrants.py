@@ -1,6 +1,5 @@
 """The players of a match, as the command line names them."""
 
-import hashlib
 import os
 import re
 from typing import Any, NamedTuple
@@ -8,11 +7,12 @@ from typing import Any, NamedTuple
 from framework.config.defaults import Values
 from framework.errors import UsageError
 from framework.io import checkpoints
-from framework.io.run_folder import checkpoint_file, named_path
+from framework.io.run_folder import checkpoint_digest, named_path
 from framework.tasks.games.kind import flags_of_kinds
 from framework.tasks.games.options import MatchOptions
 
 RANDOM = "random"
+SUFFIXES = (".safetensors", ".gz")
 CODE = ("model_name", "encoder", *flags_of_kinds("loading"))
 
 
@@ -27,14 +27,16 @@ class Entrant(NamedTuple):
         """What must stay the same for a match to go on."""
         if not self.is_checkpoint:
             return {}
-        with checkpoint_file(self.name).open("rb") as file:
-            weights = hashlib.file_digest(file, "sha256").hexdigest()[:16]
+        weights = checkpoint_digest(self.name)
         return {"weights": weights, "simulations": self.simulations, "rank": self.settings.get("rank")}
 
 
 def _is_checkpoint(name: str) -> bool:
     path = named_path(name)
-    is_file = path.suffix == ".safetensors" and (" " not in name or os.path.isfile(path))
+    if os.path.isfile(path):  # an engine's command may be a file too
+        is_file = path.suffix in SUFFIXES or checkpoints.is_foreign(path)
+    else:
+        is_file = path.suffix in SUFFIXES and " " not in name
     return name != RANDOM and (is_file or os.path.isdir(path))  # Path.is_dir fails on a long command
 
 

@@ -1,0 +1,64 @@
+"""Runs KataGo's own program, for benchmarks and tests."""
+
+import json
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from forward_models.go import notation
+from forward_models.go.state import GoState
+
+# The network's outputs as they are: not in a random symmetry, with the moves so far, and of its plain policy.
+RAW = {
+    **{"nnRandomize": "false", "ignorePreRootHistory": "false", "rootPolicyOptimism": 0, "policyOptimism": 0},
+    **{"maxVisits": 1, "reportAnalysisWinratesAs": "SIDETOMOVE", "nnMaxBatchSize": 1, "nnCacheSizePowerOfTwo": -1},
+    **{"numAnalysisThreads": 1, "numSearchThreads": 1, "numEigenThreadsPerModel": 1},
+}
+
+
+def write_config(path: Path, settings: dict[str, Any]) -> Path:
+    path.write_text("".join(f"{name} = {value}\n" for name, value in settings.items()))
+    return path
+
+
+def _query(number: int, state: GoState, rules: str) -> str:
+    board = state.game
+    rows = [
+        [notation.LETTERS[colour], notation.vertex(point, board.size)] for point, colour, _ in board.stones.tolist()
+    ]
+    query = {"id": str(number), "rules": rules, "komi": board.komi, "boardXSize": board.size, "boardYSize": board.size}
+    query |= {"initialStones": rows[: board.setup], "moves": rows[board.setup :]}
+    query |= {} if len(board.moves) else {"initialPlayer": notation.LETTERS[state.colour]}
+    return json.dumps(query | {"includePolicy": True, "includeOwnership": True})
+
+
+def raw_outputs(program: str, network: Path | str, cases: Sequence[tuple[GoState, str]]) -> list[dict[str, Any]]:
+    """For each position and name of rules, what `katago analysis` says without a search. Illegal moves have -1."""
+    with tempfile.TemporaryDirectory() as folder:
+        command = [program, "analysis", "-model", str(network), "-config", write_config(Path(folder, "a.cfg"), RAW)]
+        queries = "".join(_query(number, *case) + "\n" for number, case in enumerate(cases))
+        done = subprocess.run(command, input=queries, capture_output=True, text=True, cwd=folder)
+    answers = [answer for answer in map(json.loads, done.stdout.splitlines()) if "rootInfo" in answer]
+    if len(answers) != len(cases):
+        raise RuntimeError(f"KataGo answered {len(answers)} of {len(cases)}: {done.stdout[:500]} {done.stderr[-500:]}")
+    return [
+        {
+            "policy": np.array(answer["policy"]),
+            "value": 2 * answer["rootInfo"]["rawWinrate"] - 1,
+            "score": answer["rootInfo"]["rawLead"],
+            "ownership": np.array(answer["ownership"]),
+        }
+        for answer in sorted(answers, key=lambda answer: int(answer["id"]))
+    ]
+
+
+def differences(ours: Any, theirs: dict[str, Any]) -> dict[str, float]:
+    """The largest of each output. The policies are compared on the moves that both consider."""
+    shared = (theirs["policy"] >= 0) & (ours.policy > 0)
+    policies = [policy[shared] / policy[shared].sum() for policy in (ours.policy, theirs["policy"])]
+    found = {name: np.ravel(getattr(ours, name)) - theirs[name] for name in ("value", "ownership", "score")}
+    return {name: float(np.abs(gaps).max()) for name, gaps in {"policy": policies[0] - policies[1], **found}.items()}

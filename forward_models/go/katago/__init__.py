@@ -1,0 +1,1 @@
+"""The inputs of KataGo's networks."""
