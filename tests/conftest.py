@@ -45,7 +45,7 @@ def graphs(monkeypatch):
 
 @pytest.fixture(scope="session")
 def games_dir(tmp_path_factory):
-    """A folder with the data sets `toy`, of 30 random games of Go on 7 lines, and `chess`, of 40; and a KataGo network."""
+    """It has the data sets `toy`, of 30 random games of Go on 7 lines, and `chess`, of 40, and a KataGo network."""
     folder = tmp_path_factory.mktemp("games")
     headers = [f"BR[3d]WR[7d]KM[6.5]RE[{result}]" for result in ("B+R", "W+0.5", "?")]
     games = (to_sgf(7, *random_game(seed, 7, 30), headers[seed % 3]) for seed in range(30))

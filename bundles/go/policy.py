@@ -18,6 +18,7 @@ from bundles.memory import TRAINED_WEIGHT, require_memory
 
 BLOCK_OVERHEAD = 1000  # its Python objects, counted as weights
 SCORE_SHARE = 0.03  # of --ownership_weight; one score a game is soon learned by heart
+TAUGHT_SCORE_SHARE = 0.2  # a teacher has one for each position
 DARKFOREST = "model-12-parallel-384-n-output-bn"
 
 
@@ -37,6 +38,9 @@ class Settings(Protocol):
     with_value: bool
     with_ownership: bool
     ownership_weight: float
+    score_is_taught: bool
+    freeze: float
+    userank: bool
 
 
 def default_crits(opt: Settings) -> dict[str, Criterion]:
@@ -44,8 +48,8 @@ def default_crits(opt: Settings) -> dict[str, Criterion]:
     if opt.with_value:
         crits["value"] = GameResult(getattr(opt, "value_weight", 1))  # policy_gradient has none, and no use for it
     if opt.with_ownership:
-        weight = opt.ownership_weight
-        crits |= {"ownership": Ownership(weight), "score": Score(SCORE_SHARE * weight, opt.board_size)}
+        weight, share = opt.ownership_weight, TAUGHT_SCORE_SHARE if opt.score_is_taught else SCORE_SHARE
+        crits |= {"ownership": Ownership(weight), "score": Score(share * weight, opt.board_size)}
     return crits
 
 
@@ -59,6 +63,8 @@ def build_policy_model(opt: Settings) -> tuple[nn.Module, dict[str, Criterion]]:
     residual = re.fullmatch(r"resnet(?:-(\d+)x([1-9]\d*))?(-sym)?", opt.model_name)
     if not residual and (opt.blocks or opt.channels):
         raise BundleError(f"--blocks and --channels apply only to a resnet, not to {opt.model_name}")
+    if opt.freeze and opt.model_name != KATAGO:
+        raise BundleError(f"--freeze applies only to a KataGo network, not to {opt.model_name}")
     require_memory(opt.nstep * opt.board_size**2 * TRAINED_WEIGHT, f"--nstep {opt.nstep}")
     if opt.model_function is not None:
         made = opt.model_function(opt)
@@ -84,6 +90,7 @@ def build_policy_model(opt: Settings) -> tuple[nn.Module, dict[str, Criterion]]:
                 "a KataGo network keeps its own --feature_type, its heads for value and ownership, and --nstep 1"
             )
         model = build("go.katago", planes=planes, layout=layout)
+        model.freeze(opt.freeze, learns_inputs=opt.userank)
     elif opt.model_name == DARKFOREST:
         if opt.with_passes:
             raise BundleError(f"--with_passes needs a logit for the pass, which {DARKFOREST} lacks: use a resnet")

@@ -108,7 +108,8 @@ class FMGo(samples.RecordedSamples):
 
     def show_to(self, teacher: Settings, replaced: Set[str]) -> None:
         self._teacher = Features.of(teacher, self._size), teacher.with_ownership
-        self._gives_endings &= not replaced >= {"value", "ownership", "score"}
+        if replaced >= {"value", "ownership", "score"} and type(self) is FMGo:  # a subclass may read them
+            self._gives_endings = False
         self._terms  # noqa: B018  before the threads begin
 
     def _write(

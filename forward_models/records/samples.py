@@ -37,6 +37,8 @@ class Question(NamedTuple):
 
     @classmethod
     def taken_from(cls, sample: dict[str, np.ndarray]) -> Self:
+        if missing := [f"teacher_{name}" for name in cls._fields if f"teacher_{name}" not in sample]:
+            raise ForwardModelError(f"with a teacher, `read` must keep the entries {', '.join(missing)} of the batch")
         return cls(*(sample.pop(f"teacher_{name}") for name in cls._fields))
 
 

@@ -14,6 +14,7 @@ from framework.config import settle
 from framework.config.flags import Trait
 from framework.config.options import names_with
 from framework.errors import UsageError
+from framework.io.run_folder import agrees
 
 
 class RandomState:
@@ -63,7 +64,7 @@ class ChangedOptions:
     def refuse_stranger(self, theirs: Mapping[str, Any], path: Path) -> None:
         free = {*names_with(self._opt, Trait.FREE), *names_with(self._opt, Trait.RATE), "loss", "maximize"}
         for name in self._first.keys() & theirs.keys() - free:
-            if theirs[name] != self._first[name]:
+            if not agrees(self._first[name], theirs[name]):
                 raise UsageError(
                     f"{path} belongs to another run: its --{name} is {theirs[name]}, not {self._first[name]}"
                 )

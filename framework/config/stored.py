@@ -55,6 +55,7 @@ _SINCE_0_2_0 = (
     _Added("self_play minari environment", {"replace": False}),
     _Added("game", {"flat_cells": True, "userank": False}),
     _Added("game go_game", {"keep_games": 0.0}),
+    _Added("go_records go_game self_play", {"freeze": 0.0}),
     _Added("go_records", {"teacher": None, "teacher_policy": 0.5, "teacher_value": 1.0}),
     _Added("go_records", {"teacher_outputs": None, "teacher_code": []}),
     _Added("go_records", {"game": "go", "mix": [], "min_time": None}),

@@ -22,7 +22,7 @@ def opening_lines(agent: Agent, best: BestCheckpointer, processes: int) -> str:
         "optimizer": _optimizer(agent),
         "recipe": "none" if not opt.recipe else opt.recipe if chosen(opt, "recipe") else f"{opt.recipe}, by default",
         "network": _networks(agent),
-        **_teacher(view(opt, TeacherOptions)),
+        **_teacher(origin_of(opt).job.teacher_of(opt), view(opt, TeacherOptions)),
         "device": _device(agent, processes),
         "best by": _metric(best),
     }
@@ -38,12 +38,12 @@ def starting_line(agent: Agent, source: str, copied: list[str]) -> str:
     return f"copied from {source}: {', '.join(taken)}; fresh: {', '.join(fresh) or 'none'}"
 
 
-def _teacher(opt: TeacherOptions) -> dict[str, str]:
-    if not opt.has_teacher:
+def _teacher(name: str | None, opt: TeacherOptions) -> dict[str, str]:
+    if name is None:
         return {}
     shares = f"{opt.teacher_policy:.0%} of the policy's target and {opt.teacher_value:.0%} of the others"
     kept = f"in {opt.teacher_outputs}" if opt.teacher_outputs else "until the run stops"
-    return {"teacher": f"{opt.teacher} for {shares}; its outputs are kept {kept}"}
+    return {"teacher": f"{name} for {shares}; its outputs are kept {kept}"}
 
 
 def _algorithm(agent: Agent) -> str:

@@ -47,6 +47,11 @@ def checkpoint_file(name: str | Path) -> Path:
     return path / BEST if path.is_dir() else path
 
 
+def absolute(name: str) -> str:
+    """A checkpoint's name that holds in any working folder."""
+    return name if named_path(name) in SHIPPED.values() else os.path.abspath(os.path.expanduser(name))
+
+
 def checkpoint_digest(name: str | Path) -> str:
     with checkpoint_file(name).open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:16]
@@ -111,7 +116,7 @@ def refuse_changes(
     given: Mapping[str, Any], saved: Mapping[str, Any], folder: Path, traits: Mapping[str, Trait]
 ) -> None:
     changed = {
-        name: traits.get(name, Trait.NONE) for name in given if not _agrees(given[name], saved.get(name, given[name]))
+        name: traits.get(name, Trait.NONE) for name in given if not agrees(given[name], saved.get(name, given[name]))
     }
     new_budget = any(Trait.BUDGET in each for each in changed.values())
     for name, its in changed.items():
@@ -123,8 +128,10 @@ def refuse_changes(
             raise UsageError(f"{kept}; to change it, {remedy}start a new run with --init_from")
 
 
-def _agrees(given: Any, saved: Any) -> bool:
-    """A dict need not repeat all of the saved keys."""
+def agrees(given: Any, saved: Any) -> bool:
+    """A dict need not repeat all of the saved keys, and a path may have been saved in full."""
+    if isinstance(given, str) and os.path.abspath(os.path.expanduser(given)) == saved:
+        return True
     return merged_dict(saved, given) == saved or as_json(merged_dict(saved, given)) == saved
 
 

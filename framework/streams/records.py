@@ -133,13 +133,15 @@ class TrainRecords(_Records):
             sizes.require(rows * self._row_bytes(), "batchsize", self.opt.batchsize)
 
     def _open_lessons(self, opt: TeacherOptions) -> None:
-        if not opt.has_teacher:
-            if opt.teacher_outputs:
-                raise UsageError("--teacher_outputs needs a --teacher")
+        job = origin_of(self.state.opt).job
+        if (name := job.teacher_of(self.state.opt)) is None:
+            for flag in ("teacher_policy", "teacher_value", "teacher_outputs", "teacher_code"):
+                if getattr(opt, flag) and getattr(opt, flag) != getattr(TeacherOptions, flag):
+                    raise UsageError(f"--{flag} needs a --teacher with a share in the targets")
             return
         from framework.streams.teacher import open_lessons  # it brings in numba
 
-        teacher = origin_of(self.state.opt).job.open_teacher(str(opt.teacher), self.agent)
+        teacher = job.open_teacher(name, self.agent)
         self._lessons = open_lessons(teacher, opt, self.agent, self.model)
         self.cleanup.callback(self._lessons.close)
 

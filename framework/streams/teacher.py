@@ -53,19 +53,21 @@ class Lessons:
         if self._opt.teacher_policy:
             policy = np.zeros(question.mask.shape, np.float32)
             policy[question.mask] = np.concatenate([answer[start:] for answer in answers])
-            sample["policy"] = self._soft_moves(sample["a"], reordered(policy, question.sources))
+            sample["policy"] = self._mixed_moves(sample, reordered(policy, question.sources))
         return sample
 
     def _mixed(self, recorded: np.ndarray, output: np.ndarray) -> np.ndarray:
         share = self._opt.teacher_value
         return np.where(np.isnan(recorded), output, (1 - share) * recorded + share * output)
 
-    def _soft_moves(self, moves: np.ndarray, policy: np.ndarray) -> np.ndarray:
-        """Of several next moves, the teacher knows only the first."""
-        moves, share = moves.reshape(len(moves), -1), self._opt.teacher_policy
-        soft = (moves[..., None] == np.arange(policy.shape[1])).astype(np.float32)
+    def _mixed_moves(self, sample: dict[str, np.ndarray], policy: np.ndarray) -> np.ndarray:
+        """A script's own target takes the place of `a`. Of several next moves, the teacher knows only the first."""
+        target, share, (rows, actions) = sample.get("policy", sample["a"]), self._opt.teacher_policy, policy.shape
+        if target.dtype.kind != "f":
+            target = target[..., None] == np.arange(actions)
+        soft = target.astype(np.float32).reshape(rows, -1, actions)
         soft[:, 0] = (1 - share) * soft[:, 0] + share * policy / policy.sum(1, keepdims=True)
-        return soft[:, 0] if moves.shape[1] == 1 else soft
+        return soft[:, 0] if soft.shape[1] == 1 else soft
 
     def _answers(self, question: Question) -> list[np.ndarray]:
         prefix = f"{self.teacher.digest} {self.teacher.arithmetic} {question.s.shape[1:]}".encode()
@@ -96,8 +98,8 @@ class Lessons:
 
 def open_lessons(teacher: Teacher, opt: TeacherOptions, student: Agent, model: object) -> Lessons:
     """From then on, the batches of `model` have the questions for the teacher."""
-    if not isinstance(model, RecordedSamples):
-        raise UsageError(f"--teacher needs the positions of FMGo or FMGames, and not a {type(model).__name__}")
+    if not isinstance(model, RecordedSamples):  # in an asynchronous worker; a job has refused it earlier
+        raise UsageError(f"a teacher needs the positions of FMGo or FMGames, and not a {type(model).__name__}")
     if opt.teacher_policy and student.optim is None and "policy" not in student.bundle.crits:
         raise UsageError("--teacher needs a model and a criterion named 'policy'")
     wanted = [name for name in teacher.shapes if name in student.bundle]

@@ -86,6 +86,10 @@ class Task(ABC):
     def check_data(self, opt: Options, bundle: Any, data: object) -> None:  # noqa: B027
         """Refuse what a script's generator has returned for training, if the options were settled for other data."""
 
+    def teacher_of(self, opt: Options) -> str | None:
+        """The checkpoint that the run also learns from."""
+        return None
+
     def open_teacher(self, name: str, agent: "Agent") -> Any:
         """Only for the jobs that have --teacher."""
         raise NotImplementedError

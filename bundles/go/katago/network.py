@@ -201,6 +201,13 @@ class KataGoNetwork(nn.Module):
         self.moyo_name = f"KataGo's b{len(blocks)}c{channels}{'nbt' if any('inner' in each for each in blocks) else ''}"
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
+    def freeze(self, share: float, learns_inputs: bool) -> None:
+        """The first blocks know Go already, and a step is quicker without them. Added inputs must still be learned."""
+        stem, *blocks, _ = self.trunk
+        if frozen := blocks[: round(share * len(blocks))]:
+            nn.ModuleList([stem, *frozen]).requires_grad_(False)
+            stem.get_submodule("numbers").requires_grad_(learns_inputs)
+
     def forward(self, s: Tensor) -> tuple[Tensor, ...]:
         x = self.trunk(s)
         return self.policy(x), *self.value(x, s[:, PLANES:, 0, 0])

@@ -11,7 +11,7 @@ from framework.config.experience import DataSetOptions
 from framework.config.flags import Trait, flag
 from framework.config.games import MAX_SIMULATIONS, TeacherOptions
 from framework.config.options import Options, view
-from framework.io.run_folder import SHIPPED
+from framework.io.run_folder import absolute
 
 SIMULATIONS: dict[str, Any] = {"ge": 0, "le": MAX_SIMULATIONS}
 MIN_TIME_HELP = "keep games in which a player has this many seconds or more for 40 moves; 480 leaves out blitz"
@@ -36,9 +36,8 @@ class GameRunOptions(Options):
         values = super().portable()
         if "datasource" in values and (folder := view(self, DataSetOptions).dataset_dir):
             values["dataset_dir"] = str(Path(folder).expanduser().absolute())
-        for name in ("teacher", "teacher_outputs"):  # a run may be resumed from another folder
-            if (given := getattr(view(self, TeacherOptions), name)) and given not in SHIPPED:
-                values[name] = str(Path(given).expanduser().absolute())
+        if teacher := view(self, TeacherOptions).teacher:
+            values["teacher"] = absolute(teacher)
         return values
 
 

@@ -121,6 +121,18 @@ class Records(Task):
 
         return FMGames(dataset, partition, opt)
 
+    def check_data(self, opt: Options, bundle: Any, data: object) -> None:
+        from forward_models.records.samples import RecordedSamples
+
+        if (teacher := self.teacher_of(opt)) and not isinstance(data, RecordedSamples):
+            raise UsageError(
+                f"the teacher {teacher} needs the positions of FMGo or FMGames, and not a {type(data).__name__}; "
+                "--teacher_policy 0 --teacher_value 0 trains without it"
+            )
+
+    def teacher_of(self, opt: Options) -> str | None:
+        return opt.teacher if opt.teacher_policy or opt.teacher_value else None
+
     def open_teacher(self, name: str, agent: "Agent") -> "Teacher":
         from framework.tasks.games.teacher import open_teacher
 

@@ -10,11 +10,12 @@ from forward_models.user_code import import_named
 from framework.config.defaults import Data
 from framework.config.experience import DataSetOptions
 from framework.config.flags import Trait, flag
-from framework.config.options import Options, view
+from framework.config.options import Options, origin_of, view
 from framework.config.run import RunOptions
 from framework.errors import UsageError
-from framework.io.run_folder import BEST, LAST, named_folder
+from framework.io.run_folder import BEST, LAST, absolute, named_folder
 from framework.tasks.games.options import GameRunOptions
+from framework.tasks.go.recipes import KATAGO
 
 SAMPLE_DIR = str(Path(forward_models.__file__).parent / "go" / "sample")
 
@@ -65,6 +66,7 @@ class GoOptions:
     )
     blocks: int | None = flag(None, "override the number of residual blocks in --model_name", Trait.NETWORK, gt=0)
     channels: int | None = flag(None, "override the number of channels in --model_name", Trait.NETWORK, gt=0)
+    freeze: float = flag(0.0, "the share of a KataGo network's blocks, from the first on, not to train", ge=0, le=1)
     channels_last: bool = flag(True, "keep a built-in network in the channels-last memory layout")
 
 
@@ -84,6 +86,10 @@ class GoRunOptions(GameRunOptions):
         return import_named(self.model_name, "--model_name", "opt") if ":" in self.model_name else None
 
     @property
+    def score_is_taught(self) -> bool:
+        return bool(origin_of(self).job.teacher_of(self)) and self.teacher_value == 1
+
+    @property
     def katago_layout(self) -> dict[str, Any]:
         """It is that of the network from which the run goes on."""
         from framework.io import checkpoints  # it brings in torch
@@ -101,4 +107,7 @@ class GoRunOptions(GameRunOptions):
         values = super().portable()
         if view(self, DataSetOptions).dataset_dir == SAMPLE_DIR:  # the sample moves with the installation
             values["dataset_dir"] = None
+        start = view(self, RunOptions).init_from
+        if self.model_name == KATAGO and start:  # as the teacher, it is needed again on resuming
+            values["init_from"] = absolute(start)
         return values

@@ -4,6 +4,7 @@ from typing import Any
 
 KATAGO = "katago"  # a --model_name, and its recipe
 KATAGO_SELF_PLAY = {"optimizer": "adamw", "alpha": 3e-5}  # its norms are fixed, and the usual rates would wreck it
+KEPT_VALUES = {"value_weight": 4.0, "ownership_weight": 20.0}  # so that they follow a teacher closely
 RECIPES: dict[str, dict[str, Any]] = {
     "small": {
         "optim": "supervised",
@@ -50,12 +51,12 @@ RECIPES: dict[str, dict[str, Any]] = {
     },
     KATAGO: {
         "optim": "supervised",
-        "data_augmentation": True,
-        "optimizer": "adamw",
-        "alpha": 3e-4,
+        "freeze": 0.5,
+        "optimizer": "muon",
+        "alpha": 4e-4,
         "schedule": "linear",
         "batchsize": 32,
-        "nthread": 1,
+        "nthread": 0,
         "num_forward_models": 32_768,
         "epoch_size": 32_000,
         "epoch_size_test": 1600,

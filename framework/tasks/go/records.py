@@ -12,7 +12,7 @@ from framework.errors import UsageError
 from framework.tasks.games.options import GameRecordOptions
 from framework.tasks.games.records import Records
 from framework.tasks.go.options import SAMPLE_DIR, GoOptions
-from framework.tasks.go.recipes import KATAGO, OWN_GAMES, RECIPES, recipe_for
+from framework.tasks.go.recipes import KATAGO, KEPT_VALUES, OWN_GAMES, RECIPES, recipe_for
 from framework.tasks.go.task import GoTask, new_bundle
 
 if TYPE_CHECKING:
@@ -58,11 +58,18 @@ class GoRecords(Records, GoTask):
         return values["recipe"] != KATAGO and ("recipe" not in decided or values["recipe"] in (None, *OWN_GAMES))
 
     def implied(self, values: Values, decided: Set[str], start: Values) -> Values:
-        """A KataGo network knows more of the value than records do, so it stays its own teacher in that."""
-        implied = super().implied(values, decided, start)
-        if values["model_name"] == KATAGO and "teacher" not in decided:
-            return {**implied, "teacher": values["init_from"], "teacher_policy": 0.0}
+        implied = dict(super().implied(values, decided, start))
+        if values["model_name"] == KATAGO and not values["teacher"]:
+            implied["teacher_policy"] = 0.0
+        if values["model_name"] == KATAGO and values["teacher_value"]:
+            implied |= KEPT_VALUES
         return implied
+
+    def teacher_of(self, opt: Options) -> str | None:
+        """A KataGo network knows more of the value than records do, so it is its own teacher in that."""
+        if opt.model_name == KATAGO and not opt.teacher and (opt.teacher_policy or opt.teacher_value):
+            return opt.init_from
+        return super().teacher_of(opt)
 
     def restored(self, saved: Values, changes: Values) -> Values:
         """Other games may be on another board."""
@@ -101,6 +108,7 @@ class GoRecords(Records, GoTask):
         from bundles.blueprints import blueprint
         from forward_models import BatchedForwardModel
 
+        super().check_data(opt, bundle, data)
         if opt.resume or isinstance(data, BatchedForwardModel) or any(map(blueprint, bundle.models.values())):
             return
         if self._size(vars(opt)) is None:

@@ -2,6 +2,7 @@
 
 import sqlite3
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,10 @@ import pytest
 import torch
 
 import framework as rl
+from bundles.go import build_policy_model
+from forward_models import IndexedDataset
 from forward_models.games.symmetries import reordered
+from forward_models.go import FMGo
 from forward_models.go.rules import symmetries
 from framework.streams.teacher import Lessons
 from tests.helpers import as_json, python, same_weights
@@ -163,8 +167,44 @@ def test_other_and_damaged_files_are_refused(go):
         file.execute("UPDATE outputs SET output = substr(output, 1, 40)")
     with pytest.raises(rl.UsageError, match=r"cannot use --teacher_outputs kept\.db"):
         train(**go, teacher="toy.bin.gz", teacher_outputs="kept.db")
+
+
+@pytest.mark.parametrize("flag", [{"teacher_outputs": "kept.db"}, {"teacher_policy": 0.9}, {"teacher_value": 0.5}])
+def test_its_flags_need_a_teacher(go, flag):
     with pytest.raises(rl.UsageError, match="needs a --teacher"):
-        train(**go, teacher_outputs="kept.db")
+        train(**go, **flag)
+
+
+def test_a_saved_run_names_no_file_to_write(go):
+    train(**go, teacher=Toy().save(), teacher_outputs="kept.db", out="run")
+    Path("kept.db").unlink()
+    train(config="run")
+    train(resume=True, out="run", maxepoch=2)
+    assert not Path("kept.db").exists()
+
+
+def in_a_script(make, *tables, **options):
+    opt = rl.parse_options([], **options)
+    data = {"forward_model_init": lambda partition: IndexedDataset([f"toy_{partition}"], opt.dataset_dir)}
+    data["forward_model_generator"] = lambda dataset, partition: make(dataset, partition, opt)
+    return rl.run_rl(rl.Agent(rl.Bundle(*build_policy_model(opt)), opt), [data, *tables], opt)
+
+
+def test_a_scripts_own_policy_target_is_mixed_in_and_its_subclass_has_the_endings(go):
+    class Reading(FMGo):
+        def read(self, plan):
+            return (batch := super().read(plan)) | {"final": batch["score"]}
+
+    seen, make = [], partial(Reading, action_targets={"policy": lambda record, ply: np.eye(50)[49]})
+    in_a_script(make, {"onSample": lambda state: seen.append(state.sample)}, **go, teacher=Toy().save())
+    assert 0.5 < seen[0]["policy"][:, 49].min() < 1
+    assert (seen[0]["final"] != seen[0]["score"]).all()
+
+
+def test_data_that_a_teacher_cannot_see_is_refused(go):
+    rows = torch.utils.data.TensorDataset(torch.zeros(4, 41, 7, 7), torch.zeros(4, 1, dtype=torch.long))
+    with pytest.raises(rl.UsageError, match="needs the positions of FMGo or FMGames, and not a TensorDataset"):
+        in_a_script(lambda *_: rows, **go, teacher=Toy().save())
 
 
 def test_a_teacher_must_play_the_game(go, games_dir, chess_run):

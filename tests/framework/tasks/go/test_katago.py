@@ -82,7 +82,7 @@ def test_fine_tuning_with_ranks_begins_as_the_network_and_keeps_its_values(fine_
                 torch.testing.assert_close(state.sample[name], start.output(name, plain), atol=2e-3, rtol=2e-3)
 
     state = train({"onSample": look}, **fine_tuning, userank=True, data_augmentation=False, bfloat16=False, out="run")
-    assert (seen, state.opt.recipe, state.opt.teacher) == ([True] * 8, "katago", net)
+    assert (seen, state.opt.recipe) == ([True] * 8, "katago")
     scores = [rl.load_player("run/last.safetensors", rank=rank).analyze().score for rank in ("3d", "7d")]
     assert scores[0] != scores[1]
 
@@ -105,7 +105,23 @@ def test_a_run_resumes_to_the_bit_and_stands_alone(fine_tuning, net, games_dir, 
     Path("..", net).unlink()
     assert as_json(capsys, "evaluate", "../whole/last.safetensors")["policy"] == lines("../whole")[-1]["test"]["policy"]
     again = train(**fine_tuning | {"init_from": "../whole", "maxepoch": 1}, out="again")
-    assert (again.opt.teacher, again.opt.alpha) == ("../whole", whole.opt.alpha)
+    assert again.opt.alpha == whole.opt.alpha
+    assert "teacher:   ../whole for 0%" in capsys.readouterr().out
+
+
+def test_the_same_command_resumes_and_a_repeat_follows_its_own_start(fine_tuning, capsys):
+    train(**fine_tuning, out="run", resume=True)
+    assert train(**fine_tuning | {"maxepoch": 3}, out="run", resume=True).step == 12
+    train(config="run", init_from=Toy(15, seed=1).save("other.gz"), out="repeat")
+    assert "teacher:   other.gz for 0%" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(("flags", "kept"), [({}, "012"), ({"freeze": 0}, ""), ({"freeze": 0.3}, "01")])
+def test_the_first_blocks_are_frozen(fine_tuning, net, flags, kept):
+    train(**fine_tuning, **flags, out="run")
+    before, after = (rl.load_agent(name).bundle.state_dict() for name in (net, "run/last.safetensors"))
+    moved = {key.split(".")[3] for key in before if ".trunk." in key and not torch.equal(before[key], after[key])}
+    assert set("01234") - moved == set(kept)
 
 
 @pytest.mark.parametrize("job", [{"game": "go", "simulations": 2}, {"self_play": True, "episodes": 2}])
@@ -124,6 +140,7 @@ def test_self_play_starts_from_it_gently(net, job):
         ({"nstep": 3}, "keeps its own"),
         ({"feature_type": "tactical"}, "keeps its own"),
         ({"with_value": False}, "keeps its own"),
+        ({"init_from": None, "freeze": 0.5}, "only to a KataGo network"),
         ({"channels": 64}, "only to a resnet"),
         ({"init_from": None, "model_name": "katago"}, "needs --init_from"),
     ],
