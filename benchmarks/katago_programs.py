@@ -39,7 +39,8 @@ def _query(number: int, state: GoState, rules: str) -> str:
 def raw_outputs(program: str, network: Path | str, cases: Sequence[tuple[GoState, str]]) -> list[dict[str, Any]]:
     """For each position and name of rules, what `katago analysis` says without a search. Illegal moves have -1."""
     with tempfile.TemporaryDirectory() as folder:
-        command = [program, "analysis", "-model", str(network), "-config", write_config(Path(folder, "a.cfg"), RAW)]
+        config = write_config(Path(folder, "analysis.cfg"), RAW)
+        command = [program, "analysis", "-model", Path(network).absolute(), "-config", config]
         queries = "".join(_query(number, *case) + "\n" for number, case in enumerate(cases))
         done = subprocess.run(command, input=queries, capture_output=True, text=True, cwd=folder)
     answers = [answer for answer in map(json.loads, done.stdout.splitlines()) if "rootInfo" in answer]

@@ -84,7 +84,8 @@ def main() -> None:
         return
     with tempfile.TemporaryDirectory() as folder:
         write_copies(args.archive, args.copies, Path(folder))
-        moyo_rate([Path(folder, "1.pgn")], "--game", "chess")
+        for _ in range(2):  # the first start may have to compile the kernels
+            moyo_rate([Path(folder, "1.pgn")], "--game", "chess")
         moyo_rate([Path(folder)], "--game", "chess")
 
 

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from bundles.board_conv import convolution
+from bundles.fast_paths import FixedConvolution, fixed_convolution
 from bundles.go.growth import grown
 from bundles.go.katago import PLANES
 from bundles.towers import Trunk
@@ -24,13 +25,14 @@ ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
 }
 MIDDLE_SIZE = 14  # pooled features also come multiplied by how far the board's size is from this
 SUPERKO, TERRITORY = 6, 9  # among the numbers
+TINY = 1e-12
 RULED_OUT = 1e4  # off a logit
 
 
 class Conv(nn.Conv2d):
     """It computes in the precision of its input."""
 
-    frozen: tuple[Tensor, Tensor] | None = None
+    frozen: FixedConvolution | None = None
 
     def __init__(self, inputs: int, outputs: int, width: int, activation: str) -> None:
         super().__init__(inputs, outputs, width, padding=width // 2)
@@ -40,9 +42,15 @@ class Conv(nn.Conv2d):
         assert self.bias is not None
         return self.weight.to(dtype, memory_format=torch.channels_last), self.bias.to(dtype)
 
-    def forward(self, input: Tensor, shift: Tensor | None = None) -> Tensor:
-        """`shift` is a further bias for each row of the batch."""
-        x = convolution(input, *(self.frozen or self.weights_as(input.dtype)), self.training)
+    def forward(self, input: Tensor, shift: Tensor | None = None, residual: Tensor | None = None) -> Tensor:
+        """Both are added before the activation. `shift` is a further bias for each row of the batch."""
+        if self.frozen is None:
+            x = convolution(input, *self.weights_as(input.dtype), self.training)
+            x = x if residual is None else x + residual
+        elif shift is None and self.activation == "relu":
+            return self.frozen(input, residual, True)
+        else:
+            x = self.frozen(input, residual, False)
         if shift is not None:
             x = x + shift.to(x.dtype)[:, :, None, None]
         return ACTIVATIONS[self.activation](x)
@@ -64,8 +72,11 @@ class Norm(nn.Module):
         self.activation = activation
 
     def forward(self, x: Tensor) -> Tensor:
-        scale, bias = (part.to(x.dtype)[:, None, None] for part in (self.scale, self.bias))
-        return ACTIVATIONS[self.activation](torch.addcmul(bias, x, scale))
+        """As a batch norm that changes nothing else, whose kernels are the quickest for this."""
+        mean, variance = torch.zeros_like(self.bias), torch.ones_like(self.bias)
+        return ACTIVATIONS[self.activation](
+            nn.functional.batch_norm(x, mean, variance, self.scale, self.bias, eps=TINY)
+        )
 
 
 def _size_factor(x: Tensor) -> float:
@@ -106,7 +117,7 @@ class Block(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         active = self.norm(x)
         shift = None if self.pooling is None else self.pooling(active)[0]
-        return self.last(self.inner(self.first(active, shift))).add_(x)
+        return self.last(self.inner(self.first(active, shift)), residual=x)
 
 
 def _stack(channels: int, layout: Layout) -> list[nn.Module]:
@@ -127,6 +138,8 @@ class Stem(nn.Module):
 
 
 class KataGoTrunk(Trunk):
+    """Its output may be bfloat16, which the heads keep for their first and widest layer."""
+
     moyo_folds = True
     _folded_as: torch.dtype | None = None
 
@@ -136,7 +149,7 @@ class KataGoTrunk(Trunk):
         self._folded_as = self._dtype_for(bfloat16)
         try:
             for conv in convs:
-                conv.frozen = conv.weights_as(self._folded_as)
+                conv.frozen = fixed_convolution(*conv.weights_as(self._folded_as))
             yield
         finally:
             self._folded_as = None
@@ -148,7 +161,7 @@ class KataGoTrunk(Trunk):
         x = stem(input, self._folded_as or (torch.bfloat16 if self._trains_in_bfloat16() else torch.float32))
         for layer in layers:
             x = layer(x)
-        return x.float()
+        return x
 
 
 class PolicyHead(nn.Module):
@@ -164,7 +177,7 @@ class PolicyHead(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         shift, pooled = self.pooling(x)
-        return torch.cat([self.points(self.hidden(x, shift)).flatten(1), self.passes(pooled)], 1)[:, None]
+        return torch.cat([self.points(self.hidden(x, shift).float()).flatten(1), self.passes(pooled)], 1)[:, None]
 
 
 class ValueHead(nn.Module):
@@ -176,7 +189,7 @@ class ValueHead(nn.Module):
         self.owners, self._lead_unit = Conv(self.conv.out_channels, *layout["owners"]), layout["lead_unit"]
 
     def forward(self, x: Tensor, numbers: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        features, factor = self.conv(x), _size_factor(x)
+        features, factor = self.conv(x).float(), _size_factor(x)
         mean = features.mean((2, 3))
         hidden = self.hidden(torch.cat([mean, mean * factor, mean * (factor * factor - 0.1)], 1))
         win, loss, void = self.outcomes(hidden).unbind(1)

@@ -17,9 +17,20 @@ from framework.acting.search.subtrees import branches, keep_subtree
 from framework.acting.search.tree import EDGE, LOSS, NODE, NONE, Trees, finish_descent, proven_edge, with_room
 
 WIDTH = 8  # leaves in a batch, at most
-VISITS_A_LEAF = 4  # a young tree gets narrower batches, since it has few moves that are worth a look
+LEAST_SHARE = 0.15  # of the most visits, for a move to be chosen by its value
 MAX_BYTES = 2**29
 Estimates = dict[str, np.ndarray]
+
+
+class Tuning(NamedTuple):
+    exploration: float = puct.EXPLORATION
+    visits_a_leaf: int = 4  # a young tree gets narrower batches, since it has few moves that are worth a look
+    caution: float | None = (
+        None  # with it, the move with the best q - caution / √visits is chosen, not the most visited
+    )
+
+
+USUAL = Tuning()
 
 
 class Line(NamedTuple):
@@ -41,11 +52,11 @@ def _add_pending(nodes: np.ndarray, edges: np.ndarray, index: int, count: int) -
 
 
 @kernel
-def _descend(nodes: np.ndarray, edges: np.ndarray, leaves: np.ndarray) -> int:
+def _descend(nodes: np.ndarray, edges: np.ndarray, leaves: np.ndarray, exploration: float) -> int:
     """Fill the start of `leaves`, and return how many there are."""
     count = 0
     for _ in range(len(leaves)):
-        index = puct.walk_down(edges, nodes, 0)
+        index = puct.walk_down(edges, nodes, 0, exploration)
         if edges[index].pending:  # even a virtual loss leaves it the best
             break
         if finish_descent(nodes, edges, index) != NONE:
@@ -65,7 +76,9 @@ class AnytimeSearch:
         network: Network,
         extras: Sequence[str] = (),
         utility: Callable[[Estimates], np.ndarray] = lambda estimates: estimates["value"],
+        tuning: Tuning = USUAL,
     ) -> None:
+        self._tuning = tuning
         self.game, self._network, self._extras, self._utility, self._trees = game, network, extras, utility, Trees()
         self._estimates: Estimates = {}  # by node, for player 0
         self._evaluate: Evaluate
@@ -117,8 +130,8 @@ class AnytimeSearch:
 
     def simulate(self, most: int) -> None:
         """One batch."""
-        trees, leaves = self._trees, np.empty(min(most, WIDTH, 1 + self.visits // VISITS_A_LEAF), np.int64)
-        if len(leaves := leaves[: _descend(trees.nodes, trees.edges, leaves)]):
+        trees, leaves = self._trees, np.empty(min(most, WIDTH, 1 + self.visits // self._tuning.visits_a_leaf), np.int64)
+        if len(leaves := leaves[: _descend(trees.nodes, trees.edges, leaves, self._tuning.exploration)]):
             following = self.game.step(*trees.moves(leaves))
             self._expand(leaves, following, self.game.look(following))
 
@@ -135,6 +148,15 @@ class AnytimeSearch:
         """Of one of the network's outputs over the tree, for the mover."""
         return self._trees.nodes["sign"][0] * self._estimates[name][: self._trees.used[0]].mean(0)
 
+    def _choice(self) -> int:
+        edges, caution = self._edges(0), self._tuning.caution
+        usual = puct.chosen_edge(self._trees.edges, self._trees.nodes[0])
+        if caution is None or edges["proof"][usual]:
+            return usual
+        is_rival = (edges["visits"] > LEAST_SHARE * edges["visits"][usual]) & (edges["proof"] == 0)
+        bounds = np.where(is_rival, edges["q"] - caution / np.sqrt(edges["visits"].clip(1)), -np.inf)
+        return int(bounds.argmax()) if is_rival.any() else usual
+
     def lines(self) -> list[Line]:
         """The visited moves, the best first."""
         trees, count = self._trees, self._trees.used[0]
@@ -145,7 +167,7 @@ class AnytimeSearch:
             totals = trees.nodes["sign"][0] * np.bincount(branch, self._estimates[name][1:count], len(edges))
             means[name] = np.where(sizes, totals / sizes.clip(1), self.mean(name))
         means["value"] = np.where(edges["proof"], edges["q"], means["value"])
-        best, lines = puct.chosen_edge(trees.edges, trees.nodes[0]), []
+        best, lines = self._choice(), []
         for at in np.flatnonzero(edges["visits"]).tolist():
             visits, prior, q, proof = edges[["visits", "prior", "q", "proof"]][at].tolist()
             estimates = {name: float(means[name][at]) for name in means}

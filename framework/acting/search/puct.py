@@ -24,12 +24,12 @@ def _mean_value(edges: np.ndarray, node: Any) -> float:
 
 
 @kernel
-def _best_edge(edges: np.ndarray, node: Any) -> int:
+def _best_edge(edges: np.ndarray, node: Any, exploration: float) -> int:
     tried = 0.0
     for edge in edges[node.first : node.end]:
         tried += edge.prior * (edge.visits > 0)
     unvisited = _mean_value(edges, node) - FIRST_PLAY_REDUCTION * np.sqrt(tried)
-    best, highest, weight = NONE, -np.inf, EXPLORATION * np.sqrt(1 + node.visits)
+    best, highest, weight = NONE, -np.inf, exploration * np.sqrt(1 + node.visits)
     for index in range(node.first, node.end):
         edge = edges[index]
         prior = (1 - UNIFORM_SHARE) * edge.prior + UNIFORM_SHARE / (node.end - node.first)
@@ -43,10 +43,10 @@ def _best_edge(edges: np.ndarray, node: Any) -> int:
 
 
 @kernel
-def _root_edge(edges: np.ndarray, root: Any) -> int:
+def _root_edge(edges: np.ndarray, root: Any, exploration: float) -> int:
     proven = proven_edge(edges, root)
     if proven == NONE:
-        return _best_edge(edges, root)
+        return _best_edge(edges, root, exploration)
     for index in range(root.first, root.end):
         if not edges[index].visits:  # it may win sooner
             return index
@@ -54,18 +54,18 @@ def _root_edge(edges: np.ndarray, root: Any) -> int:
 
 
 @kernel
-def walk_down(edges: np.ndarray, nodes: np.ndarray, root: int) -> int:
+def walk_down(edges: np.ndarray, nodes: np.ndarray, root: int, exploration: float) -> int:
     """To an edge that is proven or not yet expanded."""
-    index = _root_edge(edges, nodes[root])
+    index = _root_edge(edges, nodes[root], exploration)
     while edges[index].child != NONE and not edges[index].proof:
-        index = _best_edge(edges, nodes[edges[index].child])
+        index = _best_edge(edges, nodes[edges[index].child], exploration)
     return index
 
 
 @kernel
 def _descend(nodes: np.ndarray, edges: np.ndarray, leaves: np.ndarray) -> None:
     for tree in range(len(leaves)):
-        leaves[tree] = finish_descent(nodes, edges, walk_down(edges, nodes, tree))
+        leaves[tree] = finish_descent(nodes, edges, walk_down(edges, nodes, tree, EXPLORATION))
 
 
 @kernel

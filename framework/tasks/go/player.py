@@ -17,7 +17,7 @@ from forward_models.go.seki import neighbours_in
 from forward_models.go.state import GoState
 from forward_models.protocol import ForwardModelError
 from framework.acting.distributions import ILLEGAL
-from framework.acting.search.anytime import AnytimeSearch, Estimates
+from framework.acting.search.anytime import USUAL, AnytimeSearch, Estimates, Tuning
 from framework.acting.search.arena import SMALL_BUDGET, Turn
 from framework.config.defaults import Values
 from framework.config.options import Options, view
@@ -27,6 +27,7 @@ from framework.tasks.games.loading import open_player
 from framework.tasks.games.player import NO_STATE, Player, Query
 from framework.tasks.games.thinking import Root
 from framework.tasks.go.options import GoRunOptions, KomiOptions, SelfPlayOptions
+from framework.tasks.go.recipes import KATAGO
 from framework.tasks.go.task import has_pass, require_pass
 
 # How far playouts must agree on a point's owner for it to be not worth a move: see Outcome.certainty.
@@ -34,6 +35,8 @@ SETTLED, SETTLED_AFTER_A_PASS = 0.9, 0.4
 LATE = 0.6  # stones played for each point, before which no game is settled unless the opponent says so
 SCORE_SHARE = 0.25  # of the utility: by the value alone, all moves are equally good once a game is decided
 SCORE_SCALE = 1.5  # points for each line of the board
+# Its value deserves more trust, and it is too large to gain much from a batch.
+FOR_KATAGO = Tuning(exploration=1.0, visits_a_leaf=16, caution=0.5)
 
 _features = cache(Features)
 
@@ -130,7 +133,8 @@ class GoPlayer(Player):
 
         if not self.has_ownership:
             return super()._anytime_search(game)
-        return AnytimeSearch(game, self.network(game, None), self.extras, utility)
+        tuning = FOR_KATAGO if self.agent.opt.model_name == KATAGO else USUAL
+        return AnytimeSearch(game, self.network(game, None), self.extras, utility, tuning)
 
     def root(self, board: Board, colour: int, mask: np.ndarray) -> Root:
         """A tree serves only while the colours alternate, and well short of the limit at which its games end."""

@@ -1,7 +1,5 @@
 """KataGo's planes and numbers, on positions worked out by hand, and against KataGo itself."""
 
-from pathlib import Path
-
 import numpy as np
 import pytest
 
@@ -131,7 +129,7 @@ def wild_positions(rules, size, games, seed):
 
 
 def assert_agreement(network, cases, tolerance=1e-3):
-    theirs = raw_outputs(PROGRAM, Path(network).absolute(), cases)
+    theirs = raw_outputs(PROGRAM, network, cases)
     ours = rl.load_player(network).analyze(states=[state for state, _ in cases])
     for (state, rules), gaps in zip(cases, map(differences, ours, theirs), strict=True):
         assert gaps.pop("score") < 20 * tolerance and max(gaps.values()) < tolerance, f"{rules}\n{state}\n{gaps}"
