@@ -13,6 +13,7 @@ KO_RULES = (scoring.SIMPLE, scoring.POSITIONAL, scoring.SITUATIONAL)
 SIMPLE_KO, POSITIONAL_KO, SITUATIONAL_KO = range(3)
 COMPENSATIONS = (scoring.NONE, scoring.FULL, scoring.ALL_BUT_ONE)
 NO_COMPENSATION, FULL_COMPENSATION, ALL_BUT_ONE = range(3)
+MOST_KOMI = 1e6  # more could overflow
 _SWITCHES = ("territory", "taxes_seki", "suicide", "button")
 TERMS = np.dtype(
     [("komi", np.float32), ("ko", np.int8), ("compensation", np.int8), *((name, np.bool_) for name in _SWITCHES)]
@@ -22,6 +23,7 @@ TERMS = np.dtype(
 def terms_of(komi: float, rules: scoring.Scoring) -> tuple[float, ...]:
     """A row of TERMS."""
     switches = (getattr(rules, name) for name in _SWITCHES)
+    komi = min(max(komi, -MOST_KOMI), MOST_KOMI)
     return komi, KO_RULES.index(rules.ko), COMPENSATIONS.index(rules.compensation), *switches
 
 

@@ -56,8 +56,8 @@ _SINCE_0_2_0 = (
     _Added("game", {"flat_cells": True, "userank": False}),
     _Added("game go_game", {"keep_games": 0.0}),
     _Added("go_records go_game self_play", {"freeze": 0.0}),
-    _Added("go_records", {"teacher": None, "teacher_policy": 0.5, "teacher_value": 1.0}),
-    _Added("go_records", {"teacher_outputs": None, "teacher_code": []}),
+    _Added("go_records game_records", {"teacher": None, "teacher_policy": 0.5, "teacher_value": 1.0}),
+    _Added("go_records game_records", {"teacher_outputs": None, "teacher_code": []}),
     _Added("go_records", {"game": "go", "mix": [], "min_time": None}),
 )
 # The earliest files lack these too.

@@ -1,6 +1,7 @@
 """The job for recorded games."""
 
 import itertools
+import pkgutil
 import shlex
 from collections.abc import Set
 from contextlib import closing
@@ -134,9 +135,8 @@ class Records(Task):
         return opt.teacher if opt.teacher_policy or opt.teacher_value else None
 
     def open_teacher(self, name: str, agent: "Agent") -> "Teacher":
-        from framework.tasks.games.teacher import open_teacher
-
-        return open_teacher(name, agent)
+        """By name, since opening a checkpoint needs the list of all jobs, this one included."""
+        return pkgutil.resolve_name("framework.tasks.games.teacher:open_teacher")(name, agent)
 
     def callbacks(self, agent: "Agent") -> Any:
         return {
@@ -181,10 +181,10 @@ class GameRecords(Records, GameTask):
         return {**DEFAULTS, "data_augmentation": not self._has_plenty(asked), **kind_of(game).record_defaults}
 
     def _has_plenty(self, asked: Values) -> bool:
-        from forward_models.records.details import BLOCK
-
         if not self.exists(asked):
             return False
+        from forward_models.records.details import BLOCK  # it brings in h5py
+
         with closing(self.open(asked)) as dataset:
             blocks = (dataset.column("moves", start, start + BLOCK) for start in range(0, len(dataset), BLOCK))
             return any(total >= PLENTY for total in itertools.accumulate(sum(map(len, block)) for block in blocks))

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from examples.games.tictactoe import TicTacToe
-from framework.acting.search.anytime import AnytimeSearch
+from framework.acting.search.anytime import AnytimeSearch, Tuning
 from framework.acting.search.puct import PuctSearch
 from tests.toy_games import RandomTree, minimax, searcher
 
@@ -58,3 +58,18 @@ def test_the_subtree_of_the_moves_played_is_kept():
     mask[best.moves[1]] = False
     assert search.advance([], mask)
     assert {line.moves[0] for line in think(search, 200)} <= set(np.flatnonzero(mask))
+
+
+def test_with_caution_a_better_move_beats_a_more_visited_one():
+    def network(s):
+        logits = torch.full((len(s), 9), -9.0)
+        logits[:, 0], logits[:, 4] = 0, -1
+        is_first_turn = s[:, 1].sum((1, 2)) == 0
+        began_in_the_centre = torch.where(s.sum((1, 2, 3)) % 2 == 0, s[:, 0, 1, 1], -s[:, 1, 1, 1])
+        return logits, 0.2 * began_in_the_centre * ~is_first_turn
+
+    batched, best = searcher(PuctSearch, TicTacToe(), 1, network), []
+    for caution in (None, 0.05, 5):
+        tuning = Tuning(exploration=20, visits_a_leaf=99, caution=caution)
+        best.append(think(AnytimeSearch(batched.game, batched.network, tuning=tuning), 8, [])[0].moves[0])
+    assert best == [0, 4, 0]
