@@ -1,8 +1,7 @@
 """What each fast path for the CPU gains, on a job that uses it. One that gains less than 15% does not stay.
 
 The job runs with the path and without it in two processes, which take turns an epoch at a time. On a processor with
-AVX-512, `ATEN_CPU_CAPABILITY=avx2 ONEDNN_MAX_CPU_ISA=AVX2` in front of the command measures AVX2. The fixed
-convolution needs the file of a KataGo network in `KATAGO_NETWORK`.
+AVX-512, `ATEN_CPU_CAPABILITY=avx2 ONEDNN_MAX_CPU_ISA=AVX2` in front of the command measures AVX2.
 
 python benchmarks/fast_paths.py [--only NAME...] [--rounds 11]
 """
@@ -11,7 +10,6 @@ import argparse
 import contextlib
 import io
 import multiprocessing
-import os
 import pkgutil
 import tempfile
 import time
@@ -25,7 +23,6 @@ import torch
 
 import framework as rl
 from bundles import board_conv, linear
-from bundles.precision import has_bfloat16
 
 Report = Callable[[float], None]  # it takes a speed, and returns when it is this process's turn again
 
@@ -35,13 +32,13 @@ def train(flags: str, report: Report) -> None:
     rl.train(rl.parse_options(words), {"onEndEpoch": lambda state: report(state.times.samples_per_second)})
 
 
-def think(network: str, report: Report) -> None:
-    """As `moyo gtp` does."""
+def think(report: Report) -> None:
+    """As `moyo gtp builtin` does."""
     from forward_models.go.board import Board
     from framework.tasks.games.thinking import Budget
     from framework.tasks.go.player import open_go_player
 
-    player, board = open_go_player(network, {"device": "cpu"}), Board(19, 7.5)
+    player, board = open_go_player("builtin", {"device": "cpu"}), Board(19, 7.5)
     while True:
         began = time.perf_counter()
         root = player.root(board, board.mover, player.candidates(board, board.mover))
@@ -64,7 +61,6 @@ class Case(NamedTuple):
 
 GO = "--recipe go-cpu --no-bfloat16 --epoch_size 640"
 SAC = "--env Pendulum-v1 --optim sac --warmup 100 --epoch_size 200"
-KATAGO = os.environ.get("KATAGO_NETWORK") and os.path.abspath(os.environ["KATAGO_NETWORK"])
 CASES = {
     "fused_adam": Case(partial(train, SAC), "bundles.fast_paths:FUSED_ADAM", None),
     "registers": Case(
@@ -79,13 +75,7 @@ CASES = {
         applies=linear.onednn_pays,
     ),
     "winograd": Case(partial(train, GO), "bundles.board_conv:suits_processor", nothing, 2, board_conv.suits_processor),
-    "folding": Case(partial(think, "builtin"), "framework.acting.search.network:WORTH_FOLDING", 10**9, 2),
-    "fixed_convolution": Case(
-        partial(think, KATAGO),
-        "bundles.fast_paths:CONVOLUTION",
-        None,
-        applies=lambda: bool(KATAGO) and has_bfloat16(torch.device("cpu")),
-    ),
+    "folding": Case(think, "framework.acting.search.network:WORTH_FOLDING", 10**9, 2),
     "compiled_kernels": Case(
         partial(train, "--env CartPole-v1 --compile --epoch_size 20480"),
         "framework.capture.backends:OWN_KERNELS",

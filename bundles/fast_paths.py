@@ -5,7 +5,7 @@ benchmarks/fast_paths.py shows what each is worth.
 """
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from functools import cache
 from importlib import import_module
 from typing import Any
@@ -13,8 +13,6 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.optim.adam import adam
-
-from bundles.precision import has_bfloat16
 
 TURNED_ON = os.environ.get("MOYO_FAST_PATHS") != "0"
 ADAM_BETAS = 0.9, 0.999
@@ -30,7 +28,6 @@ def _private(name: str) -> Any:
 REGISTERS = _private("registers")
 FUSED_ADAM = _private("adam")
 ONEDNN = _private("onednn")
-CONVOLUTION = _private("convolution")
 LOADERS = _private("loaders")
 
 
@@ -120,22 +117,6 @@ def adam_(lists: list[list[Any]], decoupled: bool, alike: bool, **settings: Any)
 def onednn_linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     """It may have no derivative."""
     return ONEDNN.linear(x, weight, bias) if ONEDNN else nn.functional.linear(x, weight, bias)
-
-
-FixedConvolution = Callable[[Tensor, Tensor | None, bool], Tensor]
-
-
-def fixed_convolution(weight: Tensor, bias: Tensor) -> FixedConvolution:
-    """For inference on a board. It is called with the input, a residual to add, and whether ReLU follows."""
-    if CONVOLUTION and weight.is_cpu and weight.dtype == torch.bfloat16 and has_bfloat16(weight.device):
-        return CONVOLUTION.Convolution(weight, bias)
-
-    def convolve(x: Tensor, residual: Tensor | None, relu: bool) -> Tensor:
-        y = nn.functional.conv2d(x, weight, bias, padding=weight.shape[-1] // 2)
-        y = y if residual is None else y.add_(residual)
-        return y.relu_() if relu else y
-
-    return convolve
 
 
 def end_workers(loader: Any) -> None:

@@ -10,7 +10,6 @@ import pytest
 import torch
 
 import framework as rl
-from bundles import fast_paths
 from bundles.folding import foldable_parts, folded
 from bundles.go.katago import tokens
 from tests.toy_katago import Toy
@@ -47,16 +46,6 @@ def test_bfloat16_is_close_and_ends_with_the_folding():
     assert 0 < (rough[0] - exact[0]).abs().max() < 0.2
     assert {output.dtype for output in rough} == {torch.float32}
     assert torch.equal(model(s)[0], exact[0])
-
-
-@pytest.mark.parametrize("version", [8, 15])
-def test_the_fixed_convolution_is_the_public_one(version, monkeypatch):
-    model, outputs = network(Toy(version).save()), []
-    for private in (fast_paths.CONVOLUTION, None):
-        monkeypatch.setattr(fast_paths, "CONVOLUTION", private)
-        with torch.no_grad(), folded(foldable_parts(model), True):
-            outputs.append([model(inputs(size)[:rows])[:3] for size, rows in ((9, 4), (19, 1), (5, 3))])
-    torch.testing.assert_close(*outputs, atol=0.08, rtol=0.03)
 
 
 def test_a_file_is_known_by_its_content_however_it_was_saved():

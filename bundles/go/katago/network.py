@@ -11,7 +11,6 @@ import torch
 from torch import Tensor, nn
 
 from bundles.board_conv import convolution
-from bundles.fast_paths import FixedConvolution, fixed_convolution
 from bundles.go.growth import grown
 from bundles.go.katago import PLANES
 from bundles.towers import Trunk
@@ -32,7 +31,7 @@ RULED_OUT = 1e4  # off a logit
 class Conv(nn.Conv2d):
     """It computes in the precision of its input."""
 
-    frozen: FixedConvolution | None = None
+    frozen: tuple[Tensor, Tensor] | None = None
 
     def __init__(self, inputs: int, outputs: int, width: int, activation: str) -> None:
         super().__init__(inputs, outputs, width, padding=width // 2)
@@ -42,15 +41,9 @@ class Conv(nn.Conv2d):
         assert self.bias is not None
         return self.weight.to(dtype, memory_format=torch.channels_last), self.bias.to(dtype)
 
-    def forward(self, input: Tensor, shift: Tensor | None = None, residual: Tensor | None = None) -> Tensor:
-        """Both are added before the activation. `shift` is a further bias for each row of the batch."""
-        if self.frozen is None:
-            x = convolution(input, *self.weights_as(input.dtype), self.training)
-            x = x if residual is None else x + residual
-        elif shift is None and self.activation == "relu":
-            return self.frozen(input, residual, True)
-        else:
-            x = self.frozen(input, residual, False)
+    def forward(self, input: Tensor, shift: Tensor | None = None) -> Tensor:
+        """`shift` is a further bias for each row of the batch."""
+        x = convolution(input, *(self.frozen or self.weights_as(input.dtype)), self.training)
         if shift is not None:
             x = x + shift.to(x.dtype)[:, :, None, None]
         return ACTIVATIONS[self.activation](x)
@@ -117,7 +110,7 @@ class Block(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         active = self.norm(x)
         shift = None if self.pooling is None else self.pooling(active)[0]
-        return self.last(self.inner(self.first(active, shift)), residual=x)
+        return self.last(self.inner(self.first(active, shift))).add_(x)
 
 
 def _stack(channels: int, layout: Layout) -> list[nn.Module]:
@@ -149,7 +142,7 @@ class KataGoTrunk(Trunk):
         self._folded_as = self._dtype_for(bfloat16)
         try:
             for conv in convs:
-                conv.frozen = fixed_convolution(*conv.weights_as(self._folded_as))
+                conv.frozen = conv.weights_as(self._folded_as)
             yield
         finally:
             self._folded_as = None
