@@ -16,6 +16,11 @@ def names_code(flag: str, value: str | None) -> bool:
     return ":" in (value or "") and not (flag == "game" and str(value).startswith(OPENSPIEL))
 
 
+def may_be_same_game(one: str | None, other: str | None) -> bool:
+    """For two values of --game. The user's own game may have moved to another module."""
+    return one == other or (names_code("game", one) and names_code("game", other))
+
+
 def import_module(name: str, flag: str) -> Any:
     if not all(part.isidentifier() for part in name.split(".")):
         raise ForwardModelError(f"{flag}: {name!r} is not a module name; write it as in an import statement")

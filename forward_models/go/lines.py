@@ -18,7 +18,7 @@ def _coordinates(move: object, size: int) -> str:
     return notation.coordinates(point, size)
 
 
-def _main_line(game: Line, size: int | None) -> list[sgf.Node]:
+def _main_line(game: Line) -> list[sgf.Node]:
     """The colours alternate, and after handicap stones White begins."""
     line, setup = game.keys, game.keys.get("setup", [])
     size = line.get("board_size", rules.USUAL_SIZE)  # as in SGF
@@ -36,6 +36,6 @@ def _main_line(game: Line, size: int | None) -> list[sgf.Node]:
 
 def record_of(game: Line, size: int | None) -> dict[str, Any] | Unusable:
     try:
-        return games.record_of(_main_line(game, size), size)
+        return games.record_of(_main_line(game), size)
     except Unusable as reason:
         return reason

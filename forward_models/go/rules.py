@@ -8,6 +8,7 @@ from functools import cache
 
 import numpy as np
 
+from forward_models.games.symmetries import of_square_board
 from forward_models.kernels import allocating_kernel, kernel
 
 MIN_SIZE, MAX_SIZE = 5, 19
@@ -27,9 +28,7 @@ NEIGHBOURS = (-STRIDE, -1, 1, STRIDE)
 @cache
 def symmetries(size: int) -> np.ndarray:
     """[8, size² + 1]: where each symmetry takes each point. The first is the identity; the pass stays the pass."""
-    grid = np.arange(size * size, dtype=np.int16).reshape(size, size)
-    images = [np.rot90(side, turns).ravel() for side in (grid, grid.T) for turns in range(4)]
-    return np.pad(np.stack(images), ((0, 0), (0, 1)), constant_values=size * size)
+    return of_square_board(size, other_actions=1).actions.astype(np.int16)
 
 
 @kernel

@@ -4,7 +4,7 @@ import shlex
 
 from forward_models.data.indexed import IndexedDataset
 from forward_models.protocol import ForwardModelError
-from forward_models.user_code import names_code
+from forward_models.user_code import may_be_same_game, names_code
 
 BEFORE_VERSION_3 = "go"  # the game of a data set that gives only the size of its board
 
@@ -25,8 +25,8 @@ def trusted_game(dataset: IndexedDataset, named: str | None) -> str:
         raise ForwardModelError(
             f"a data set cannot import code by itself: if you trust it, pass --game {shlex.quote(own)}"
         )
-    if named is None or named == own:
+    if named is None:
         return own
-    if not (names_code("game", own) and names_code("game", named)):
+    if not may_be_same_game(own, named):
         raise ForwardModelError(f"{dataset} holds games of {own}, not of {named}")
     return named

@@ -78,9 +78,8 @@ def run(argv: list[str]) -> dict[str, Any]:
     if report.games > report.added:
         print(f"  {report.games - report.added:,} were there before and are kept; --replace would discard them")
     for reason in report.reasons():
-        print(
-            f"  {reason if reason.isprintable() else ascii(reason)}"
-        )  # it quotes files, which must not steer the terminal
+        # It quotes files, which must not steer the terminal.
+        print(f"  {reason if reason.isprintable() else ascii(reason)}")
     if report.skipped:
         print(f"  {stem}{SKIPPED_SUFFIX} lists the skipped games")
     if report.garbled:

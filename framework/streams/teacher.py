@@ -1,7 +1,7 @@
 """Mixes another network's outputs into the targets of recorded positions."""
 
 import hashlib
-from collections.abc import Container, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -30,10 +30,10 @@ class Teacher(NamedTuple):
 class Lessons:
     """An answer is the teacher's other outputs, and then its probabilities of the legal moves."""
 
-    def __init__(self, teacher: Teacher, opt: TeacherOptions, wanted: Container[str]) -> None:
-        """`wanted` has the outputs of the student."""
+    def __init__(self, teacher: Teacher, opt: TeacherOptions, wanted: Sequence[str]) -> None:
+        """`wanted` has those of the teacher's other outputs that the student has too."""
         self.teacher, self._opt, self._kept = teacher, opt, KeptOutputs(opt.teacher_outputs)
-        self.taught = [name for name in teacher.shapes if name in wanted and opt.teacher_value]
+        self.taught = wanted if opt.teacher_value else ()
         self.replaced = set(self.taught if opt.teacher_value == 1 else ())
 
     def close(self) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from forward_models.user_code import names_code
+from forward_models.user_code import may_be_same_game
 from framework.agent import Agent
 from framework.callbacks.state import State
 from framework.config.defaults import Data
@@ -47,7 +47,7 @@ def agent_to_evaluate(path: str | Path, changes: Mapping[str, Any]) -> Agent:
     # A network of self-play, as a run on those records would start from it.
     opt = Resolver(Request([], {**changes, "init_from": str(path)})).options()
     played, held = saved.get("game"), task_of(opt).game_name(opt)
-    is_another = played not in (None, held) and not (names_code("game", played) and names_code("game", held))
+    is_another = played is not None and not may_be_same_game(played, held)
     if task_of(opt).options_class is not trained.options_class or is_another:
         raise UsageError(f"{path} does not play the game of the data set {opt.datasource}, which is {held}")
     agent = task_of(opt).new_agent(opt)

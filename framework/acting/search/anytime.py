@@ -25,9 +25,8 @@ Estimates = dict[str, np.ndarray]
 class Tuning(NamedTuple):
     exploration: float = puct.EXPLORATION
     visits_a_leaf: int = 4  # a young tree gets narrower batches, since it has few moves that are worth a look
-    caution: float | None = (
-        None  # with it, the move with the best q - caution / √visits is chosen, not the most visited
-    )
+    # With it, the move with the best q - caution / √visits is chosen, and not the most visited.
+    caution: float | None = None
 
 
 USUAL = Tuning()

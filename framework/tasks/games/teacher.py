@@ -1,7 +1,7 @@
 """Opens the network of --teacher."""
 
 from bundles.precision import has_bfloat16
-from forward_models.user_code import names_code
+from forward_models.user_code import may_be_same_game, names_code
 from framework.agent import Agent
 from framework.config.flags import Trait, flags_with
 from framework.config.games import TeacherOptions
@@ -23,7 +23,7 @@ def _trusted_code(name: str, opt: Options) -> dict[str, str]:
     saved = checkpoints.load(name, "options")["options"]
     task, found = stored_task(saved), {}
     played, held = saved.get("game") or ("go" if task.name == "self_play" else None), opt.game
-    is_another = played not in (None, held) and not (names_code("game", played) and names_code("game", held))
+    is_another = played is not None and not may_be_same_game(played, held)
     if task.options_class is not task_of(opt).options_class or is_another:
         raise UsageError(f"it does not play {held}")
     for flag in flags_with(task.flags(saved["optim"]), Trait.CODE):
