@@ -28,6 +28,7 @@ class Settings(samples.Settings, Protocol):
     game: str | None
     userank: bool
     flat_cells: bool
+    init_from: str | None
 
 
 class _Window:
@@ -84,6 +85,8 @@ class FMGames(samples.RecordedSamples):
         self._targets = Targets(targets, point_targets, action_targets, board, self.game.num_actions)
         self._targets.refuse(samples.KEYS)
         self._outcomes = details.column(dataset, "outcome", float, np.float32)
+        # A new value head that nothing trains would mislead a search. One that says 0 leaves it to the policy.
+        self._values_are_even = partition == "train" and not opt.init_from and np.isnan(self._outcomes).all()
         counts = np.zeros(len(dataset), np.int32)
         for start in range(0, len(dataset), details.BLOCK):
             movers = dataset.column("movers", start, start + details.BLOCK)
@@ -166,6 +169,8 @@ class FMGames(samples.RecordedSamples):
             sources = turned["policy"].astype(np.int64)
             sample |= {"a": (sources == played[:, None]).argmax(1), "mask": reordered(seen.legal, sources)}
         sample["value"] = self._outcomes[games] * (1 - 2 * seen.mover).astype(np.float32)
+        if self._values_are_even:
+            sample["value"][:] = 0
         sample |= self._describe(games, plies, seen.mover, symmetry)
         if self._teacher:
             its_game, sees_ranks = self._teacher

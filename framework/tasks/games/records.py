@@ -189,6 +189,17 @@ class GameRecords(Records, GameTask):
             blocks = (dataset.column("moves", start, start + BLOCK) for start in range(0, len(dataset), BLOCK))
             return any(total >= PLENTY for total in itertools.accumulate(sum(map(len, block)) for block in blocks))
 
+    def describe(self, opt: Options) -> str:
+        import numpy as np
+
+        from forward_models.records.details import column
+
+        lacks_results = False
+        if self.exists(vars(opt)):
+            with closing(self.open(vars(opt))) as dataset:
+                lacks_results = bool(np.isnan(column(dataset, "outcome", float, np.float32)).all())
+        return super().describe(opt) + ("; none has a result to teach the value" if lacks_results else "")
+
     def new_agent(self, opt: Options) -> "Agent":
         self.games(opt, "train").close()
         return super().new_agent(opt)

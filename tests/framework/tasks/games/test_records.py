@@ -43,6 +43,17 @@ def write_perfect_games():
     Path("games.jsonl").write_text("".join(found))
 
 
+def test_without_any_result_the_value_misleads_no_search(capsys):
+    openings = [[*actions, 0] for actions in np.ndindex(7, 7)]
+    Path("games.jsonl").write_text("".join(json.dumps({"actions": each}) + "\n" for each in openings))
+    as_json(capsys, "index", "games.jsonl", "--game", "connect_four", "--datasource", "open", "--min_moves", 1)
+    flags = ["--model_name", "resnet-1x8", "--batchsize", "16", "--total_steps", "3200", "--out", "run"]
+    assert main(["train", "--datasource", "open", *flags]) == 0
+    assert "none has a result" in "".join(capsys.readouterr())
+    found = rl.load_player("run/last.safetensors").analyze([each[:2] for each in openings])
+    assert max(abs(each.value) for each in found) < 0.08
+
+
 def test_a_game_of_ones_own_is_pretrained_and_goes_on_in_self_play(capsys):
     write_perfect_games()
     as_json(capsys, "index", "games.jsonl", "--game", PILE, "--datasource", "pile", "--test_fraction", 0.3)
