@@ -33,11 +33,15 @@ class Ownership(nn.Module):
         super().__init__()
         self.factor = weight
 
+    @staticmethod
+    def _error(output: Tensor, target: Tensor) -> Tensor:
+        return mean_where_known((output - target.nan_to_num()).square(), target)
+
     def forward(self, output: Tensor, target: Tensor) -> Tensor:
-        return self.factor * nn.functional.mse_loss(output, target)
+        return self.factor * self._error(output, target)
 
     def metrics(self, output: Tensor, target: Tensor) -> dict[str, Tensor]:
-        return {"ownership": nn.functional.mse_loss(output, target)}
+        return {"ownership": self._error(output, target)}
 
 
 class Score(nn.Module):

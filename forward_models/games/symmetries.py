@@ -1,5 +1,6 @@
 """The symmetries of a board, as tables. Symmetry 0 changes nothing."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -25,5 +26,5 @@ def of_square_board(side: int, other_actions: int = 0) -> Symmetries:
 
 def reordered(values: np.ndarray, sources: np.ndarray) -> np.ndarray:
     """Each row of `values` in the order of that row of `sources`, which covers its last axis or its last two."""
-    flat = values.reshape(len(values), -1, sources.shape[1])
+    flat = values.reshape(len(values), math.prod(values.shape[1:]) // sources.shape[1], sources.shape[1])
     return np.take_along_axis(flat, sources[:, None], 2).reshape(values.shape)

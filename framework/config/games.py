@@ -51,6 +51,7 @@ class TeacherOptions:
     teacher: str | None = flag(None, "a checkpoint of the same game, or a KataGo network", Trait.FREE | Trait.LOCAL)
     teacher_policy: float = flag(0.5, "the teacher's share in the target of the policy", ge=0, le=1)
     teacher_value: float = flag(1.0, "its share in the targets of value, score and ownership", ge=0, le=1)
+    teacher_every: int = flag(1, "ask it about only one in this many samples", ge=1)
     teacher_outputs: str | None = flag(None, "a file that keeps its outputs for later runs", Trait.PER_COMMAND)
     teacher_code: tuple[str, ...] = flag(
         (), "each module:function of your own that the teacher needs and this run does not", Trait.PER_COMMAND

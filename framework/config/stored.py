@@ -57,7 +57,7 @@ _SINCE_0_2_0 = (
     _Added("game go_game", {"keep_games": 0.0}),
     _Added("go_records go_game self_play", {"freeze": 0.0}),
     _Added("go_records game_records", {"teacher": None, "teacher_policy": 0.5, "teacher_value": 1.0}),
-    _Added("go_records game_records", {"teacher_outputs": None, "teacher_code": []}),
+    _Added("go_records game_records", {"teacher_every": 1, "teacher_outputs": None, "teacher_code": []}),
     _Added("go_records", {"game": "go", "mix": [], "min_time": None}),
 )
 # The earliest files lack these too.

@@ -101,7 +101,8 @@ class _Records(Stream):
                 self.callbacks.init_thread()
                 samples = map(work, self._plans())
             if self._lessons is not None:
-                samples = map(stage, map(self._lessons.teach, samples))
+                teach = partial(self._lessons.teach, first_row=self.group.part(self.opt.batchsize).start)
+                samples = map(stage, map(teach, samples))
             if isinstance(self.model, PlainPool):
                 self.cleanup.callback(self.model.cancel)
             samples = samples if device.type == "cpu" else map(partial(upload, device=device), samples)
@@ -135,7 +136,7 @@ class TrainRecords(_Records):
     def _open_lessons(self, opt: TeacherOptions) -> None:
         job = origin_of(self.state.opt).job
         if (name := job.teacher_of(self.state.opt)) is None:
-            for flag in ("teacher_policy", "teacher_value", "teacher_outputs", "teacher_code"):
+            for flag in ("teacher_policy", "teacher_value", "teacher_every", "teacher_outputs", "teacher_code"):
                 if getattr(opt, flag) and getattr(opt, flag) != getattr(TeacherOptions, flag):
                     raise UsageError(f"--{flag} needs a --teacher with a share in the targets")
             return

@@ -39,34 +39,39 @@ class Lessons:
     def close(self) -> None:
         self._kept.close()
 
-    def teach(self, sample: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-        question = Question.taken_from(sample)
+    def teach(self, sample: dict[str, np.ndarray], first_row: int) -> dict[str, np.ndarray]:
+        """`first_row` is the place of these samples in the batch of all ranks."""
+        asked = slice(-first_row % self._opt.teacher_every, None, self._opt.teacher_every)
+        question = Question(*(part[asked] for part in Question.taken_from(sample)))
         answers, start = self._answers(question), 0
         for name, shape in self.teacher.shapes.items():
             stop = start + int(np.prod(shape))
             if name in self.taught:
-                output = np.stack([answer[start:stop] for answer in answers]).astype(np.float32)
+                output = np.array([answer[start:stop] for answer in answers], np.float32).reshape(-1, stop - start)
                 output = reordered(output, question.sources[:, : stop - start]) if shape else output[:, 0]
-                is_mixed = name in sample and name not in self.replaced
-                sample[name] = self._mixed(sample[name], output) if is_mixed else output
+                if name not in sample or name in self.replaced:
+                    sample[name] = np.full((len(sample["s"]), *output.shape[1:]), np.nan, np.float32)
+                sample[name] = self._mixed(sample[name], asked, output)
             start = stop
         if self._opt.teacher_policy:
             policy = np.zeros(question.mask.shape, np.float32)
-            policy[question.mask] = np.concatenate([answer[start:] for answer in answers])
-            sample["policy"] = self._mixed_moves(sample, reordered(policy, question.sources))
+            for row, answer in enumerate(answers):
+                policy[row, question.mask[row]] = answer[start:]
+            sample["policy"] = self._mixed_moves(sample, asked, reordered(policy, question.sources))
         return sample
 
-    def _mixed(self, recorded: np.ndarray, output: np.ndarray) -> np.ndarray:
-        share = self._opt.teacher_value
-        return np.where(np.isnan(recorded), output, (1 - share) * recorded + share * output)
+    def _mixed(self, recorded: np.ndarray, asked: slice, output: np.ndarray) -> np.ndarray:
+        share, mixed = self._opt.teacher_value, recorded.astype(np.float32)
+        mixed[asked] = np.where(np.isnan(mixed[asked]), output, (1 - share) * mixed[asked] + share * output)
+        return mixed
 
-    def _mixed_moves(self, sample: dict[str, np.ndarray], policy: np.ndarray) -> np.ndarray:
+    def _mixed_moves(self, sample: dict[str, np.ndarray], asked: slice, policy: np.ndarray) -> np.ndarray:
         """A script's own target takes the place of `a`. Of several next moves, the teacher knows only the first."""
-        target, share, (rows, actions) = sample.get("policy", sample["a"]), self._opt.teacher_policy, policy.shape
+        target, share, actions = sample.get("policy", sample["a"]), self._opt.teacher_policy, policy.shape[1]
         if target.dtype.kind != "f":
             target = target[..., None] == np.arange(actions)
-        soft = target.astype(np.float32).reshape(rows, -1, actions)
-        soft[:, 0] = (1 - share) * soft[:, 0] + share * policy / policy.sum(1, keepdims=True)
+        soft = target.astype(np.float32).reshape(len(target), -1, actions)
+        soft[asked, 0] = (1 - share) * soft[asked, 0] + share * policy / policy.sum(1, keepdims=True)
         return soft[:, 0] if soft.shape[1] == 1 else soft
 
     def _answers(self, question: Question) -> list[np.ndarray]:

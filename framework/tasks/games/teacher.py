@@ -50,4 +50,6 @@ def open_teacher(name: str, agent: Agent) -> Teacher:
         _, *outputs = evaluate(game.look(game.initial(1)).obs)
     shapes = {head: output.shape[1:] for head, output in zip(heads, outputs[not player.has_value :], strict=True)}
     at_once = AT_ONCE_ON_A_CPU if device.type == "cpu" else AT_ONCE_ELSEWHERE
+    if view(opt, TeacherOptions).teacher_every > 1:  # so few questions would not fill that many
+        at_once //= 2
     return Teacher(network, player.agent.opt, shapes, checkpoint_digest(name), f"{device.type} {bfloat16}", at_once)

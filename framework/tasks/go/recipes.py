@@ -5,6 +5,7 @@ from typing import Any
 KATAGO = "katago"  # a --model_name, and its recipe
 KATAGO_SELF_PLAY = {"optimizer": "adamw", "alpha": 3e-5}  # its norms are fixed, and the usual rates would wreck it
 KEPT_VALUES = {"value_weight": 4.0, "ownership_weight": 20.0}  # so that they follow a teacher closely
+OWN_TEACHER = {"teacher_policy": 0.0, "teacher_every": 4}  # to stay where they are, they need few reminders
 RECIPES: dict[str, dict[str, Any]] = {
     "small": {
         "optim": "supervised",

@@ -12,7 +12,7 @@ from framework.errors import UsageError
 from framework.tasks.games.options import GameRecordOptions
 from framework.tasks.games.records import Records
 from framework.tasks.go.options import SAMPLE_DIR, GoOptions
-from framework.tasks.go.recipes import KATAGO, KEPT_VALUES, OWN_GAMES, RECIPES, recipe_for
+from framework.tasks.go.recipes import KATAGO, KEPT_VALUES, OWN_GAMES, OWN_TEACHER, RECIPES, recipe_for
 from framework.tasks.go.task import GoTask, new_bundle
 
 if TYPE_CHECKING:
@@ -60,7 +60,7 @@ class GoRecords(Records, GoTask):
     def implied(self, values: Values, decided: Set[str], start: Values) -> Values:
         implied = dict(super().implied(values, decided, start))
         if values["model_name"] == KATAGO and not values["teacher"]:
-            implied["teacher_policy"] = 0.0
+            implied |= OWN_TEACHER
         if values["model_name"] == KATAGO and values["teacher_value"]:
             implied |= KEPT_VALUES
         return implied

@@ -15,8 +15,10 @@ from forward_models import IndexedDataset
 from forward_models.games.symmetries import reordered
 from forward_models.go import FMGo
 from forward_models.go.rules import symmetries
-from framework.streams.teacher import Lessons
-from tests.helpers import as_json, python, same_weights
+from framework.streams.teacher import Lessons, open_lessons
+from framework.tasks.games.teacher import open_teacher
+from framework.tasks.go.records import GoRecords
+from tests.helpers import as_json, lines, python, same_weights
 from tests.toy_games import write_random_games
 from tests.toy_katago import Toy
 
@@ -83,6 +85,31 @@ def test_the_records_keep_their_share_and_what_the_teacher_lacks(go, go_run):
     np.testing.assert_allclose(taught["value"], expected, **CLOSE)
     np.testing.assert_array_equal(taught["ownership"], plain["ownership"])
     np.testing.assert_array_equal(taught["policy"][:, 1], np.eye(50)[plain["a"][:, 1]])
+
+
+def test_it_can_be_asked_about_a_part_of_each_batch(go, asked):
+    options = go | {"teacher": Toy().save(), "batchsize": 16}
+    some = batches(**options, teacher_every=3)
+    assert sum(asked) <= 4 * 6
+    every, is_asked = batches(**options), np.arange(64) % 16 % 3 == 0
+    for name in ("policy", "value", "score", "ownership"):
+        np.testing.assert_allclose(some[name][is_asked], every[name][is_asked], **CLOSE)
+    assert all(np.isnan(some[name][~is_asked]).all() for name in ("value", "score", "ownership"))
+    np.testing.assert_array_equal(some["policy"][~is_asked], np.eye(50)[some["a"][~is_asked, 0]])
+    assert np.isfinite(lines(train(**options, teacher_every=3, out="run").out)[0]["train"]["ownership"])
+
+
+@pytest.mark.parametrize("cut", [1, 2, 6])
+def test_the_ranks_ask_about_the_same_samples_as_one_process(cut, go):
+    opt = rl.parse_options([], **go, teacher=Toy().save(), teacher_every=4)
+    agent, model = GoRecords().new_agent(opt), FMGo(IndexedDataset(["toy_train"], opt.dataset_dir), "train", opt)
+    with closing(open_lessons(open_teacher(opt.teacher, agent), opt, agent, model)) as lessons:
+        whole, *parts = (
+            lessons.teach(model.read(model.plan(0, start, stop - start)), start)
+            for start, stop in ((0, 8), (0, cut), (cut, 8))
+        )
+    for name in ("policy", "value", "score", "ownership"):
+        np.testing.assert_array_equal(np.concatenate([part[name] for part in parts]), whole[name])
 
 
 def test_the_test_games_are_not_taught(go):
