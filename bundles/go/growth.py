@@ -11,7 +11,8 @@ from bundles.blueprints import blueprint
 NESTED = {"complete", "extended", "tactical"}  # feature types, each of which begins with the one before
 HEADS = ("with_value", "with_ownership")
 PLANES_OF_VALUE = 2
-PLANES = {"userank": 9, "all_ranks": 2, "with_value": PLANES_OF_VALUE}  # in this order, after those of --feature_type
+# In this order, after those of --feature_type.
+PLANES = {"userank": 9, "all_ranks": 2, "with_rank_gap": 1, "with_value": PLANES_OF_VALUE}
 
 
 def _plane_groups(planes: int, options: Mapping[str, Any]) -> list[int]:

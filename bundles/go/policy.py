@@ -41,6 +41,7 @@ class Settings(Protocol):
     score_is_taught: bool
     freeze: float
     userank: bool
+    with_rank_gap: bool
 
 
 def default_crits(opt: Settings) -> dict[str, Criterion]:
@@ -90,7 +91,7 @@ def build_policy_model(opt: Settings) -> tuple[nn.Module, dict[str, Criterion]]:
                 "a KataGo network keeps its own --feature_type, its heads for value and ownership, and --nstep 1"
             )
         model = build("go.katago", planes=planes, layout=layout)
-        model.freeze(opt.freeze, learns_inputs=opt.userank)
+        model.freeze(opt.freeze, learns_inputs=opt.userank or opt.with_rank_gap)
     elif opt.model_name == DARKFOREST:
         if opt.with_passes:
             raise BundleError(f"--with_passes needs a logit for the pass, which {DARKFOREST} lacks: use a resnet")

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from forward_models.go import ladders, planes, playouts, referee, rules, seki
+from forward_models.go import ladders, planes, playouts, proofs, referee, rules, seki
 from forward_models.go.features import Features
 from forward_models.go.rules import BLACK, COLOUR, EMPTY, POINT, TAKEN_BY, WHITE
 from forward_models.go.scoring import Scoring
@@ -13,7 +13,10 @@ from forward_models.go.terms import TERMS, handicap_of, terms_of
 
 MAX_ROWS = rules.NEVER - 1
 PLAYOUTS = 100
-PREDICTED_SHARE = 0.25  # beside the playouts
+SURE = 0.9  # of the playouts' mean
+# A network's share beside the playouts, and how well it must know the points of which they are sure to earn that.
+SHARES, AGREEMENTS = (0.25, 0.7), (0.98, 0.995)
+LOW_LINES = 3  # on which a second stone is often added to a sacrifice
 DOUBT = 0.3  # points that a chain must expect to keep: players who have passed take a doubtful stone for dead
 
 
@@ -23,6 +26,13 @@ class Outcome(NamedTuple):
     dead: np.ndarray
     certainty: np.ndarray  # from -1 to 1, how far the playouts agree with the scoring; 0 on neutral points
     margin: float  # Black's, by the board's way of scoring
+
+
+def _trust(predicted: np.ndarray, played_out: np.ndarray) -> float:
+    """A network that doubts what is plain is worse than playouts at what is not. A good one is better."""
+    is_plain = np.abs(played_out) > SURE
+    agreement = np.mean(predicted[is_plain] * np.sign(played_out[is_plain])) if is_plain.any() else 0
+    return float(np.interp(agreement, AGREEMENTS, SHARES))
 
 
 class Board:
@@ -112,17 +122,40 @@ class Board:
         return playouts.outcomes(self._reader, self._cells, count, random)
 
     def outcome(self, predicted: np.ndarray | None = None) -> Outcome:
-        """An estimate, the same every time, of how the game stands if it ends here.
+        """An estimate, the same every time, of how the game stands if it ends here. What is proven overrides it.
 
         `predicted` is a network's ownership by point, for Black.
         """
         expected = self.playouts(PLAYOUTS, np.random.default_rng(0)).mean(0)
         if predicted is not None:
-            expected = (1 - PREDICTED_SHARE) * expected + PREDICTED_SHARE * predicted
-        colours = self.colours()
-        dead = (colours != EMPTY) & (colours * referee.chain_sums(self._reader, self._cells, expected) < DOUBT)
+            trust = _trust(predicted, expected)
+            expected = (1 - trust) * expected + trust * predicted
+        colours, board = self.colours(), self.laid_out()
+        proven = proofs.owners(board, self.scoring.suicide)[self._cells]
+        expected = np.where(proven, proven, expected)
+        supposed = np.zeros(rules.CELLS, bool)
+        supposed[self._cells] = (colours != EMPTY) & (
+            colours * referee.chain_sums(self._reader, self._cells, expected) < DOUBT
+        )
+        dead = proofs.really_dead(board, supposed)[self._cells]
+        expected = np.where(supposed[self._cells] & ~dead, colours, expected)
         owners, margin = self.count(dead)
         return Outcome(dead, owners * expected, margin)
+
+    def seki_liberties(self) -> np.ndarray:
+        """By point: the liberties that the sides of a seki share, where either would put itself in atari."""
+        found = np.logical_and(*(self.verdicts(colour)[:-1] == referee.SELF_ATARI for colour in (BLACK, WHITE)))
+        board = self.laid_out()
+        found[found] = [proofs.is_in_seki(board, cell) for cell in self._cells[found].tolist()]
+        return found
+
+    def dead_ladders(self, colour: int) -> np.ndarray:
+        """By point: where `colour` would run on in a ladder that does not work."""
+        self.laid_out()
+        proofs.mark_dead_ladders(self._reader, colour, stones := np.zeros(rules.CELLS, np.int32))
+        is_high = np.zeros((self.size, self.size), bool)
+        is_high[LOW_LINES:-LOW_LINES, LOW_LINES:-LOW_LINES] = True
+        return stones[self._cells] > np.where(is_high.ravel(), 0, 1)
 
     def count(self, dead: np.ndarray) -> tuple[np.ndarray, float]:
         """The owner of each point and Black's lead, once these stones are taken off."""
@@ -142,7 +175,12 @@ class Board:
 
 
 def encode(
-    features: Features, boards: Sequence[Board], movers: Sequence[int], rank: int, komi: float | None = None
+    features: Features,
+    boards: Sequence[Board],
+    movers: Sequence[int],
+    rank: int,
+    komi: float | None = None,
+    rank_gap: float = 0,
 ) -> np.ndarray:
     """The planes of each board, for the colour that is to move on it."""
     size = boards[0].size
@@ -156,7 +194,7 @@ def encode(
     ]
     out = np.empty((len(boards), features.count, size, size), np.float32)
     komis = np.array([board.komi if komi is None else komi for board in boards])
-    terms = np.array([terms_of(board.komi, board.scoring) for board in boards], TERMS)
+    terms = np.array([terms_of(board.komi, board.scoring, rank_gap) for board in boards], TERMS)
     features.write(stones, np.array(positions, np.int64), komis, terms, out)
     return out
 

@@ -37,6 +37,7 @@ class Position:
 
 
 KOMI_UNIT = 7.5  # points
+GAP_UNIT, WIDEST_GAP = 4, 12  # stones
 KYU_UNIT, WEAKEST_KYU = 10, 30
 
 
@@ -44,7 +45,13 @@ class Features:
     """Makes the planes of a table of positions. `count` is the number of planes."""
 
     def __init__(
-        self, feature_type: str, userank: bool, size: int, with_value: bool = False, all_ranks: bool = False
+        self,
+        feature_type: str,
+        userank: bool,
+        size: int,
+        with_value: bool = False,
+        all_ranks: bool = False,
+        with_rank_gap: bool = False,
     ) -> None:
         self._name, self._size, self._with_value, self._all_ranks = feature_type, size, with_value, all_ranks
         self._tables = planes.tables(size)
@@ -61,13 +68,14 @@ class Features:
         else:
             known = ", ".join([*planes.BOARD_PLANES, *katago.TYPES])
             raise ForwardModelError(f"unknown --feature_type {feature_type!r}: use {known} or module:function")
-        self.count = self._board_planes + userank * planes.RANK_PLANES + all_ranks * 2 + with_value * 2
-        self._userank, self.needs_terms = userank, with_value or feature_type in katago.TYPES
+        self.count = self._board_planes + userank * planes.RANK_PLANES + all_ranks * 2 + with_rank_gap + with_value * 2
+        self._userank, self.with_rank_gap = userank, with_rank_gap
+        self.needs_terms = with_value or with_rank_gap or feature_type in katago.TYPES
         self.palette = None if self._function else planes.palette(size)
 
     @classmethod
     def of(cls, opt: Any, size: int) -> Self:
-        return cls(opt.feature_type, opt.userank, size, opt.with_value, opt.all_ranks)
+        return cls(opt.feature_type, opt.userank, size, opt.with_value, opt.all_ranks, opt.with_rank_gap)
 
     def write(
         self, stones: np.ndarray, positions: np.ndarray, komi: np.ndarray, terms: np.ndarray, out: np.ndarray
@@ -89,8 +97,10 @@ class Features:
         if self._all_ranks:
             columns.append((1 - strengths).clip(0, WEAKEST_KYU) / KYU_UNIT)
             columns.append((strengths - STRONGEST_AMATEUR).clip(0) / STRONGEST_AMATEUR)
+        movers = stones[positions[:, [planes.FIRST, planes.SETUP, planes.PLY]].sum(1), rules.COLOUR]
+        if self.with_rank_gap:
+            columns.append(terms["rank_gap"].clip(-WIDEST_GAP, WIDEST_GAP) * movers * rules.WHITE / GAP_UNIT)
         if self._with_value:
-            movers = stones[positions[:, [planes.FIRST, planes.SETUP, planes.PLY]].sum(1), rules.COLOUR]
             columns += [movers == rules.BLACK, komi * movers * rules.WHITE / KOMI_UNIT]
         constants = np.array(columns, np.float32).reshape(len(columns), len(out)).T
         if columns and out.dtype != np.uint8:

@@ -151,7 +151,8 @@ class GoFormat(RecordFormat):
         board.komi += game.area_komi - board.area_komi  # for handicap stones that are still to be played
         colour = int(game.moves[ply, rules.COLOUR]) if ply < len(game.moves) else board.mover
         strengths = (ranks.strength_or_default(record[f"{side}_rank"]) for side in self.sides)
-        return GoState(board, colour, dict(zip((rules.BLACK, rules.WHITE), strengths, strict=True)))
+        gap = ranks.gap(self.rank_or_nan(record["black_rank"]), self.rank_or_nan(record["white_rank"]), handicap)
+        return GoState(board, colour, dict(zip((rules.BLACK, rules.WHITE), strengths, strict=True)), gap)
 
 
 def _pieces(name: str, file: IO[bytes], size: int) -> Iterator[Entry]:

@@ -145,14 +145,20 @@ class GoGame(BatchedGame):
     name, sides, takes_ranks = "go", ("black", "white"), True
 
     def __init__(
-        self, features: Features, size: int, komi: float, rank: int = STRONGEST_AMATEUR, start: Board | None = None
+        self,
+        features: Features,
+        size: int,
+        komi: float,
+        rank: int = STRONGEST_AMATEUR,
+        start: Board | None = None,
+        rank_gap: float = 0,
     ) -> None:
         """`start` has the handicap stones, and the komi and the rules that a network is told and `board_of` gives."""
         self._features, self.size, self.komi, self._rank = features, size, komi, rank
         self.num_actions, self.observation_shape = size * size + 1, (features.count, size, size)
         self._reader = ladders.reader(np.empty(CELLS, np.int32))
         self.start = start or Board(size, komi)
-        self._terms = np.array([terms_of(self.start.komi, self.start.scoring)], TERMS)
+        self._terms = np.array([terms_of(self.start.komi, self.start.scoring, rank_gap)], TERMS)
         self._first = self.state_of(self.start, self.start.mover)
 
     def state_of(self, board: Board, colour: int) -> np.ndarray:

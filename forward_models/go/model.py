@@ -14,7 +14,7 @@ from forward_models.go.board import Board
 from forward_models.go.endings import ending
 from forward_models.go.features import Features
 from forward_models.go.format import GoFormat, board_size
-from forward_models.go.terms import TERMS, RecordedTerms
+from forward_models.go.terms import TERMS, RecordedTerms, komi_shifts
 from forward_models.protocol import ForwardModelError
 from forward_models.records import details, samples
 from forward_models.records.record import Record
@@ -27,6 +27,8 @@ class Settings(samples.Settings, Protocol):
     feature_type: str
     userank: bool
     all_ranks: bool
+    with_rank_gap: bool
+    vary_komi: bool
     with_value: bool
     with_ownership: bool
     nstep: int
@@ -57,6 +59,7 @@ class FMGo(samples.RecordedSamples):
     A batch has the input planes `s`, the next `--nstep` moves as `a` and as `xy`, and the legal moves `mask`. It also
     has the `mover`, that player's `rank`, the `symmetry`, the move number `ply`, and the game's number as `record` and
     as `sgf_idx`. `--with_value` adds the target `value`, and `--with_ownership` adds `ownership` and `score`.
+    With `--vary_komi`, a training sample has `komi_shift` more points for White than its record, in planes and targets.
 
     `targets`, `point_targets` and `action_targets` are dicts of functions of `(record, ply)`, whose results join the
     batch under their names. The last two have a number for each point or action, and are turned with the planes.
@@ -77,14 +80,16 @@ class FMGo(samples.RecordedSamples):
         self._nstep, self._with_passes = opt.nstep, opt.with_passes
         self._features, self._with_value = Features.of(opt, self._size), opt.with_value
         self._with_ownership = opt.with_ownership
+        self._varies_komi = opt.vary_komi and opt.with_value and partition == "train"
+        self._needs_endings = self._with_ownership or self._varies_komi
         self._targets = Targets(targets, point_targets, action_targets, (size, size), size * size + 1)
-        self._targets.refuse([*samples.KEYS, "xy", "sgf_idx"])
+        self._targets.refuse([*samples.KEYS, "xy", "sgf_idx", "komi_shift"])
         self._setup = details.column(dataset, "setup", int, np.int16)
         self._opening = details.column(dataset, "opening", int, np.int16, 0)
         self._winner, counts = np.zeros(len(dataset), np.float32), np.zeros(len(dataset), np.int16)
         if opt.with_value:
             self._winner = details.column(dataset, "result", results.winner, np.float32)
-        if self._with_ownership:
+        if self._needs_endings:
             self._results = details.column(dataset, "result", sys.intern, object)
         for start in range(0, len(dataset), details.BLOCK):
             stop = start + details.BLOCK
@@ -95,7 +100,6 @@ class FMGo(samples.RecordedSamples):
         self._has_results = not np.isnan(self._winner).all()
         if self._features.needs_terms:  # without the komi, a result says nothing of the position
             self._winner[self._terms.lacks_komi & opt.with_value] = np.nan
-        self._gives_endings = opt.with_ownership
         self._teacher: tuple[Features, bool] | None = None  # and whether it has learned the komi by area
         if partition == "train" and np.isnan(self._winner).all() and not self._with_ownership:
             raise ForwardModelError(
@@ -104,28 +108,33 @@ class FMGo(samples.RecordedSamples):
 
     @cached_property
     def _terms(self) -> RecordedTerms:
-        return RecordedTerms(self.dataset, self._setup, self._size)
+        return RecordedTerms(self.dataset, self._setup, self._size, self._ranks)
 
     def show_to(self, teacher: Settings, replaced: Set[str]) -> None:
         self._teacher = Features.of(teacher, self._size), teacher.with_ownership
-        if replaced >= {"value", "ownership", "score"} and type(self) is FMGo:  # a subclass may read them
-            self._gives_endings = False
+        ours = {"value", "ownership", "score"} if self._with_ownership else {"value"}
+        if replaced >= ours and type(self) is FMGo:  # a subclass may read them
+            self._needs_endings = False
         self._terms  # noqa: B018  before the threads begin
 
     def _write(
-        self, features: Features, by_area: bool, rows: Rows, positions: np.ndarray, out: np.ndarray
+        self, features: Features, by_area: bool, rows: Rows, positions: np.ndarray, shifts: np.ndarray, out: np.ndarray
     ) -> np.ndarray:
         games, stones = rows.window.games[rows.group], rows.window.stones
         if not features.needs_terms:
             return features.write(stones, positions, np.zeros(len(games)), np.zeros(len(games), TERMS), out)
-        return features.write(stones, positions, self._terms.komi(games, by_area), self._terms.rows[games], out)
+        terms = self._terms.rows[games]
+        terms["komi"] += shifts
+        if not self._features.with_rank_gap:  # a teacher then judges the game as one between equals
+            terms["rank_gap"] = 0
+        return features.write(stones, positions, self._terms.komi(games, by_area) + shifts, terms, out)
 
-    def _question(self, rows: Rows, positions: np.ndarray) -> dict[str, np.ndarray]:
+    def _question(self, rows: Rows, positions: np.ndarray, shifts: np.ndarray) -> dict[str, np.ndarray]:
         assert self._teacher is not None
         (features, by_area), unturned = self._teacher, positions.copy()
         unturned[:, planes.SYMMETRY] = 0
         s = np.empty((len(positions), features.count, self._size, self._size), np.float32)
-        self._write(features, by_area, rows, unturned, s)
+        self._write(features, by_area, rows, unturned, shifts, s)
         sources = rules.symmetries(self._size).argsort(1)[positions[:, planes.SYMMETRY]]
         return samples.Question(s, features.legal(rows.window.stones, unturned), sources).as_entries()
 
@@ -144,7 +153,7 @@ class FMGo(samples.RecordedSamples):
 
     def _load(self, games: np.ndarray) -> _Window:
         tables = self._column_of(games, "stones")
-        territory = self._column_of(games, "territory") if self._with_ownership else []
+        territory = self._column_of(games, "territory") if self._needs_endings else []
         plies = [self._plies(game, stones) for game, stones in zip(games, tables, strict=True)]
         ends, ownership = np.cumsum([*map(len, tables)]), np.zeros((len(territory), self._size**2), np.float16)
         endings = ends, ownership, np.full(len(territory), np.nan, np.float32), territory, dict[int, Record]()
@@ -180,7 +189,10 @@ class FMGo(samples.RecordedSamples):
         sample = self._describe(games, ply, (sign != rules.BLACK).astype(np.int64), symmetry)
         rank = np.nan_to_num(sample["rank"], nan=ranks.strength_or_default("")).astype(np.int64)
         positions = np.stack([first, setup, ply, symmetry, rank], axis=1)
-        constants = self._write(self._features, self._with_ownership, rows, positions, out)
+        shifts = np.zeros(len(games), np.float32)
+        if self._varies_komi:
+            sample["komi_shift"] = shifts = komi_shifts(games, ply, self._size)
+        constants = self._write(self._features, self._with_ownership, rows, positions, shifts, out)
         sample["a"] = images[symmetry[:, None], moves[..., rules.POINT]].astype(np.int64)
         sample |= {"mask": self._features.legal(window.stones, positions), "sgf_idx": sample["record"].copy()}
         if out.dtype == np.uint8 and constants.size:
@@ -188,17 +200,27 @@ class FMGo(samples.RecordedSamples):
         if self._with_value:
             sample["value"] = self._winner[games] * sign
         if self._teacher:
-            sample |= self._question(rows, positions)
-        if self._gives_endings:
-            for group in rows.group[np.isnan(window.margins[rows.group])].tolist():
-                self._work_out_ending(window, group)
-            turned = np.empty((len(games), self._size**2), np.float32)
-            np.put_along_axis(turned, images[symmetry, :-1], window.ownership[rows.group] * sign[:, None], 1)
-            sample |= {"ownership": turned, "score": window.margins[rows.group] * sign}
-            sample["score"][self._terms.lacks_komi[games]] = np.nan
-            if not self._has_results:
-                sample["value"] = np.sign(sample["score"])
+            sample |= self._question(rows, positions, shifts)
+        if self._needs_endings:
+            sample |= self._endings(rows, sign, images[symmetry, :-1], shifts)
         return sample | self._own_targets(rows, ply, images.argsort(1)[symmetry]) if self._targets else sample
+
+    def _endings(self, rows: Rows, sign: np.ndarray, images: np.ndarray, shifts: np.ndarray) -> dict[str, np.ndarray]:
+        """The targets that follow from how the games ended. A recorded result stands unless the shift turns it."""
+        window: _Window = rows.window
+        for group in set(rows.group[np.isnan(window.margins[rows.group])].tolist()):
+            self._work_out_ending(window, group)
+        games, margins = window.games[rows.group], window.margins[rows.group]
+        shifted = np.where(self._terms.lacks_komi[games], np.nan, margins - shifts)
+        winners = np.sign(shifted)
+        if self._has_results:
+            stands = np.isnan(self._winner[games]) | (winners == np.sign(margins))
+            winners = np.where(stands, self._winner[games], winners)
+        if not self._with_ownership:
+            return {"value": winners * sign}
+        turned = np.empty((len(games), self._size**2), np.float32)
+        np.put_along_axis(turned, images, window.ownership[rows.group] * sign[:, None], 1)
+        return {"value": winners * sign, "ownership": turned, "score": shifted * sign}
 
     def _own_targets(self, rows: Rows, plies: np.ndarray, sources: np.ndarray) -> dict[str, np.ndarray]:
         window: _Window = rows.window

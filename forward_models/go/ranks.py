@@ -1,5 +1,6 @@
 """Free-form ranks, as servers and editors write them."""
 
+import math
 import re
 import unicodedata
 from functools import lru_cache
@@ -7,6 +8,7 @@ from functools import lru_cache
 from forward_models.protocol import ForwardModelError
 
 STRONGEST_AMATEUR = 9
+GRADES_A_STONE = 3  # among professionals
 _NUMERALS = str.maketrans("初一二三四五六七八九초", "11234567891")
 _PROFESSIONAL = re.compile(
     r"[\d段단]\s?p\b|\d\s?dp\b|\bp\s?\d|\bpro(?!v)|职业|職業|プロ|프로|名人|本因坊|棋[聖圣]|十段|天元|王座|碁聖|国手|國手|명인|국수|기성"
@@ -40,6 +42,16 @@ def strength(rank: str) -> int | None:
 def strength_or_default(rank: str) -> int:
     """An unknown rank counts as 1 dan."""
     return 1 if (found := strength(rank)) is None else found
+
+
+def gap(black: float, white: float, handicap: int) -> float:
+    """By how many stones White is the stronger. Where a strength is NaN, the handicap is all that is known of it."""
+    if math.isnan(black + white):
+        return handicap
+    of_black, of_white = (
+        min(each, STRONGEST_AMATEUR + (each - STRONGEST_AMATEUR) / GRADES_A_STONE) for each in (black, white)
+    )
+    return of_white - of_black
 
 
 def name(strength: int) -> str:

@@ -23,6 +23,7 @@ class Settings(Protocol):
     feature_type: str
     userank: bool
     all_ranks: bool
+    with_rank_gap: bool
     with_value: bool
     num_forward_models: int
 

@@ -10,10 +10,13 @@ from forward_models.go.rules import WHITE
 
 
 class GoState:
-    """A game so far, with whose turn it is. `ranks` has the strength of each colour, if a record has told."""
+    """A game so far, with whose turn it is. `ranks` has the strength of each colour, if a record has told.
 
-    def __init__(self, game: Board, colour: int, ranks: Mapping[int, int] | None = None) -> None:
-        self.game, self.colour, self.ranks = game, colour, ranks
+    `rank_gap` is by how many stones White is the stronger player.
+    """
+
+    def __init__(self, game: Board, colour: int, ranks: Mapping[int, int] | None = None, rank_gap: float = 0) -> None:
+        self.game, self.colour, self.ranks, self.rank_gap = game, colour, ranks, rank_gap
 
     @property
     def board(self) -> np.ndarray:

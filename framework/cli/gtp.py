@@ -7,12 +7,12 @@ from typing import Any
 from framework.config.flags import Parser, flags_of
 from framework.tasks.games.connection import standard_streams
 from framework.tasks.games.options import LoadingOptions, SearchOptions, StyleOptions
-from framework.tasks.go.play_options import KomiOfPlay, OwnPlanes, ResignOptions, RulesOfPlay
+from framework.tasks.go.play_options import KomiOfPlay, OwnPlanes, RankGapOfPlay, ResignOptions, RulesOfPlay
 from framework.tasks.go.protocol import Connection
 
 
 def run(argv: list[str]) -> dict[str, Any]:
-    of_player = flags_of([StyleOptions, KomiOfPlay, RulesOfPlay, LoadingOptions, OwnPlanes])
+    of_player = flags_of([StyleOptions, KomiOfPlay, RulesOfPlay, RankGapOfPlay, LoadingOptions, OwnPlanes])
     del of_player["encoder"]
     flags = flags_of([SearchOptions, ResignOptions]) | of_player
     parser = Parser(flags, prog="moyo gtp", description="Play Go over the Go Text Protocol.")

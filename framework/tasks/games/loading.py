@@ -64,7 +64,8 @@ def load_player(
     class or a value of `--game`.
 
     `rank` is the rank or the rating to imitate. With `sample=True`, moves are drawn from the policy at the temperature
-    `T`, from `seed`. Go also takes `komi` and `rules`. `bundle` and the other keywords are those of `load_agent`.
+    `T`, from `seed`. Go also takes `komi`, `rules` and `rank_gap`. `bundle` and the other keywords are those of
+    `load_agent`.
 
     The player has the methods `analyze` and `observe`, which take a list of moves or a `state`.
     """

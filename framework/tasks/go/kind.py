@@ -15,7 +15,7 @@ class GoKind(Kind):
     title = "Go"
     flag_groups = {
         "index": (flags.GoIndexOptions,),
-        "player": (flags.KomiOfPlay, flags.RulesOfPlay),
+        "player": (flags.KomiOfPlay, flags.RulesOfPlay, flags.RankGapOfPlay),
         "loading": (flags.OwnPlanes,),
         "play": (flags.OwnPlanes, flags.BoardOfPlay, flags.KomiOfPlay),
         "match": (flags.OwnPlanes, flags.BoardOfPlay, flags.KomiOfPlay, flags.RulesOfPlay, flags.HandicapOptions),

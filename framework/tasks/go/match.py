@@ -43,6 +43,7 @@ class GoContest(Contest):
     def settings(self) -> dict[str, Any]:
         chosen = {"board_size": self._start.size, "komi": self._start.komi, "handicap": self._handicap}
         chosen |= {"opening_moves": self._opening_length, "rules": self.given.get("rules")}
+        chosen["rank_gap"] = self.given.get("rank_gap")
         usual = {name: value for name, value in super().settings().items() if name != "game"}
         return usual | {f"--{name}": value for name, value in chosen.items()}
 

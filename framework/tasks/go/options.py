@@ -50,6 +50,12 @@ class GoOptions:
     all_ranks: bool = flag(
         False, "add 2 planes for kyu and professional ranks; on by default with --userank", Trait.NETWORK
     )
+    with_rank_gap: bool = flag(
+        False, "add a plane for the players' gap in rank; on by default for a value that records teach", Trait.NETWORK
+    )
+    vary_komi: bool = flag(
+        False, "shift the komi of training samples, and their results with it; on by default", only=Data.RECORDS
+    )
     nstep: int = flag(1, "the number of next moves to predict", Trait.NETWORK, gt=0)
     with_passes: bool = flag(False, "train on pass moves too", Trait.NETWORK, only=~Data.GAME)
     with_value: bool = flag(

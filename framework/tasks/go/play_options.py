@@ -43,6 +43,15 @@ class RulesOfPlay:
 
 
 @dataclass
+class RankGapOfPlay:
+    """Go's players."""
+
+    rank_gap: float | None = flag(
+        None, "by how many stones White is the stronger player; none by default", ge=-12, le=12
+    )
+
+
+@dataclass
 class HandicapOptions:
     """Go's handicap."""
 
@@ -62,6 +71,7 @@ class ReviewOptions:
 
     out: str = flag("review.html", "the file to write: a page, or with .sgf a record with comments and variations")
     replace: bool = flag(False, REPLACE_HELP)
+    player: str | None = flag(None, "sum up the games of this name; in a folder, by default the one with the most")
     simulations: int | None = flag(
         None, "simulations for each position; 100 by default, or 0 if the network has no value head", **SIMULATIONS
     )

@@ -67,11 +67,15 @@ class GoPlayer(Player):
             self.rules = rules_named(given["rules"]) if given.get("rules") else None
         except ValueError as error:
             raise UsageError(f"--rules {given['rules']}: {error}") from None
+        self._rank_gap: float | None = given.get("rank_gap")
+        if self._rank_gap and not opt.with_rank_gap:
+            raise UsageError(f"--rank_gap needs a network that was trained --with_rank_gap, and {self.name} was not")
         self.board_size: int = opt.board_size
         any_size = getattr(bundle.models[bundle.key_of("policy")], "takes_any_board", False)
         self.sizes = range(rules.MIN_SIZE, rules.MAX_SIZE + 1) if any_size else [self.board_size]
         self._has_learned_to_pass = opt.with_passes or opt.optim == "alphazero" or view(opt, SelfPlayOptions).self_play
         self.has_ownership, self.has_pass = "ownership" in bundle and "score" in bundle, has_pass(bundle, opt)
+        self.is_katago = opt.model_name == KATAGO
         self._games = lru_cache(64)(self._new_game)
         self._start = Board(self.board_size, view(opt, KomiOptions).komi if self.komi is None else self.komi)
         self._start.scoring = self.rules or scoring.CHINESE
@@ -99,7 +103,7 @@ class GoPlayer(Player):
 
     def _features(self, size: int) -> Features:
         opt = self.agent.opt
-        return _features(opt.feature_type, opt.userank, size, opt.with_value, opt.all_ranks)
+        return _features(opt.feature_type, opt.userank, size, opt.with_value, opt.all_ranks, opt.with_rank_gap)
 
     def _komi(self, board: Board) -> float:
         """Only a network with ownership has learned it with the handicap included."""
@@ -109,14 +113,23 @@ class GoPlayer(Player):
     def _strength(self, recorded: int | None = None) -> int:
         return next(each for each in (self.rank, recorded, ranks.STRONGEST_AMATEUR) if each is not None)
 
-    def _new_game(self, size: int, komi: float, rank: int, written: float, counting: scoring.Scoring) -> GoGame:
+    def _gap(self, recorded: float = 0) -> float:
+        """With --rank, both sides have that rank."""
+        if self._rank_gap is not None:
+            return self._rank_gap
+        return recorded if self.rank is None and self.agent.opt.with_rank_gap else 0
+
+    def _new_game(
+        self, size: int, komi: float, rank: int, gap: float, written: float, counting: scoring.Scoring
+    ) -> GoGame:
         start = Board(size, written)
         start.scoring = counting
-        return GoGame(self._features(size), size, komi, rank, start)
+        return GoGame(self._features(size), size, komi, rank, start, gap)
 
-    def game_on(self, board: Board, recorded_rank: int | None = None) -> GoGame:
-        """The same one for as long as the size, the komi, the rules and the rank stay."""
-        return self._games(board.size, self._komi(board), self._strength(recorded_rank), board.komi, board.scoring)
+    def game_on(self, board: Board, recorded_rank: int | None = None, recorded_gap: float = 0) -> GoGame:
+        """The same one for as long as the size, the komi, the rules and the ranks stay."""
+        players = self._strength(recorded_rank), self._gap(recorded_gap)
+        return self._games(board.size, self._komi(board), *players, board.komi, board.scoring)
 
     def game_of_records(self, opt: Options) -> GoGame:
         self.require_size(opt.board_size)
@@ -133,7 +146,7 @@ class GoPlayer(Player):
 
         if not self.has_ownership:
             return super()._anytime_search(game)
-        tuning = FOR_KATAGO if self.agent.opt.model_name == KATAGO else USUAL
+        tuning = FOR_KATAGO if self.is_katago else USUAL
         return AnytimeSearch(game, self.network(game, None), self.extras, utility, tuning)
 
     def root(self, board: Board, colour: int, mask: np.ndarray) -> Root:
@@ -165,13 +178,15 @@ class GoPlayer(Player):
         self.require_size(state.game.size)
         board, moves = state.game.after(len(state.game.moves)), list(moves)
         board.komi, board.scoring = board.komi if self.komi is None else self.komi, self.rules or board.scoring
-        game = self.game_on(board, state.ranks[state.colour * (-1) ** len(moves)] if state.ranks else None)
+        rank = state.ranks[state.colour * (-1) ** len(moves)] if state.ranks else None
+        game = self.game_on(board, rank, state.rank_gap)
         return Query(game, game.after(moves, game.state_of(board, state.colour)))
 
     @torch.no_grad()
     def assess(self, boards: Sequence[Board], movers: Sequence[int]) -> dict[str, np.ndarray]:
         """The network's outputs for the mover, on boards of one size and komi. `policy` has logits, the pass last."""
-        s = encode(self._features(boards[0].size), boards, movers, self._strength(), self._komi(boards[-1]))
+        features = self._features(boards[0].size)
+        s = encode(features, boards, movers, self._strength(), self._komi(boards[-1]), self._gap())
         names = ["policy", *["value"] * self.has_value, *["ownership", "score"] * self.has_ownership]
         outputs = self.agent.bundle(to_device(s, self.agent.device), *names)
         logits = self.next_logits(outputs["policy"], self.game).numpy(force=True).astype(float)
@@ -196,10 +211,21 @@ class GoPlayer(Player):
         candidates[board.pass_move] = False
         return self.first_choice(self.root(board, colour, candidates), 0)
 
+    def futile(self, board: Board, colour: int) -> np.ndarray:
+        """The moves that break a seki or run in a dead ladder. Records have too few for a network to learn them from.
+
+        In a ko fight, they may be threats. A KataGo network reads ladders itself.
+        """
+        if (board.verdicts(colour) == referee.KO).any():
+            return np.zeros(board.pass_move + 1, bool)
+        found = board.seki_liberties()
+        return np.append(found if self.is_katago else found | board.dead_ladders(colour), False)
+
     def candidates(self, board: Board, colour: int, cleanup: bool = False) -> np.ndarray:
         """Records rarely show the end of a game, so a network alone would play on until the board was full."""
         verdicts = board.verdicts(colour)
-        candidates, worthwhile = verdicts > referee.OWN_EYE, verdicts[:-1] == referee.FINE
+        candidates = (verdicts > referee.OWN_EYE) & ~self.futile(board, colour)
+        worthwhile = (candidates & (verdicts == referee.FINE))[:-1]
         answers_a_pass = board.passes and colour == board.mover
         if not (cleanup or answers_a_pass or len(board.stones) >= LATE * board.size**2):
             return candidates

@@ -63,7 +63,17 @@ class GoRecords(Records, GoTask):
             implied |= OWN_TEACHER
         if values["model_name"] == KATAGO and values["teacher_value"]:
             implied |= KEPT_VALUES
-        return implied
+        so_far = {**values, **{name: value for name, value in implied.items() if name not in decided}}
+        return {**implied, **self._against_confounds(so_far, decided, start)}
+
+    def _against_confounds(self, values: Values, decided: Set[str], start: Values) -> Values:
+        """In records, the komi and the handicap stand for the gap in rank, so a plain value learns them backwards."""
+        is_katago = values["model_name"] == KATAGO
+        if not values["with_value"] or (is_katago and values["teacher_value"] == 1):
+            return {}
+        implied = {"vary_komi": values["data_augmentation"] or "data_augmentation" not in decided}
+        has_fixed_inputs = ":" in values["model_name"] or (start.get("with_value") and not is_katago)
+        return implied if has_fixed_inputs else implied | {"with_rank_gap": True}
 
     def teacher_of(self, opt: Options) -> str | None:
         """A KataGo network knows more of the value than records do, so it is its own teacher in that."""
@@ -81,6 +91,8 @@ class GoRecords(Records, GoTask):
             raise UsageError("--dataset_dir needs --datasource, the name that was given to `moyo index`")
         if values["game"] != "go":
             raise UsageError(f"the data set {values['datasource']} holds games of go, not of {values['game']}")
+        if values["vary_komi"] and not values["with_value"]:
+            raise UsageError("--vary_komi requires --with_value")
         return {**super().completed(values), "board_size": values["board_size"] or self._size(values) or USUAL_SIZE}
 
     def _size(self, values: Values) -> int | None:

@@ -67,6 +67,7 @@ def test_a_square_of_four_inside_kills_though_it_looks_like_a_seki():
 def test_a_game_under_way_has_the_planes_of_its_record(games_dir):
     opt = SimpleNamespace(feature_type="tactical", userank=True, with_value=True, nstep=1, with_passes=True)
     opt.data_augmentation, opt.num_forward_models, opt.min_time, opt.mix = False, None, None, ()
+    opt.with_rank_gap = opt.vary_komi = False
     opt.all_ranks, opt.with_ownership, opt.player = False, False, None
     model = FMGo(dataset := IndexedDataset(["toy_test"], games_dir), "test", opt)
     sample = model.read(model.plan(0, 0, 60))
@@ -106,7 +107,7 @@ def test_komi_as_people_write_it():
 
 def test_the_simulator_pays_the_winner_by_area_and_bars_what_the_rules_do():
     opt = SimpleNamespace(board_size=5, komi=0.5, opening_moves=2, feature_type="extended", userank=False)
-    opt.with_value, opt.all_ranks, opt.T = True, False, 1
+    opt.with_value, opt.all_ranks, opt.with_rank_gap, opt.T = True, False, False, 1
     games, chance = GoSimulator(lambda s, numbers: np.zeros((len(s), 26)), "train", opt, 8), np.random.default_rng(0)
     games.reset(range(8))
     assert games.obs[:, -2, 0, 0].tolist() == [1, 0] * 4  # the learner is Black on even seeds

@@ -21,7 +21,7 @@ MARKS = ";TB[aa:bg]TW[ea:gg]"
 def samples(*games, index=(), **options):
     Path("g.sgf").write_text("".join(f"(;SZ[7]{game})" for game in games), encoding="utf-8")
     assert main(["index", "g.sgf", "--datasource", "d", "--board_size", "7", "--test_fraction", "0", *index]) == 0
-    opt = rl.parse_options([], datasource="d", **options)
+    opt = rl.parse_options([], datasource="d", **{"vary_komi": False, **options})
     model = FMGo(IndexedDataset(["d_train"]), "train", opt)
     return model.read(model.plan(0, 0, len(model)))
 

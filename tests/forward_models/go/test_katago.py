@@ -104,8 +104,8 @@ def test_records_give_the_planes_of_play_under_each_symmetry(games_dir):
     assert len(set(batch["symmetry"])) == 8
     for row, s in enumerate(batch["s"]):
         state = model._record(int(batch["record"][row]), {}).state(int(batch["ply"][row]))
-        state.game.komi = 6.5
-        plain = encode(Features.of(opt, 7), [state.game], [state.colour], state.ranks[state.colour])[0]
+        state.game.komi = 6.5 + float(batch["komi_shift"][row])
+        plain = encode(Features.of(opt, 7), [state.game], [state.colour], state.ranks[state.colour], rank_gap=4)[0]
         turned = s.reshape(len(s), -1)[:, symmetries(7)[batch["symmetry"][row], :-1]]
         np.testing.assert_array_equal(turned[:-1], plain.reshape(len(s), -1)[:-1])
     np.testing.assert_array_equal(compact["s"][:, :22], batch["s"][:, :22])

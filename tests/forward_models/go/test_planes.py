@@ -19,6 +19,8 @@ DEFAULTS |= {
     "with_value": False,
     "num_forward_models": None,
     "all_ranks": False,
+    "with_rank_gap": False,
+    "vary_komi": False,
     "with_ownership": False,
     "player": None,
 }

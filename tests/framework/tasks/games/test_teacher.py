@@ -63,7 +63,7 @@ def opinions(teacher, s, mask):
 def test_a_teacher_of_other_planes_is_turned_with_the_students(go):
     teacher = Toy().save()
     taught = batches(**go, teacher=teacher, teacher_policy=0.25, data_augmentation=True)
-    plain = batches(**go, feature_type="katago", data_augmentation=False)
+    plain = batches(**go, feature_type="katago", with_rank_gap=False, data_augmentation=False, vary_komi=True)
     assert (taught["ply"] == plain["ply"]).all() and len(set(taught["symmetry"])) == 8
     expected, images = opinions(teacher, plain["s"], plain["mask"]), symmetries(7)[taught["symmetry"]].astype(int)
     policy = 0.75 * np.eye(50)[plain["a"][:, 0]] + 0.25 * expected["policy"]

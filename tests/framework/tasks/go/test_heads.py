@@ -23,7 +23,7 @@ def test_a_users_own_games_get_the_heads(own_games, capsys):
         assert list(rl.load_agent(as_json(capsys, "train", *own_games, *flags)["out"]).bundle.models) == [kept]
     opt = rl.parse_options([*own_games, "--userank"])
     model, crits = build_policy_model(opt)
-    assert model(torch.zeros(1, 52, 7, 7))[0].shape == (1, 1, 50)
+    assert model(torch.zeros(1, 53, 7, 7))[0].shape == (1, 1, 50)
     assert list(rl.Bundle({"policy": model}, crits).models) == [",".join(crits)] == ["policy,value,ownership,score"]
 
 
@@ -34,20 +34,21 @@ def test_init_from_brings_the_heads_and_they_can_be_dropped(own_games, capsys):
     opt = rl.parse_options([*own_games, "--init_from", "start", "--no-with_value"])
     agent = GoRecords().new_agent(opt)
     agent.load("start")
-    s = torch.rand(2, 41, 7, 7) * (torch.arange(41) < opt.num_planes)[:, None, None]
+    s = torch.rand(2, 42, 7, 7) * (torch.arange(42) < opt.num_planes)[:, None, None]
     before = rl.load_agent("start").bundle.eval().output("policy", s)
     torch.testing.assert_close(agent.bundle.eval().output("policy", s[:, : opt.num_planes]), before)
     assert not rl.parse_options(["--self_play", "--init_from", "start"]).with_ownership
     assert main(["train", *own_games, "--init_from", "start", "--feature_type", "extended"]) == 2
-    assert "the saved one has planes 41, not 18" in capsys.readouterr().err
+    assert "the saved one has planes 42, not 19" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(
     ("before", "added", "old_planes"),
     [
         ([], ["--with_ownership", "--userank"], [*range(16)]),
-        (["--with_value"], ["--userank", "--feature_type", "tactical", "--with_ownership"], [*range(16), 50, 51]),
-        (["--userank", "--no-all_ranks", "--with_value"], ["--all_ranks"], [*range(25), 27, 28]),
+        (["--with_value"], ["--userank", "--feature_type", "tactical", "--with_ownership"], [*range(16), 50, 51, 52]),
+        (["--with_value", "--no-with_rank_gap"], ["--with_rank_gap"], [*range(16), 17, 18]),
+        (["--userank", "--no-all_ranks", "--with_value"], ["--all_ranks"], [*range(25), 27, 28, 29]),
     ],
 )
 def test_init_from_adds_heads_and_planes_and_the_outputs_stay(before, added, old_planes, go_flags, own_games, capsys):

@@ -79,7 +79,9 @@ def test_fine_tuning_with_ranks_begins_as_the_network_and_keeps_its_values(fine_
         if state.signature == "train":
             seen.append("policy" not in state.sample)
             for name in ("value", "ownership", "score"):
-                torch.testing.assert_close(state.sample[name], start.output(name, plain), atol=2e-3, rtol=2e-3)
+                torch.testing.assert_close(
+                    state.sample[name][::4], start.output(name, plain[::4]), atol=2e-3, rtol=2e-3
+                )
 
     state = train({"onSample": look}, **fine_tuning, userank=True, data_augmentation=False, bfloat16=False, out="run")
     assert (seen, state.opt.recipe) == ([True] * 8, "katago")

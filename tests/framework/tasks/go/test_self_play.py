@@ -25,7 +25,7 @@ def test_the_value_head_is_trained_and_saved_beside_the_policy(go_run):
     agent = rl.load_agent(go_run, device="cpu")
     assert list(agent.bundle.models) == ["policy,value"]
     assert {"value", "value_accuracy", "1pi@1"} <= lines(go_run)[0]["test"].keys()
-    assert -1 < agent.value(torch.zeros(29, 7, 7)) < 1
+    assert -1 < agent.value(torch.zeros(30, 7, 7)) < 1
 
 
 @pytest.mark.parametrize("rule", ["ppo", "policy_gradient", "actor_critic"])
