@@ -65,14 +65,19 @@ def _sized_record(nodes: list[sgf.Node]) -> dict[str, Any]:
     return _record(nodes, size) | {"size": size}
 
 
-def read_first_game(name: str, data: bytes, encoding: str | None = None) -> dict[str, Any]:
-    """Its record, on a board of any `size`, with its `comments` by the number of moves before them.
+def read_commented_games(name: str, data: bytes, encoding: str | None = None) -> Iterator[dict[str, Any] | Unusable]:
+    """Each record, on a board of any `size`, with its `comments` by the number of moves before them.
 
     `first` is the colour that it says is to begin, if it says.
     """
-    nodes = next(_main_lines(name, data, encoding))
-    if isinstance(nodes, Unusable):
-        raise nodes
+    for nodes in _main_lines(name, data, encoding):
+        try:
+            yield nodes if isinstance(nodes, Unusable) else _commented_record(nodes)
+        except Unusable as reason:
+            yield reason
+
+
+def _commented_record(nodes: list[sgf.Node]) -> dict[str, Any]:
     comments: dict[int, list[str]] = {}
     record, ply = _sized_record(nodes), 0
     for node in nodes:

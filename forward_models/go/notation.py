@@ -10,7 +10,7 @@ from typing import Any
 from forward_models.data.sources import MAX_FILE_BYTES
 from forward_models.go import results, scoring
 from forward_models.go.board import Board
-from forward_models.go.games import read_first_game
+from forward_models.go.games import read_commented_games
 from forward_models.go.rules import BLACK, EMPTY, WHITE
 from forward_models.protocol import ForwardModelError, Unusable
 
@@ -82,16 +82,23 @@ def open_game(name: str, encoding: str | None = None) -> tuple[Board, dict[str, 
             data = file.read(MAX_FILE_BYTES + 1)
         if len(data) > MAX_FILE_BYTES:
             raise Unusable("too large")
-        record = read_first_game(name, data, encoding)
+        record = next(read_commented_games(name, data, encoding))
+        if isinstance(record, Unusable):
+            raise record
+        return board_of(record), record
     except (OSError, LookupError, RuntimeError) as error:
         raise ForwardModelError(f"cannot read {name}: {error}") from error
     except Unusable as reason:
         raise ForwardModelError(f"cannot use {name}: {reason}") from None
+
+
+def board_of(record: Mapping[str, Any]) -> Board:
+    """At the end of a game from `read_commented_games`."""
     if scoring.has_group_tax(record["rules"]):
-        raise ForwardModelError(f"cannot use {name}: its rules are {record['rules']}, with a group tax")
+        raise Unusable("its rules have a group tax", record["rules"])
     board = Board(record["size"], results.komi(record["komi"]))
     board.stones, board.setup, board.first = record["stones"], int(record["setup"]), record["first"]
     board.scoring = scoring.named(record["rules"]) or board.scoring
     if math.isnan(board.komi):
         board.komi = results.usual_komi(board.handicap)
-    return board, record
+    return board

@@ -33,7 +33,7 @@ COMMANDS = {
     "uci": "play chess with a checkpoint, as a UCI engine",
     "match": "play checkpoints, random moves and engines against each other, and rate them",
     "play": "play a game against a checkpoint, in the terminal",
-    "review": "review a game of Go, as a web page or as SGF",
+    "review": "review a game of Go, or sum up a player's games",
 }
 USAGE = "usage: moyo COMMAND [flags]\n\n{}\n\nWith --json, a command prints one JSON object and nothing else.".format(
     "\n".join(f"  {name:10}{summary}" for name, summary in COMMANDS.items())

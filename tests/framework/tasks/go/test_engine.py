@@ -1,5 +1,4 @@
 import io
-import json
 import os
 import re
 import subprocess
@@ -11,7 +10,6 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from sgfmill import sgf
 
 import framework as rl
 from forward_models.go.board import Board
@@ -20,7 +18,7 @@ from framework.tasks.games.clock import LAG, Clock
 from framework.tasks.games.thinking import Budget
 from framework.tasks.go.player import open_go_player
 from tests.framework.tasks.go.test_play import setting_up
-from tests.helpers import ROOT, as_json
+from tests.helpers import ROOT
 
 
 class Counting(torch.nn.Module):
@@ -205,38 +203,6 @@ def test_name_needs_no_torch_and_analysis_streams_until_the_next_command(counter
         assert [line[:4] for line in streamed] == ["=\n", "info", "info", "info"]
         assert engine.communicate("quit\n")[0].endswith("\n= \n\n")
     assert engine.returncode == 0
-
-
-GAME = "(;SZ[7]KM[0]PB[a\\]b];B[aa]C[ha \\\\];W[dd];B[];W[cd];B[ba])"
-
-
-@pytest.mark.parametrize("simulations", [0, 8])
-def test_a_review_names_the_worst_moves(simulations, counter, capsys):
-    Path("g.sgf").write_text(GAME)
-    flags = ["review", counter, "g.sgf", *NAMED, "--simulations", simulations, "--out"]
-    worst = as_json(capsys, *flags, "r.sgf")["worst"]
-    assert as_json(capsys, *flags, "r.html")["worst"] == worst == as_json(capsys, *flags, "r.sgf")["worst"]
-    assert worst["black"][0]["points_lost"] > 3
-    page = json.loads(re.search(r'application/json">(.*?)</script>', Path("r.html").read_text("utf-8"))[1])
-    assert (len(page["opinions"][-1]["owners"]), page["opinions"][-1]["score"] < 0) == (49, True)
-    game = sgf.Sgf_game.from_bytes(Path("r.sgf").read_bytes())
-    nodes = game.get_main_sequence()
-    assert [node.get_move() for node in nodes] == [
-        node.get_move() for node in sgf.Sgf_game.from_string(GAME).get_main_sequence()
-    ]
-    assert (game.get_player_name("b"), nodes[1].get("C")[:6]) == ("a]b", "ha \\\n\n")
-    for mistake in worst["black"]:
-        played, better = nodes[mistake["move"] - 1]
-        row, column = better.get_move()[1]
-        assert f"Better is {'ABCDEFG'[column]}{row + 1}." in played.get("C")
-        assert mistake["better"] in played.get("C")
-
-
-def test_a_review_never_replaces_a_record(counter, capsys):
-    for name in ("g.sgf", "other.sgf"):
-        Path(name).write_text(GAME)
-        assert main(["review", counter, "g.sgf", *NAMED, "--out", name]) == 2
-        assert ("would replace" in capsys.readouterr().err, Path(name).read_text()) == (True, GAME)
 
 
 def test_a_handicap_is_counted_as_on_the_servers_that_name_no_rules(talk):

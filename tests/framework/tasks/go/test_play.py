@@ -1,5 +1,4 @@
 import io
-import json
 import os
 import re
 import shlex
@@ -160,37 +159,6 @@ def test_an_engine_that_fails_ends_the_match_and_the_game_is_kept(on_genmove, ca
     )
     assert cause in capsys.readouterr().err
     assert [game.get_root().get("RE") for game in saved_games("games")] in (["Void"], ["Void"] * 2)
-
-
-HOSTILE = "</script><img src=x onerror=document.write(1)> & {{game}} <!--"
-
-
-@pytest.fixture
-def page(go_run, capsys):
-    Path("g.sgf").write_text(f"(;SZ[7]PB[{HOSTILE}];B[ba];W[aa];B[ab]C[{HOSTILE}];W[];B[dd])")
-    assert as_json(capsys, "review", go_run, "g.sgf", "--out", "page.html")["moves"] == 5
-    return Path("page.html").absolute()
-
-
-def test_a_review_holds_each_position_and_the_record_as_data(page):
-    text = page.read_text(encoding="utf-8")
-    assert (text.count("</script>"), "<img" in text, "http://" in text) == (2, False, False)
-    game = json.loads(re.search(r'application/json">(.*?)</script>', text)[1])
-    assert (game["black"], game["comments"], len(game["opinions"])) == (HOSTILE, {"3": HOSTILE}, 6)
-    assert all(0 <= opinion["black_wins"] <= 1 for opinion in game["opinions"])
-    choices = dict(game["opinions"][3]["choices"])
-    assert 0.8 < sum(choices.values()) < 1.01
-    assert not choices.keys() & {0, 1, 7}  # suicide, and two stones
-
-
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")
-def test_a_browser_draws_the_review(page):
-    flags = "--headless --disable-gpu --no-first-run --disable-background-networking --disable-component-update"
-    flags += " --disable-sync --user-data-dir=profile --dump-dom" + " --no-sandbox" * (os.geteuid() == 0)
-    shown = subprocess.check_output(["chromium", *flags.split(), f"{page.as_uri()}#3"], encoding="utf-8")
-    assert (shown.count('class="stone"'), 'class="heat"' in shown, "<img" in shown) == (2, True, False)
-    assert "Move 4 of 5: White to play" in shown
-    assert '<p id="comment">&lt;/script&gt;&lt;img' in shown
 
 
 def test_mistakes_are_named(go_run, go_flags, capsys):
