@@ -11,6 +11,7 @@ from forward_models.user_code import names_code
 from framework.config.flags import Parser, flag, flags_of, settings_of
 from framework.errors import UsageError, writing
 from framework.io import shell
+from framework.io.terminal import printable
 from framework.tasks.games.kind import flags_of_kinds, kind_of
 from framework.tasks.games.options import MIN_TIME_HELP
 
@@ -78,8 +79,7 @@ def run(argv: list[str]) -> dict[str, Any]:
     if report.games > report.added:
         print(f"  {report.games - report.added:,} were there before and are kept; --replace would discard them")
     for reason in report.reasons():
-        # It quotes files, which must not steer the terminal.
-        print(f"  {reason if reason.isprintable() else ascii(reason)}")
+        print(f"  {printable(reason)}")
     if report.skipped:
         print(f"  {stem}{SKIPPED_SUFFIX} lists the skipped games")
     if report.garbled:

@@ -8,6 +8,7 @@ from framework.config.experience import SAMPLE
 from framework.config.flags import Parser, flag, flags_of, settings_of
 from framework.errors import UsageError
 from framework.io.run_folder import OPTIONS, named_path
+from framework.io.terminal import printable
 from framework.tasks.games.records import PARTITIONS
 from framework.tasks.registry import SAMPLE_JOB
 
@@ -56,7 +57,7 @@ def _text(value: Any) -> str:
         return ", ".join(map(_text, value))
     if isinstance(value, int | float) and not isinstance(value, bool):
         return f"{value:,}" if isinstance(value, int) else f"{value:.4g}"
-    return str(value) if str(value).isprintable() else ascii(value)  # a name must not steer the terminal
+    return printable(str(value))
 
 
 def run(argv: list[str]) -> dict[str, Any]:

@@ -11,6 +11,7 @@ import torch
 from framework.agent import Agent
 from framework.callbacks.state import State
 from framework.errors import UsageError
+from framework.io.terminal import printable
 from framework.learning.metrics import Meter, Metrics, finite
 from framework.tasks.games.kind import kind_of
 from framework.tasks.games.records import Records
@@ -102,5 +103,5 @@ class Groups:
 
 def _text(value: str | float | None) -> str:
     if isinstance(value, str):
-        return value if value.isprintable() else ascii(value)  # a name must not steer the terminal
+        return printable(value)
     return "-" if value is None else f"{value:,}" if isinstance(value, int) else f"{value:.4g}"

@@ -99,7 +99,8 @@ def until_interrupted(
     player: GoPlayer, board: Board, request: Request, is_interrupted: Callable[[float], bool]
 ) -> Iterator[str]:
     legal = request.allowed & (board.verdicts(request.colour) > referee.OWN_EYE)
-    root = player.root(board, request.colour, legal)
+    sensible = legal & ~player.futile(board, request.colour)
+    root = player.root(board, request.colour, sensible if sensible[:-1].any() else legal)  # it may be asked for
     thinker = player.thinker(root.game)
     due, reported = time.monotonic() + request.interval, False
     with closing(thinker.think(root, Budget())) as batches:

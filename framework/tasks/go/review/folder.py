@@ -22,6 +22,7 @@ from forward_models.records.reading import Skipped, check_encoding
 from framework.errors import UsageError
 from framework.io.outputs import replacing
 from framework.io.run_folder import checkpoint_digest
+from framework.io.terminal import printable
 from framework.tasks.go.play_options import ReviewOptions
 from framework.tasks.go.player import GoPlayer
 from framework.tasks.go.review.lessons import SIDES
@@ -128,7 +129,7 @@ def review_folder(player: GoPlayer, folder: str, opt: ReviewOptions, given: dict
     if not games:
         raise UsageError(f"{folder} has no usable game of Go: {'; '.join(report.reasons()) or 'no files found'}")
     for line in report.reasons():
-        print(line)
+        print(printable(line))
     players = _players(games, opt.player)
     everyone = frozenset().union(*players.values())
     games = {name: game for name, game in games.items() if _sides(game.record, everyone)}
