@@ -36,7 +36,7 @@ def test_each_part_of_a_nested_observation_is_an_input(capsys):
 
 
 def test_a_go_network(go_run, capsys):
-    s, bundle = torch.rand(5, 29, 7, 7), rl.load_agent(go_run, device="cpu").bundle.eval()
+    s, bundle = torch.rand(5, 30, 7, 7), rl.load_agent(go_run, device="cpu").bundle.eval()
     found = outputs(capsys, go_run, {"s": s.numpy()})
     for name, output in bundle(s).items():
         np.testing.assert_allclose(found[name], output.detach(), atol=1e-4)
