@@ -76,6 +76,10 @@ def mean_where_known(errors: Tensor, target: Tensor) -> Tensor:
     return (errors * known).sum() / known.sum().clamp(min=1)
 
 
+def squared_error_where_known(output: Tensor, target: Tensor) -> Tensor:
+    return mean_where_known((output - target.nan_to_num()).square(), target)
+
+
 class GameResult(nn.Module):
     """The squared error of the value against the mover's result, times `weight`. A NaN target does not count.
 
@@ -88,13 +92,9 @@ class GameResult(nn.Module):
         super().__init__()
         self.factor = weight
 
-    @staticmethod
-    def _error(output: Tensor, target: Tensor) -> Tensor:
-        return mean_where_known((output - target.nan_to_num()).square(), target)
-
     def forward(self, output: Tensor, target: Tensor) -> Tensor:
-        return self.factor * self._error(output, target)
+        return self.factor * squared_error_where_known(output, target)
 
     def metrics(self, output: Tensor, target: Tensor) -> dict[str, Tensor]:
         accuracy = 100 * (output * target > 0).sum() / (target.abs() > 0).sum().clamp(min=1)
-        return {"value": self._error(output, target), "value_accuracy": accuracy}
+        return {"value": squared_error_where_known(output, target), "value_accuracy": accuracy}

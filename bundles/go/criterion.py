@@ -2,7 +2,7 @@
 
 from torch import Tensor, nn
 
-from bundles.criteria import NextMoves, mean_where_known
+from bundles.criteria import NextMoves, mean_where_known, squared_error_where_known
 from bundles.errors import BundleError
 
 
@@ -33,15 +33,11 @@ class Ownership(nn.Module):
         super().__init__()
         self.factor = weight
 
-    @staticmethod
-    def _error(output: Tensor, target: Tensor) -> Tensor:
-        return mean_where_known((output - target.nan_to_num()).square(), target)
-
     def forward(self, output: Tensor, target: Tensor) -> Tensor:
-        return self.factor * self._error(output, target)
+        return self.factor * squared_error_where_known(output, target)
 
     def metrics(self, output: Tensor, target: Tensor) -> dict[str, Tensor]:
-        return {"ownership": self._error(output, target)}
+        return {"ownership": squared_error_where_known(output, target)}
 
 
 class Score(nn.Module):

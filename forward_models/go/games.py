@@ -46,9 +46,15 @@ def read_games(
     name: str, data: bytes, size: int | None, encoding: str | None = None
 ) -> Iterator[dict[str, Any] | Unusable]:
     """A record, or the reason for having none, for each game in a file. Without a `size`, each record has its own."""
+    return _each_game(name, data, encoding, lambda nodes: record_of(nodes, size))
+
+
+def _each_game(
+    name: str, data: bytes, encoding: str | None, convert: Callable[[list[sgf.Node]], dict[str, Any]]
+) -> Iterator[dict[str, Any] | Unusable]:
     for nodes in _main_lines(name, data, encoding):
         try:
-            yield nodes if isinstance(nodes, Unusable) else record_of(nodes, size)
+            yield nodes if isinstance(nodes, Unusable) else convert(nodes)
         except Unusable as reason:
             yield reason
 
@@ -70,11 +76,7 @@ def read_commented_games(name: str, data: bytes, encoding: str | None = None) ->
 
     `first` is the colour that it says is to begin, if it says.
     """
-    for nodes in _main_lines(name, data, encoding):
-        try:
-            yield nodes if isinstance(nodes, Unusable) else _commented_record(nodes)
-        except Unusable as reason:
-            yield reason
+    return _each_game(name, data, encoding, _commented_record)
 
 
 def _commented_record(nodes: list[sgf.Node]) -> dict[str, Any]:

@@ -22,7 +22,7 @@ from forward_models.records.reading import Skipped, check_encoding
 from framework.errors import UsageError
 from framework.io.outputs import replacing
 from framework.io.run_folder import checkpoint_digest
-from framework.io.terminal import printable
+from framework.io.terminal import printable, shows_progress
 from framework.tasks.go.play_options import ReviewOptions
 from framework.tasks.go.player import GoPlayer
 from framework.tasks.go.review.lessons import SIDES
@@ -139,7 +139,7 @@ def review_folder(player: GoPlayer, folder: str, opt: ReviewOptions, given: dict
     pages = out.with_name(f"{out.stem}_games")
     judge = _digest(version("moyo-rl"), checkpoint_digest(player.name), player.budget, sorted(given.items()))
     positions = sum(len(game.record["stones"]) - int(game.record["setup"]) + 1 for game in games.values())
-    hidden = None if opt.progress is None else not opt.progress
+    hidden = not shows_progress(opt.progress)
     with replacing(opt.out, "--out", opt.replace) as path:
         reviewed = []
         with tqdm(desc="reviewing", total=positions, unit="move", disable=hidden) as bar:

@@ -8,6 +8,7 @@ from tqdm import tqdm
 from forward_models.go import notation
 from framework.errors import UsageError
 from framework.io.outputs import replacing
+from framework.io.terminal import shows_progress
 from framework.tasks.go.play_options import ReviewOptions
 from framework.tasks.go.player import GoPlayer
 from framework.tasks.go.review.opinions import measure, opinions_of
@@ -24,7 +25,7 @@ def review_game(player: GoPlayer, name: str, opt: ReviewOptions) -> dict[str, An
         raise UsageError(f"--out {opt.out} would replace the game record: give another name")
     game, record = notation.open_game(name, opt.encoding)
     set_terms(player, game, record)
-    hidden = None if opt.progress is None else not opt.progress
+    hidden = not shows_progress(opt.progress)
     with replacing(opt.out, "--out", opt.replace) as path:
         opinions = list(tqdm(opinions_of(player, game), "reviewing", len(game.moves) + 1, unit="move", disable=hidden))
         review = Review(game, record, opinions, measure(player), judge_of(player))
