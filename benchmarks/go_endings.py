@@ -2,7 +2,8 @@
 
 python benchmarks/go_endings.py runs/kgs KGS-*.tar.gz
 
-A game is held out as `moyo index` does it by default. The engine gets each record without RE, TB and TW.
+A game is held out as `moyo index` does it by default. For months that had no part in training, give `--games all`.
+The engine gets each record without RE, TB and TW.
 """
 
 import argparse
@@ -25,12 +26,14 @@ from framework.tasks.go.player import open_go_player
 ANSWERS = re.compile(rb"(?<![A-Z])(?:RE|TB|TW)(?:\[[^\]]*\]\s*)+")
 
 
-def games(archives: list[str], held_out: bool) -> Iterator[tuple[bytes, dict[str, Any]]]:
+def partition_of(record: dict[str, Any]) -> str:
+    return "test" if int.from_bytes(fingerprint(record, 19)[:8]) < TEST_FRACTION * 2**64 else "train"
+
+
+def games(archives: list[str], which: str) -> Iterator[tuple[bytes, dict[str, Any]]]:
     for entry in (entry for archive in archives for entry in read_file(Path(archive))):
         for record in read_games(entry.name, entry.data, 19):
-            if isinstance(record, dict) and held_out == (
-                int.from_bytes(fingerprint(record, 19)[:8]) < TEST_FRACTION * 2**64
-            ):
+            if isinstance(record, dict) and which in ("all", partition_of(record)):
                 yield ANSWERS.sub(b"", entry.data), record
 
 
@@ -38,13 +41,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("checkpoint")
     parser.add_argument("archives", nargs="+")
-    parser.add_argument("--training_games", action="store_true", help="for tuning")
+    parser.add_argument("--games", choices=["test", "train", "all"], default="test", help="train is for tuning")
     given = parser.parse_args()
     player, counted, named = open_go_player(given.checkpoint, {}), [], []
     engine = Commands(GoEngine(player, {"simulations": 0}), lambda wait: True)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "game.sgf")
-        for data, record in games(given.archives, not given.training_games):
+        for data, record in games(given.archives, given.games):
             path.write_bytes(data)
             if (margin := results.margin(record["result"])) is not None:
                 engine.kgs_rules("japanese")  # KGS's default, for a record that names none

@@ -3,6 +3,7 @@
 python benchmarks/katago.py agree NETWORK RECORDS... --positions 500
 python benchmarks/katago.py speed NETWORK RECORDS...
 python benchmarks/katago.py match NETWORK --seconds 0.5 --games 20
+python benchmarks/katago.py challenge NETWORK --players builtin --simulations 200 --games 20
 python benchmarks/katago.py errors NETWORK RECORDS... --players RUN RUN
 """
 
@@ -87,8 +88,8 @@ def agree(args: argparse.Namespace) -> None:
     print("largest differences:", ", ".join(f"{name} {gap:.2g}" for name, gap in worst.items()))
 
 
-def gtp_command(args: argparse.Namespace, folder: str, limit: dict[str, float]) -> str:
-    config = write_config(Path(folder, "gtp.cfg"), PLAY | limit)
+def gtp_command(args: argparse.Namespace, config: Path, limit: dict[str, float]) -> str:
+    write_config(config, PLAY | limit)
     return shlex.join([args.katago, "gtp", "-model", str(Path(args.network).absolute()), "-config", str(config)])
 
 
@@ -99,7 +100,7 @@ def speed(args: argparse.Namespace) -> None:
     boards = [record.state(len(record.moves) // 2).game for record in games_by_size(args.records, args.seed)[19]]
     with tempfile.TemporaryDirectory() as folder:
         limit = {"maxVisits": args.simulations, "searchFactorWhenWinning": 1, "allowResignation": "false"}
-        katago = EngineProcess(gtp_command(args, folder, limit), 600)
+        katago = EngineProcess(gtp_command(args, Path(folder, "gtp.cfg"), limit), 600)
 
         def ask(command: str) -> None:
             lines = katago.answer(command)
@@ -124,12 +125,22 @@ def speed(args: argparse.Namespace) -> None:
     print(f"ratio {statistics.median(ratios):.2f}, from {ratios[0]:.2f} to {ratios[-1]:.2f}")
 
 
+def play(args: argparse.Namespace, player: str, ours: dict[str, float], theirs: dict[str, float]) -> None:
+    """Each side has its own limits."""
+    Path(args.out).parent.mkdir(parents=True, exist_ok=True)
+    config = Path(f"{args.out}.cfg").absolute()  # a match continues only with the same command
+    flags = {"opponent": gtp_command(args, config, theirs), "games": args.games, "seed": args.seed, "out": args.out}
+    words = [f"--{name}={value}" for name, value in (flags | ours).items()]
+    subprocess.run([sys.executable, "-m", "framework", "match", player, *words], check=True)
+
+
 def match(args: argparse.Namespace) -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        opponent = gtp_command(args, folder, {"maxTime": args.seconds, "searchFactorWhenWinning": 1})
-        flags = {"opponent": opponent, "seconds": args.seconds, "games": args.games, "seed": args.seed, "out": args.out}
-        words = [f"--{name}={value}" for name, value in flags.items()]
-        subprocess.run([sys.executable, "-m", "framework", "match", args.network, *words], check=True)
+    play(args, args.network, {"seconds": args.seconds}, {"maxTime": args.seconds, "searchFactorWhenWinning": 1})
+
+
+def challenge(args: argparse.Namespace) -> None:
+    """Another network, with a search, against this one without."""
+    play(args, args.players[0], {"simulations": args.simulations}, {"maxVisits": 1})
 
 
 def errors(args: argparse.Namespace) -> None:
@@ -149,7 +160,7 @@ def errors(args: argparse.Namespace) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    commands = {command.__name__: command for command in (agree, speed, match, errors)}
+    commands = {command.__name__: command for command in (agree, speed, match, challenge, errors)}
     parser.add_argument("command", choices=commands)
     parser.add_argument("network")
     parser.add_argument("records", nargs="*")

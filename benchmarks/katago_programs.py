@@ -12,11 +12,14 @@ import numpy as np
 from forward_models.go import notation
 from forward_models.go.state import GoState
 
+ONE_THREAD = {
+    **{"numAnalysisThreads": 1, "numSearchThreads": 1, "numEigenThreadsPerModel": 1, "nnMaxBatchSize": 1},
+    "reportAnalysisWinratesAs": "SIDETOMOVE",
+}
 # The network's outputs as they are: not in a random symmetry, with the moves so far, and of its plain policy.
 RAW = {
     **{"nnRandomize": "false", "ignorePreRootHistory": "false", "rootPolicyOptimism": 0, "policyOptimism": 0},
-    **{"maxVisits": 1, "reportAnalysisWinratesAs": "SIDETOMOVE", "nnMaxBatchSize": 1, "nnCacheSizePowerOfTwo": -1},
-    **{"numAnalysisThreads": 1, "numSearchThreads": 1, "numEigenThreadsPerModel": 1},
+    **{"maxVisits": 1, "nnCacheSizePowerOfTwo": -1, **ONE_THREAD},
 }
 
 
@@ -36,16 +39,29 @@ def _query(number: int, state: GoState, rules: str) -> str:
     return json.dumps(query | {"includePolicy": True, "includeOwnership": True})
 
 
-def raw_outputs(program: str, network: Path | str, cases: Sequence[tuple[GoState, str]]) -> list[dict[str, Any]]:
-    """For each position and name of rules, what `katago analysis` says without a search. Illegal moves have -1."""
+def _answers(
+    program: str, network: Path | str, cases: Sequence[tuple[GoState, str]], settings: dict[str, Any]
+) -> list[dict[str, Any]]:
+    """What `katago analysis` says to each position and name of rules."""
     with tempfile.TemporaryDirectory() as folder:
-        config = write_config(Path(folder, "analysis.cfg"), RAW)
+        config = write_config(Path(folder, "analysis.cfg"), settings)
         command = [program, "analysis", "-model", Path(network).absolute(), "-config", config]
         queries = "".join(_query(number, *case) + "\n" for number, case in enumerate(cases))
         done = subprocess.run(command, input=queries, capture_output=True, text=True, cwd=folder)
     answers = [answer for answer in map(json.loads, done.stdout.splitlines()) if "rootInfo" in answer]
     if len(answers) != len(cases):
         raise RuntimeError(f"KataGo answered {len(answers)} of {len(cases)}: {done.stdout[:500]} {done.stderr[-500:]}")
+    return sorted(answers, key=lambda answer: int(answer["id"]))
+
+
+def searched_leads(program: str, network: Path | str, cases: Sequence[tuple[GoState, str]], visits: int) -> list[float]:
+    """The lead of the player to move, after a search."""
+    answers = _answers(program, network, cases, ONE_THREAD | {"maxVisits": visits, "nnCacheSizePowerOfTwo": 14})
+    return [answer["rootInfo"]["scoreLead"] for answer in answers]
+
+
+def raw_outputs(program: str, network: Path | str, cases: Sequence[tuple[GoState, str]]) -> list[dict[str, Any]]:
+    """Without a search. Illegal moves have -1."""
     return [
         {
             "policy": np.array(answer["policy"]),
@@ -53,7 +69,7 @@ def raw_outputs(program: str, network: Path | str, cases: Sequence[tuple[GoState
             "score": answer["rootInfo"]["rawLead"],
             "ownership": np.array(answer["ownership"]),
         }
-        for answer in sorted(answers, key=lambda answer: int(answer["id"]))
+        for answer in _answers(program, network, cases, RAW)
     ]
 
 

@@ -13,6 +13,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("checkpoint")
     parts = checkpoints.load(parser.parse_args().checkpoint, *EXPORTED)
-    parts["options"] |= {"out": None, "dataset_dir": "dataset", "nGPU": 1}  # these were of the machine that trained it
+    # These were of the machine that trained it.
+    parts["options"] |= {"out": None, "dataset_dir": "dataset", "nGPU": 1, "init_from": None, "teacher": None}
     checkpoints.save(SHIPPED["builtin"], parts)
     print(f"{SHIPPED['builtin']}: {SHIPPED['builtin'].stat().st_size:,} bytes")

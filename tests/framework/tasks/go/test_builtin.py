@@ -7,7 +7,7 @@ from pathlib import Path
 import framework as rl
 from framework.cli import main
 from framework.io.run_folder import SHIPPED
-from tests.helpers import as_json
+from tests.helpers import as_json, same_weights
 
 
 def test_it_is_small_and_names_no_folder_of_its_maker(capsys):
@@ -43,6 +43,21 @@ def test_it_is_a_start_for_fine_tuning(games_dir, capsys):
     sizes = "--batchsize 8 --epoch_size 8 --epoch_size_test 8 --maxepoch 1 --datasource toy"
     assert main(["train", "--init_from", "builtin", "--dataset_dir", str(games_dir), *sizes.split()]) == 0
     assert "fresh: none" in capsys.readouterr().out
+
+
+def test_a_run_that_began_from_an_earlier_one_resumes(go_run, games_dir, monkeypatch):
+    sizes = {"batchsize": 8, "epoch_size": 16, "epoch_size_test": 8, "schedule": "constant", "device": "cpu"}
+
+    def train(out, maxepoch):
+        data = {"datasource": "toy", "dataset_dir": games_dir, "init_from": "builtin"}
+        words = ["--resume", "--out", out, "--maxepoch", str(maxepoch)]
+        return rl.train(rl.parse_options(words, **data, **sizes)).agent.bundle
+
+    with monkeypatch.context() as earlier:
+        earlier.setitem(SHIPPED, "builtin", Path(go_run, "best.safetensors"))
+        whole = train("whole", 2)
+        train("parts", 1)
+    assert same_weights(train("parts", 2), whole)
 
 
 def test_a_run_of_that_name_comes_first(go_flags):
