@@ -30,6 +30,7 @@ nav:
       - offline.md
       - writing-rules.md
       - games.md
+      - more-games.md
       - indexing.md
       - records.md
       - chess.md

@@ -30,11 +30,14 @@ MEMBERS = {
     "bundles.NextMoves": "",
     "bundles.GameResult": "",
     "forward_models.go.FMGo": "",
-    "forward_models.go.GoSimulator": "",
 }
 # The flags that name each job of the command. The rest follow from the algorithm.
 SWITCHES = {"go_game": "--game go ", "game": "", "go_records": "", "environment": ""}
-SWITCHES |= {"self_play": "--self_play ", "minari": "--minari ID ", "game_records": "--datasource NAME --game chess "}
+SWITCHES |= {
+    "go_policy": "--game go ",
+    "game_policy": "--game chess ",
+}
+SWITCHES |= {"minari": "--minari ID ", "game_records": "--datasource NAME --game chess "}
 OUTSIDE = {"README.md": "index.md", "CONTRIBUTING.md": "contributing.md", "CHANGELOG.md": "changelog.md"}
 
 

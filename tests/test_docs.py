@@ -16,7 +16,15 @@ BRIEF = ["--total_steps", "1200", "--device", "cpu"]
 BRIEF_GO = [*BRIEF, "--datasource", "moyo_sample", "--model_name", "resnet-1x8", "--epoch_size_test", "64"]
 
 SHOWN = {"minimal": "test tensor(", "train": "positions from", "dqn_cartpole": "episodes.csv"}
-SHOWN |= {"own_forward_model": "it takes", "own_update_rule": "test return", "tictactoe": "lines of play"}
+SHOWN |= {
+    "own_forward_model": "it takes",
+    "own_update_rule": "test return",
+    "puzzle": "It needs a mean of",
+    "pig": "it holds at",
+    "three_in_a_row": "It opens in cell",
+    "kuhn": "With the king",
+    "tictactoe": "lines of play",
+}
 SHOWN |= {"extra_head": " later ", "images": " f1 ", "text": "It labels a new text"}
 
 

@@ -86,9 +86,17 @@ def new_requirements(before, now):
 
 
 def unlisted(gone, changelog):
-    """Those that no line under a heading "Removed" gives in code font, together with what they belonged to."""
+    """Those that no line under a heading "Removed" gives in code font, together with what they belonged to.
+
+    What "has gone" takes its flags or arguments along.
+    """
     sections = re.findall(r"^### Removed\n(.*?)(?=^#|\Z)", changelog, re.M | re.S)
     listed = [re.findall(r"`([^`]+)`", line) for section in sections for line in section.splitlines()]
+
+    wholes = [
+        each.removeprefix("moyo ") for part in sections for each in re.findall(r"^- `([^`]+)` has gone", part, re.M)
+    ]
+    gone = {each for each in gone if not any(f"{each[0]} ".startswith(f"{whole} ") for whole in wholes)}
 
     def is_in(quoted, subject, name=None, *_):
         has_subject = any(f"{subject} ".startswith(f"{each.removeprefix('moyo ')} ") for each in quoted)

@@ -2,11 +2,13 @@
 
 import json
 import shutil
+from copy import deepcopy
 from functools import partial
 from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
+import optree
 import pytest
 import torch
 
@@ -26,7 +28,7 @@ from tests.helpers import ROOT, lines
 from tests.toy_envs import Match
 
 STORED = ROOT / "tests/stored/1"
-JOBS = {"alphazero": "game", "gomoku": "game", "alphazero_go": "go_game", "self_play": "self_play", "minari": "minari"}
+JOBS = {"alphazero": "game", "gomoku": "game", "alphazero_go": "go_game", "self_play": "go_policy", "minari": "minari"}
 JOBS |= {"ownership": "go_records", "go_script": "go_records", "loader": "own_data", "own_records": "own_data"}
 
 
@@ -149,3 +151,23 @@ def test_a_run_of_0_2_0_resumes_with_the_settings_that_it_had(name):
     assert changed <= {"resume", "maxepoch", "out", "dataset_dir", "versions"}
     assert [line["epoch"] for line in lines(run)] == [1, 2]
     assert after[ORIGIN]["job"] == JOBS.get(name, "environment")
+
+
+def test_a_run_against_a_pool_opens_whole_and_goes_on_as_a_game_of_go():
+    shutil.copytree(ROOT / "tests/stored/0.2.0/self_play", "run")
+    old, found = checkpoints.load("run/last.safetensors", "models", "training"), {}
+    assert list(rl.load_agent("run").bundle.models) == list(old["models"]) == ["policy,value", "fix_policy,fix_value"]
+
+    def look(state):
+        found.update(deepcopy({"optimizers": state.agent.optimizers.state_dict(), **state.agent.export()}))
+        found["counters"] = state.step, state.samples
+
+    opt = rl.parse_options(["--resume", "--out", "run", "--maxepoch", "2", "--schedule", "linear"])
+    state = rl.train(opt, {"onStartEpoch": look})
+    assert (opt.game, opt.optim, opt.T, opt.rollout_length) == ("go", "ppo", 0.6, 4)
+    assert found["counters"] == (old["training"]["state"]["step"], old["training"]["state"]["samples"]) == (1, 8)
+    for ours, theirs in [(found["models"], old["models"]), (found["optimizers"], old["training"]["optimizers"])]:
+        tensors = [[leaf for leaf in optree.tree_leaves(tree) if torch.is_tensor(leaf)] for tree in (ours, theirs)]
+        assert tensors[0] and all(torch.equal(*pair) for pair in zip(*tensors, strict=True))
+    assert state.step > 1 and state.best == state.test_errs["elo"]
+    assert main(["train", "--resume", "--out", "run", "--maxepoch", "3"]) == 0

@@ -87,11 +87,12 @@ class Function(nn.Module):
         return self.function(s)
 
 
-def searcher(kind, game, simulations, function=None, **more):
+def searcher(kind, game, simulations, function=None, key="policy,value", **more):
     """By default, its network knows nothing."""
     game = as_game(game)
     model = Function(function or (lambda s: (torch.zeros(len(s), game.num_actions), torch.zeros(len(s)))))
-    network = Network(rl.Bundle({"policy,value": model}), torch.device("cpu"), game.num_actions, lambda output: output)
+    bundle = rl.Bundle({key: model})
+    network = Network(bundle, torch.device("cpu"), game.num_actions, lambda output: output, is_duel=game.is_duel)
     return kind(game, network, simulations, **more)
 
 
@@ -120,3 +121,30 @@ def write_random_games(name, path, count, seed=0):
         lines.append(json.dumps({"actions": actions, "players": ["Ann", "Bo"]}) + "\n")
     Path(path).write_text("".join(lines))
     return path
+
+
+class Guess:
+    """Name a card that nobody sees."""
+
+    num_actions, hidden = 4, True
+
+    def initial_state(self, random):
+        return int(random.integers(4)), None
+
+    def legal_actions(self, state):
+        return range(4)
+
+    def next_state(self, state, action):
+        return state[0], action
+
+    def to_move(self, state):
+        return 0
+
+    def result(self, state):
+        return None if state[1] is None else 1 if state[0] == state[1] else -1
+
+    def observe(self, state):
+        return [1]
+
+    def render(self, state):
+        return f"the secret is {state[0]}"

@@ -19,7 +19,7 @@ def is_multi_agent(env: Any) -> bool:
     return callable(getattr(env, "observation_space", None)) and callable(getattr(env, "action_space", None))
 
 
-def _shared_space(env: Any, kind: str) -> Space:
+def shared_space(env: Any, kind: str) -> Space:
     first, *others = env.possible_agents
     space_tree(space := getattr(env, kind)(first))
     for agent in others:
@@ -37,11 +37,14 @@ class JointEnv(gym.Env):
 
     def __init__(self, model: Any) -> None:
         if hasattr(model, "agent_iter"):
-            raise ForwardModelError("these agents take turns: use the environment's parallel_env, or aec_to_parallel")
+            raise ForwardModelError(
+                "these agents take turns, so they learn by self-play: use --optim ppo, and in a script give the "
+                "environment to rl.make_agent. If they can all act at once, its parallel_env suits every algorithm"
+            )
         if not getattr(model, "possible_agents", None):
             raise ForwardModelError("a PettingZoo environment must list its possible_agents")
         self.model, self.agents = model, list(model.possible_agents)
-        self.agent_spaces = _shared_space(model, "observation_space"), _shared_space(model, "action_space")
+        self.agent_spaces = shared_space(model, "observation_space"), shared_space(model, "action_space")
         count, width = len(self.agents), sum(category_sizes(self.agent_spaces[1]) or ())
         parts = {"obs": batch_space(self.agent_spaces[0], count), "present": spaces.MultiBinary(count)}
         self.observation_space = spaces.Dict(parts | ({"mask": spaces.MultiBinary((count, width))} if width else {}))

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium import spaces
 
+from forward_models.games.luck import SEEDS
 from forward_models.games.symmetries import Symmetries, reordered
 from forward_models.protocol import ForwardModelError, Unusable
 
@@ -20,19 +21,27 @@ Rows = dict[str, np.ndarray]
 
 
 class Positions(NamedTuple):
-    """A row for each state. Where no move can be played any more, only `result` means anything."""
+    """A row for each state. Where no move can be played any more, only `result` and `earned` mean anything."""
 
     obs: np.ndarray  # float32, as the mover sees it
     legal: np.ndarray  # [states, actions]
-    mover: np.ndarray  # 0 or 1
+    mover: np.ndarray
     result: np.ndarray  # for player 0, and NaN while the game goes on
+    earned: np.ndarray | None = None  # [states, players]: so far, and at the end in all. A duel has none.
 
     @property
     def ongoing(self) -> np.ndarray:
         return np.isnan(self.result)
 
     def rows(self, chosen: np.ndarray) -> "Positions":
-        return Positions(*(part[chosen] for part in self))
+        earned = None if self.earned is None else self.earned[chosen]
+        return Positions(self.obs[chosen], self.legal[chosen], self.mover[chosen], self.result[chosen], earned)
+
+    def returns(self) -> np.ndarray:
+        """`earned`, for a duel too."""
+        if self.earned is not None:
+            return self.earned
+        return np.where(self.ongoing, 0, self.result)[:, None] * np.array([1, -1], np.float32)
 
     def played_on(self) -> "Positions":
         """For a position in which somebody asks for a move, although a draw could be claimed."""
@@ -51,7 +60,7 @@ class Played(NamedTuple):
     """The moves of a record."""
 
     actions: np.ndarray
-    movers: np.ndarray  # 0, 1 or NOBODY
+    movers: np.ndarray  # a player or NOBODY
     result: float  # for player 0, if no move can follow; otherwise NaN
 
 
@@ -67,6 +76,11 @@ class BatchedGame(ABC):
     name: str
     num_actions: int
     observation_shape: tuple[int, ...]
+    num_players = 2
+    is_duel = True  # two players, of whom one loses what the other wins: from -1 to 1, at the end
+    is_cooperative = False  # all players have one aim, as a single one has
+    has_chance = moves_have_chance = False  # anywhere; after the start
+    hidden = False  # then a state tells more than the mover may know
     max_moves = MAX_MOVES  # a game that lasts longer is taken to have no end
     sides: tuple[str, str] | None = None  # what records call player 0 and player 1, such as white and black
     variants: tuple[str, ...] = ()  # what records may call these very rules, besides the game's name
@@ -93,9 +107,26 @@ class BatchedGame(ABC):
     @abstractmethod
     def look(self, states: np.ndarray) -> Positions: ...
 
-    def replay(self, games: Sequence[Sequence[int]]) -> np.ndarray:
+    def dealt(self, seeds: Sequence[int]) -> np.ndarray:
+        """The first states of the games with these seeds, which decide all their chance."""
+        return self.initial(len(seeds))
+
+    def imagine(self, states: np.ndarray, actions: np.ndarray, draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """`step` with other luck than the real one, and other for each number in `draws`; and where chance acted."""
+        return self.step(states, actions), np.zeros(len(states), bool)
+
+    def new_seeds(self, count: int, random: np.random.Generator) -> list[int]:
+        return random.integers(SEEDS, size=count).tolist() if self.has_chance else [0] * count
+
+    @property
+    def needs_openings(self) -> bool:
+        """Whether games between the same players would be all alike without."""
+        return not (self.has_chance or self.hidden or self.is_cooperative)
+
+    def replay(self, games: Sequence[Sequence[int]], seeds: Sequence[int] | None = None) -> np.ndarray:
         """The state after each list of moves, which must be legal."""
-        states, lengths = self.initial(len(games)), np.array([len(moves) for moves in games], int)
+        states = self.initial(len(games)) if seeds is None else self.dealt(seeds)
+        lengths = np.array([len(moves) for moves in games], int)
         for ply in range(lengths.max(initial=0)):
             rows = np.flatnonzero(lengths > ply)
             states[rows] = self.step(states[rows], np.array([games[row][ply] for row in rows.tolist()]))
@@ -144,6 +175,10 @@ class BatchedGame(ABC):
 
     @abstractmethod
     def render(self, states: np.ndarray) -> str: ...
+
+    def render_for(self, states: np.ndarray, player: int) -> str:
+        """Only what that player may see."""
+        return self.render(states)
 
     def choices(self, states: np.ndarray) -> Choices:
         """They may be more than `look` gives, which leaves out moves that are never worth searching."""

@@ -5,57 +5,70 @@ from typing import Any
 import numpy as np
 
 from forward_models.games.base import Positions, random_actions
+from forward_models.games.chance import batched
+from forward_models.games.checks_of_chance import are_equal, look_alike, require_all_shown, stray_chance
 from forward_models.games.plain import PlainGame
+from forward_models.games.returns import is_duel_result
 from forward_models.protocol import ForwardModelError
 
 GAMES, MOVES = 30, 1500  # no new game is begun after either
 MIRRORED_GAMES, MIRRORED_MOVES = 4, 12
+COMPARED_PLIES = 20  # in which whole states are compared, as they are at the end
 
 
-def check_game(game: PlainGame) -> None:
-    random, total = np.random.default_rng(0), 0
-    start = game.look(game.initial(1))
-    for _ in range(GAMES):
-        states, moves = game.initial(1), 0
-        if not _same(seen := game.look(states), start):
-            raise ForwardModelError(
-                f"{game.name}.initial_state gives different states, but a game must be deterministic, "
-                "and must keep all that changes in its states"
-            )
-        while seen.ongoing[0]:
-            game.require_end(moves := moves + 1)
-            if not total and hasattr(game.game, "symmetries"):
-                _check_symmetries(game, seen, random)
-            states, seen = _checked_step(game, states, seen, random_actions(seen.legal, random))
+def checked(own: Any) -> PlainGame:
+    """Only its results can tell whether it is a duel, so at first it is played as if it were none."""
+    game, random = batched(own), np.random.default_rng(0)
+    game.reads_score = False  # a duel may have a method of that name for its own use
+    results, total = [], 0
+    for seed in range(GAMES):
+        last, moves = _checked_game(game, seed, random)
+        results.append(own.result(game.own_state(last)))
         if (total := total + moves) >= MOVES:
             break
-    if hasattr(game.game, "symmetries"):
+    game = batched(own, game.num_players == 2 and all(map(is_duel_result, results)))
+    if game.has_chance and not game.hidden:
+        require_all_shown(game, random)
+    if hasattr(own, "symmetries") and not game.has_chance:
         for _ in range(MIRRORED_GAMES):
             _follow_images(game, random)
+    return game
 
 
-def _same(one: Positions, other: Positions) -> bool:
-    return all(np.array_equal(a, b, equal_nan=True) for a, b in zip(one, other, strict=True))
+def _checked_game(game: PlainGame, seed: int, random: np.random.Generator) -> tuple[np.ndarray, int]:
+    """Its last state and its length. A twin gets the same seed and moves, and must stay the same."""
+    states, twin, moves = game.dealt([seed]), game.dealt([seed]), 0
+    if not look_alike(seen := game.look(states), game.look(twin)) or _differ(game, states, twin):
+        raise stray_chance(game, "initial_state")
+    while seen.ongoing[0]:
+        game.require_end(moves := moves + 1)
+        if not seed and hasattr(game.game, "symmetries"):
+            _check_symmetries(game, seen, random)
+        actions = random_actions(seen.legal, random)
+        states, twin = _checked_step(game, states, seen, actions), game.step(twin, actions)
+        seen = game.look(states)
+        is_compared = moves <= COMPARED_PLIES or not seen.ongoing[0]
+        if not look_alike(seen, game.look(twin)) or (is_compared and _differ(game, states, twin)):
+            raise stray_chance(game, "next_state")
+    return states, moves
 
 
-def _checked_step(
-    game: PlainGame, states: np.ndarray, before: Positions, actions: np.ndarray
-) -> tuple[np.ndarray, Positions]:
-    if not _same(game.look(states), before):
+def _differ(game: PlainGame, states: np.ndarray, twin: np.ndarray) -> bool:
+    return are_equal(game.own_state(states), game.own_state(twin)) is False
+
+
+def _checked_step(game: PlainGame, states: np.ndarray, before: Positions, actions: np.ndarray) -> np.ndarray:
+    if not look_alike(game.look(states), before):
         raise ForwardModelError(f"{game.name} describes one state in different ways, but a game must be deterministic")
     following = game.step(states, actions)
-    if following[0] is None or not _same(game.look(states), before):
+    if game.own_state(following) is None or not look_alike(game.look(states), before):
         raise ForwardModelError(
             f"{game.name}.next_state changes its argument, or returns nothing. "
             "Search comes back to a state many times, so it must return a changed copy"
         )
-    after = game.look(following)
-    if not _same(game.look(game.step(states, actions)), after):
-        raise ForwardModelError(
-            f"{game.name}.next_state gives different states for one move, but a game must be deterministic, "
-            "and next_state must not change its argument"
-        )
-    return following, after
+    if not look_alike(game.look(following), game.look(game.step(states, actions))):
+        raise stray_chance(game, "next_state")
+    return following
 
 
 def _check_symmetries(game: PlainGame, seen: Positions, random: np.random.Generator) -> None:

@@ -1,7 +1,8 @@
 """Random first moves, with which games between the same players come to differ."""
 
 import threading
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,12 +13,23 @@ DRAWN_AT_ONCE = 64  # a fixed number, so that a longer match begins with the gam
 HOTTEST = 4.0  # the temperature at which a policy that still gives no new opening is taken to have no more
 
 
+class Start(NamedTuple):
+    seed: int
+    moves: list[int]
+
+
 def random_openings(
-    game: BatchedGame, lengths: np.ndarray, random: np.random.Generator, logits: Logits | None = None
+    game: BatchedGame,
+    lengths: np.ndarray,
+    random: np.random.Generator,
+    logits: Logits | None = None,
+    starts: Sequence[Start] | None = None,
 ) -> tuple[np.ndarray, list[list[int]]]:
-    """The states after so many moves, and those moves. They are uniform without `logits`, and never end a game."""
-    states, moves = game.initial(len(lengths)), [list[int]() for _ in lengths]
-    rows = np.flatnonzero(lengths)
+    """The states after so many more moves, and all moves. New ones are uniform without `logits`, and end no game."""
+    starts = [Start(0, []) for _ in lengths] if starts is None else starts
+    moves = [list(start.moves) for start in starts]
+    states = game.replay(moves, [start.seed for start in starts])
+    rows, lengths = np.flatnonzero(lengths), lengths + np.array(list(map(len, moves)), int)
     seen = game.look(states[rows])
     while len(rows):
         if logits is None:
@@ -55,6 +67,8 @@ class Openings:
         self._temperature, self._drawing = 1.0, threading.Lock()
 
     def __call__(self, number: int) -> list[int]:
+        if not self._lengths.any():
+            return []
         with self._drawing:
             while number >= len(self._drawn) and self._temperature <= HOTTEST:
                 if not self._draw():

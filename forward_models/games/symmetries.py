@@ -24,6 +24,13 @@ def of_square_board(side: int, other_actions: int = 0) -> Symmetries:
     return Symmetries(points, np.hstack([points, others]))
 
 
+def of_sliding_tiles(side: int) -> Symmetries:
+    """All eight, where the actions are up, right, down and left."""
+    middles = np.array([1, 5, 7, 3])  # of the sides of a board of 3×3
+    sources = of_square_board(3).points[:, middles]
+    return Symmetries(of_square_board(side).points, (sources[:, :, None] == middles).argmax(2))
+
+
 def reordered(values: np.ndarray, sources: np.ndarray) -> np.ndarray:
     """Each row of `values` in the order of that row of `sources`, which covers its last axis or its last two."""
     flat = values.reshape(len(values), math.prod(values.shape[1:]) // sources.shape[1], sources.shape[1])

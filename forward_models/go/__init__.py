@@ -2,6 +2,5 @@
 
 from forward_models.go.features import Position
 from forward_models.go.model import FMGo
-from forward_models.go.simulator import GoSimulator
 
-__all__ = ["FMGo", "GoSimulator", "Position"]
+__all__ = ["FMGo", "Position"]

@@ -6,6 +6,7 @@ from codecs import BOM_UTF8
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+from forward_models.games.base import BatchedGame
 from forward_models.protocol import Unusable
 
 FILE = "games.jsonl"
@@ -17,6 +18,11 @@ class Line(NamedTuple):
     outcome: float  # for player 0
     opening: int  # how many of the first moves were random
     keys: dict[str, Any]  # all of them
+
+
+def deal_and_returns(game: BatchedGame, seed: int, returns: list[float]) -> dict[str, Any]:
+    """What a line needs besides, for a game with chance and for one that is no duel."""
+    return ({"seed": seed} if game.has_chance else {}) | ({} if game.is_duel else {"returns": returns})
 
 
 def is_json(data: bytes) -> bool:

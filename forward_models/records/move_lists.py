@@ -15,6 +15,7 @@ import numpy as np
 from forward_models.data.indexed import IndexedDataset
 from forward_models.data.sources import Entry, read_file
 from forward_models.games.base import NOBODY, BatchedGame, Played
+from forward_models.games.luck import SEEDS
 from forward_models.games.make import as_game
 from forward_models.protocol import ForwardModelError, Unusable
 from forward_models.records import details, json_lines, pgn
@@ -22,6 +23,7 @@ from forward_models.records.format import MAX_MOVES, RecordFormat, Stored, rando
 from forward_models.records.pieces import pieces
 
 UNNAMED_SIDES = ("first", "second")
+SEED = "seed "  # begins the `start` of a game with chance
 RATING_GROUP = 200
 TRIED_DRAWS = 64  # to find a game's symmetries
 TRIED_PLIES = 8  # to find a name that PGN cannot hold
@@ -54,6 +56,10 @@ class MoveLists(RecordFormat):
         return self._game
 
     def for_data_set(self, old: IndexedDataset | None) -> Self:
+        if not self.game.is_duel:
+            raise ForwardModelError(
+                f"a data set needs a zero-sum game of two with results from -1 to 1, which {self.game_name} is not"
+            )
         if old is not None:
             self.require_fit(old)
             self.sides = self.of(old).sides
@@ -105,6 +111,8 @@ class MoveLists(RecordFormat):
         return None
 
     def _from_pgn(self, game: pgn.Scanned) -> dict[str, Any]:
+        if self.game.has_chance:
+            raise Unusable("a game with chance, whose seed only JSON lines can hold")
         if self._name_unfit_for_pgn is not None:
             raise Unusable(
                 "a game whose moves' names PGN cannot hold, so use JSON lines", self._name_unfit_for_pgn[:20]
@@ -151,9 +159,14 @@ class MoveLists(RecordFormat):
     def _from_json(self, game: json_lines.Line) -> dict[str, Any]:
         if len(game.actions) > max(MAX_MOVES, self.game.max_moves):
             raise Unusable("too long")
-        played = self.game.read_moves(self._first, game.actions)
+        start = ""
+        if self.game.has_chance:
+            if type(seed := game.keys.get("seed")) is not int or not 0 <= seed < SEEDS:
+                raise Unusable("a game with chance, but without its seed")
+            start = f"{SEED}{seed}"
+        played = self.game.read_moves(self.start_of(start), game.actions)
         played.movers[: game.opening] = NOBODY
-        record = self._record(played, "", game.outcome)
+        record = self._record(played, start, game.outcome)
         for side, name in zip(self.sides, game.names, strict=True):
             record[side], record[f"{side}_rank"] = name, ""
         record["date"], record["result"] = "", pgn.result_of(record["outcome"])
@@ -204,6 +217,8 @@ class MoveLists(RecordFormat):
         }
 
     def start_of(self, start: str) -> np.ndarray:
+        if start.startswith(SEED):
+            return self.game.dealt([int(start.removeprefix(SEED))])
         try:
             return self.game.set_up(start)[0] if start else self._first
         except Unusable as reason:

@@ -8,6 +8,7 @@ import numpy as np
 import optree
 import torch
 from gymnasium import Space
+from gymnasium.spaces import Box
 from gymnasium.vector.utils import batch_space
 from torch import Tensor, nn
 
@@ -26,6 +27,7 @@ from framework.errors import UsageError
 from framework.io.tensors import map_tensors, to_device
 
 CLASSIFIERS = (nn.CrossEntropyLoss, nn.NLLLoss, NextMoves)
+IN_TURNS = {"observation", "action_mask"}  # as PettingZoo gives them, where a game takes the first alone
 
 
 class Actor:
@@ -132,6 +134,8 @@ class Actor:
     def answer(self, obs: Any, mask: Any, function: Callable[[Any, Tensor | None], Any]) -> Any:
         """Apply a function of batches to one observation or many, and answer in kind: NumPy or torch."""
         obs = dict(obs) if isinstance(obs, Mapping) else obs  # such as a tokenizer's BatchEncoding
+        if isinstance(self.observation_space, Box) and isinstance(obs, dict) and obs.keys() == IN_TURNS:
+            obs, mask = obs["observation"], obs["action_mask"] if mask is None else mask
         s, single = self._batch(obs)
         legal = self.mask_in(s)
         if mask is not None:

@@ -59,6 +59,11 @@ class Categorical:
         log_probs = self._log_probs()
         return -self._total((log_probs.exp() * log_probs).sum(-1))
 
+    def divergence_from(self, other: "Categorical") -> Tensor:
+        """KL(self, other), for one with the same mask."""
+        log_probs = self._log_probs()
+        return self._total((log_probs.exp() * (log_probs - other._log_probs())).sum(-1))
+
     def score(self, action: Tensor) -> Tensor:
         """The output at `action`: its Q value. For several choices, the mean of theirs."""
         chosen = self._output.gather(-1, action.unsqueeze(-1)).squeeze(-1)

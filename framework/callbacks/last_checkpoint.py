@@ -11,8 +11,10 @@ from framework.agent import EXPORTED
 from framework.callbacks.process_state import ChangedOptions, RandomState
 from framework.callbacks.state import State
 from framework.comm.ranks import say
+from framework.config import stored_pool
 from framework.config.options import view
 from framework.config.run import EpochOptions
+from framework.config.stored import ORIGIN
 from framework.errors import UsageError
 from framework.io import checkpoints
 from framework.io.run_folder import LAST, METRICS
@@ -72,7 +74,11 @@ class LastCheckpointer:
         saved["options"] |= {name: value for name, (value, _) in first["options"].items()}  # before callbacks set any
         self._parts["options"].owner.refuse_stranger(saved["options"], folder / LAST)
         self._parts["options"].owner.announce(saved["options"])
-        return saved | {"ranks": [first, *(first | share for share in others)]}
+        ranks = [first, *(first | share for share in others)]
+        if saved["options"][ORIGIN].get(stored_pool.HAD_POOL):
+            say("This run of --self_play goes on as --game go. It now plays itself, and its rating starts from 0.")
+            ranks = list(map(stored_pool.upgraded_training, ranks))
+        return saved | {"ranks": ranks}
 
     def _load(self, ranks: list[dict[str, Any]]) -> None:
         state, group = self._state, self._group

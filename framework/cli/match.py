@@ -5,7 +5,14 @@ from typing import Any
 
 from framework.config.flags import Parser, flags_of, settings_of, unknown_argument
 from framework.tasks.games.kind import flags_of_kinds, kind_of
-from framework.tasks.games.options import LoadingOptions, MatchOptions, NamedGameOptions, SearchOptions, StyleOptions
+from framework.tasks.games.options import (
+    LoadingOptions,
+    MatchOptions,
+    NamedGameOptions,
+    SearchOptions,
+    StyleOptions,
+    with_game_named,
+)
 
 PLAYERS = (
     "the first is a checkpoint or run folder; each other one is that too, or `random`, or the command of a GTP or UCI "
@@ -24,7 +31,7 @@ def run(argv: list[str]) -> dict[str, Any]:
     for word in [word for word in rest if word.startswith("-")]:
         raise unknown_argument(word, flags)
     names = [*given.pop("players"), *rest]
-    given = {name: flags[name].convert(value) for name, value in given.items()}
+    given = with_game_named({name: flags[name].convert(value) for name, value in given.items()})
     from framework.tasks.games.loading import game_of_checkpoint, require_sample
     from framework.tasks.games.matches.entrants import entrants  # these bring in torch, which --help must not wait for
     from framework.tasks.games.matches.tournament import play_match

@@ -5,7 +5,14 @@ from typing import Any
 
 from framework.config.flags import Parser, flags_of
 from framework.tasks.games.kind import flags_of_kinds, kind_of
-from framework.tasks.games.options import LoadingOptions, NamedGameOptions, PersonOptions, SearchOptions, StyleOptions
+from framework.tasks.games.options import (
+    LoadingOptions,
+    NamedGameOptions,
+    PersonOptions,
+    SearchOptions,
+    StyleOptions,
+    with_game_named,
+)
 
 SIMULATIONS = 400
 
@@ -18,7 +25,7 @@ def run(argv: list[str]) -> dict[str, Any]:
     parser = Parser(flags, prog="moyo play", description="Play a game against a checkpoint, in the terminal.")
     parser.add_checkpoint()
     parser.add_json()
-    given = parser.parse(argv)
+    given = with_game_named(parser.parse(argv))
     from framework.tasks.games.loading import game_of_checkpoint, load_player
     from framework.tasks.games.terminal import play_in_terminal  # it brings in torch, which --help must not wait for
 
@@ -27,4 +34,4 @@ def run(argv: list[str]) -> dict[str, Any]:
     player = load_player(given["checkpoint"], given.get("simulations", 0), given.get("game"), **own)
     if "simulations" not in given and player.can_search and not player.style.sample:
         player.limit(SIMULATIONS)
-    return play_in_terminal(player, int(given.get("second", False)))
+    return play_in_terminal(player, 1 if given.get("second") else given.get("seat", 1) - 1)

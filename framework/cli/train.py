@@ -8,6 +8,7 @@ from typing import Any
 
 from forward_models.user_code import names_code
 from framework.comm.ranks import say, seed_of_process
+from framework.config.defaults import Data
 from framework.config.flags import Trait
 from framework.config.options import names_with
 from framework.io import shell
@@ -43,7 +44,7 @@ def run(argv: list[str]) -> dict[str, Any]:
             f"--{name}={value}" for name in names_with(opt, Trait.CODE) if names_code(name, value := vars(opt)[name])
         ]
         say(f"Best checkpoint: {state.saved_filename}")
-        command = "play" if state.agent.rule.stream == "self_play" else "evaluate"
+        command = "play" if task_of(opt).data in Data.GAMES else "evaluate"
         say(f"Next, try: {shell.join([*_moyo(), command, state.saved_filename, *code])}")
     summary = {"epoch": state.epoch, "step": state.step, "samples": state.samples, "test": finite(state.test_errs)}
     return {

@@ -13,9 +13,10 @@ class Data(enum.Flag):
     RECORDS = enum.auto()  # inputs with their targets
     EPISODES = enum.auto()  # recorded in an environment
     ENVIRONMENT = enum.auto()
-    OPPONENTS = enum.auto()  # a game in which other networks make the replies
+    POLICY_PLAY = enum.auto()  # a game in which a policy plays itself, without search
     GAME = enum.auto()  # a game that can be searched
-    ANY = RECORDS | EPISODES | ENVIRONMENT | OPPONENTS | GAME
+    GAMES = POLICY_PLAY | GAME
+    ANY = RECORDS | EPISODES | ENVIRONMENT | GAMES
 
 
 class Fact(enum.Enum):

@@ -1,8 +1,10 @@
 """The flags of games and search, which several layers read."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 from forward_models.games.names import KNOWN
+from framework.config.defaults import Data
 from framework.config.flags import Trait, flag
 
 MAX_SIMULATIONS = 1_000_000
@@ -12,9 +14,19 @@ MAX_SIMULATIONS = 1_000_000
 class GameOptions:
     """Games."""
 
-    game: str | None = flag(None, f"{KNOWN}; it implies --optim alphazero", Trait.CODE)
-    simulations: int = flag(16, "simulations of the search for each move", Trait.TUNING, ge=0, le=MAX_SIMULATIONS)
+    game: str | None = flag(None, f"{KNOWN}; it implies --optim alphazero, or ppo if it hides something", Trait.CODE)
+    simulations: int = flag(
+        16, "simulations of the search for each move", Trait.TUNING, ge=0, le=MAX_SIMULATIONS, only=Data.GAME
+    )
     episodes: int = flag(100, "the number of games in an evaluation", Trait.TUNING, gt=0)
+
+
+@dataclass
+class TurnOptions:
+    """An environment whose agents take turns."""
+
+    env: str | None = flag(None, "module:factory, which returns one of PettingZoo's", Trait.CODE)
+    env_kwargs: dict[str, Any] = field(default_factory=dict, metadata={"help": "keyword arguments for --env"})
 
 
 @dataclass

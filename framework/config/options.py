@@ -40,6 +40,7 @@ class Origin(NamedTuple):
     blank: frozenset[str]  # the flags that were left at None, and may be filled in
     open_defaults: Mapping[str, OpenDefault]
     use_sample: Callable[["Options"], None] | None = None  # until it is known that the script has data of its own
+    use_self_play: Callable[["Options"], None] | None = None  # for an environment that turns out to be a game
     assigned: frozenset[str] = frozenset()  # by the user's code
     unfitted: Values = {}  # a default that a time limit has changed: what it became, and what it was
     is_running: bool = False

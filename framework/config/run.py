@@ -57,7 +57,7 @@ class DeviceOptions:
         2,
         "threads that load data or step environments; 0 uses the main thread",
         Trait.FREE | Trait.LOCAL | Trait.SOFT,
-        only=~(Data.GAME | Data.OPPONENTS),
+        only=~Data.GAMES,
         ge=0,
         le=1024,
     )

@@ -73,6 +73,10 @@ def allow_sample(opt: Options, use_sample: Callable[[Options], None]) -> None:
     opt._origin = origin_of(opt)._replace(use_sample=use_sample)
 
 
+def allow_self_play(opt: Options, use_self_play: Callable[[Options], None]) -> None:
+    opt._origin = origin_of(opt)._replace(use_self_play=use_self_play)
+
+
 def keep_job(opt: Options) -> None:
     """Once the data is known, asking for a data set no longer names one."""
     opt._origin = origin_of(opt)._replace(use_sample=None)
@@ -83,6 +87,7 @@ def change_job(opt: Options, other: Options) -> None:
     assigned = origin_of(opt).assigned
     kept = {name: getattr(opt, name) for name in (*assigned, *names_with(opt, Trait.SCRIPT))}
     opt.__class__, opt._origin = type(other), origin_of(other)._replace(assigned=assigned)
+    vars(opt).clear()
     _write(opt, vars(other) | kept)
 
 

@@ -4,6 +4,7 @@ import json
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from framework.config import stored_pool
 from framework.config.defaults import Values
 from framework.config.flags import Trait
 from framework.config.options import Options, chosen, names_with, origin_of
@@ -122,7 +123,12 @@ def upgrade(saved: Values, header: Mapping[str, str], first_seed: Values | None 
     values = values | {name: value for name, value in missing.items() if name not in values}
     unchosen = [*_UNCHOSEN, *(name for name, value in _PLAIN_OPTIMIZER.items() if values[name] == value)]
     script_flags = sorted(RENAMED.format(name) if name in missing else name for name in own)
-    return values | {ORIGIN: {"job": job, "script_flags": script_flags, "unchosen": unchosen}}
+    origin = {"job": job, "script_flags": script_flags, "unchosen": unchosen}
+    if job == "self_play":
+        return stored_pool.upgraded_options(values) | {
+            ORIGIN: origin | {"job": "go_policy", stored_pool.HAD_POOL: True}
+        }
+    return values | {ORIGIN: origin}
 
 
 def _job(values: Values, header: Mapping[str, str]) -> str:

@@ -22,6 +22,7 @@ from framework.comm import restarts, siblings
 from framework.comm.ranks import own_rank, say
 from framework.comm.rendezvous import JOB
 from framework.config import settle
+from framework.config.defaults import Data
 from framework.config.experience import WorkerOptions
 from framework.config.options import Options, origin_of, view
 from framework.config.rules import CriticOptions
@@ -44,11 +45,16 @@ from framework.streams.replay import Replay
 from framework.streams.rollouts import Rollouts, WholeEpisodes
 from framework.streams.stream import Stream, no_exit
 
-# By `Rule.stream`. Those on games are named as text, since their kernels bring in numba, which is slow to import.
+# By `Rule.stream`.
 STREAMS: dict[str, Any] = {"records": TrainRecords, "replay": Replay, "episodes": WholeEpisodes}
 STREAMS |= {"rollouts": Rollouts, "actors": Rollouts}  # each actor gathers its own
-STREAMS |= {"self_play": "framework.streams.self_play:SelfPlay"}
-TEST_STREAMS = {"self_play": "framework.streams.rating:RatedGames"}
+# These are named as text, since their kernels bring in numba, which is slow to import.
+IN_A_GAME = {
+    "rollouts": "framework.streams.policy_play:PolicyPlay",
+    "self_play": "framework.streams.self_play:SelfPlay",
+}
+IN_A_GAME |= {"episodes": "framework.streams.policy_play:PolicyEpisodes"}
+TEST_GAMES = "framework.streams.rating:RatedGames"
 
 
 def _stream(kind: type[Stream] | str) -> type[Stream]:
@@ -63,7 +69,7 @@ class Run:
         self.agent, self.opt, self._cleanup = agent, opt, cleanup
         self.state = State(agent, opt)
         self.callbacks = Callbacks(tables, agent.device)
-        self._workers = view(opt, WorkerOptions)
+        self._workers, self._plays_a_game = view(opt, WorkerOptions), origin_of(opt).job.data in Data.GAMES
         self.logger: MetricsLogger | None = None
         cleanup.callback(agent.bundle.train, agent.training)
 
@@ -172,6 +178,8 @@ class Run:
             return self._open_records("train", TrainRecords, TrainLoader)
         make = self.callbacks.generator("train")
         made = []
+        if self._plays_a_game:
+            return self._open(_stream(IN_A_GAME[name])(self.state, self.callbacks), make)
         if self.agent.awaits_spaces:  # it was made without an environment, and a stream reads the settings as it opens
             with no_exit():
                 made.append(make())
@@ -180,7 +188,7 @@ class Run:
             server = ActorRollouts if name == "actors" else ParameterServer
             stream: Stream = server(self.state, self.callbacks, self._job, STREAMS[name])
         else:
-            stream = _stream(STREAMS[name])(self.state, self.callbacks)
+            stream = STREAMS[name](self.state, self.callbacks)
         self._open(stream, (lambda: made.pop() if made else make()) if made else make)
         for unused in made:  # by the rank that only learns
             as_simulator(unused).close()
@@ -195,7 +203,7 @@ class Run:
         }
         if agent.rule.tests_on_records:
             return self._open_records("test", TestRecords, TestLoader)
-        return self._open(_stream(TEST_STREAMS.get(agent.rule.stream, TestEpisodes))(self.state, self.callbacks))
+        return self._open(_stream(TEST_GAMES if self._plays_a_game else TestEpisodes)(self.state, self.callbacks))
 
     def _open_records(self, partition: str, of_models: type[Stream], of_loader: type[Stream]) -> Stream:
         """The first thing that the generator makes decides."""

@@ -50,8 +50,8 @@ def settle(state: State, best: BestCheckpointer, test: Stream, pause: Callable[[
         if not state.rank:
             parts = {**last, **saved} if stays else last
             checkpoints.save(path, {**parts, "score": {best.name: place["mean"]}, "selection": place})
-    if best.name == "elo" and hasattr(test, "scores_against") and place.get("step") != state.step:
-        place = _play_off(state, test, path, saved, place)
+    if hasattr(test, "scores_against") and best.name == next(iter(test.metrics())) and place.get("step") != state.step:
+        place = _play_off(state, test, best.name, saved, place)
     if "mean" in place:
         state.best = place["mean"]
         state.saved_filename = (
@@ -63,15 +63,16 @@ def settle(state: State, best: BestCheckpointer, test: Stream, pause: Callable[[
         say("No epoch has beaten the starting weights, so the best checkpoint holds those.")
 
 
-def _play_off(state: State, test: Any, path: Path, saved: dict[str, Any], place: dict[str, Any]) -> dict[str, Any]:
+def _play_off(state: State, test: Any, name: str, saved: dict[str, Any], place: dict[str, Any]) -> dict[str, Any]:
     """In a game, the two meet each other. The place of the weights that stay."""
-    scores = test.scores_against(saved["models"], 2 * test.game_opt.episodes)
+    path = Path(state.out or "", BEST)
+    scores = test.scores_against(saved, 2 * test.game_opt.episodes)
     if scores.mean() < -(0 if place.get("epoch") == 0 else CLEARLY * _standard_error(scores)):
         return place
-    state.best, place = state.test_errs["elo"], {"epoch": state.epoch, "step": state.step}
+    state.best, place = state.test_errs[name], {"epoch": state.epoch, "step": state.step}
     state.saved_filename = str(path)
     if not state.rank:
-        checkpoints.save(path, {**state.agent.export(), "score": {"elo": state.best}, "selection": place})
+        checkpoints.save(path, {**state.agent.export(), "score": {name: state.best}, "selection": place})
     say("The best checkpoint holds the last weights, since the best-rated ones did not clearly beat them.")
     return place
 
@@ -98,4 +99,4 @@ def _play(state: State, test: TestEpisodes, name: str, players: list[Any], pause
 
 
 def _standard_error(values: np.ndarray) -> float:
-    return float(values.std(ddof=1) / np.sqrt(len(values)))
+    return float(values.std(ddof=1) / np.sqrt(len(values))) if len(values) > 1 else 0.0

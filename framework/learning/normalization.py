@@ -15,8 +15,13 @@ REPLAY_REWARD_RMS = 0.1  # with the usual discount, values are then at most abou
 
 def observe_rewards(learner: Learner, r: Tensor) -> None:
     """For a replay buffer, whose rewards are scaled and not centred: a shift would change the best policy."""
-    mean_square = (r.float() / REPLAY_REWARD_RMS).square().mean()
-    learner.observe("returns", [(len(r), {0: (mean_square, torch.zeros_like(mean_square))}, set())] if len(r) else [])
+    observe_sizes(learner, r.float() / REPLAY_REWARD_RMS)
+
+
+def observe_sizes(learner: Learner, returns: Tensor) -> None:
+    """The bundle's `reward_scaling` then brings such numbers to a root mean square of 1."""
+    square = returns.square().mean()
+    learner.observe("returns", [(len(returns), {0: (square, torch.zeros_like(square))}, set())] if len(returns) else [])
 
 
 def fit_once(learner: Learner, batches: Iterable[Any]) -> None:

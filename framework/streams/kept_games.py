@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from forward_models.games.base import BatchedGame
-from forward_models.records.json_lines import FILE
+from forward_models.records.json_lines import FILE, deal_and_returns
 from framework.acting.search.self_play import Finished
 from framework.comm.group import Group
 from framework.errors import UsageError, writing
@@ -36,7 +36,8 @@ class KeptGames:
 
     def _line(self, game: Finished, step: int) -> str:
         opening = " ".join(map(str, game.moves[: len(game.moves) - len(game.rows["value"])]))
-        line = {"game": self._game.name, "actions": game.moves, "score": game.result, "opening": opening, "step": step}
+        line = {"game": self._game.name, "actions": game.moves, "score": game.returns[0], "opening": opening}
+        line |= {"step": step, **deal_and_returns(self._game, game.seed, game.returns)}
         return json.dumps(line | self._game.record_details()) + "\n"
 
     def _write(self, path: Path, data: bytes) -> None:

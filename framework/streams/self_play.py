@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from bundles.games import OTHER_VALUES
 from framework.acting.search.gumbel import GumbelSearch
 from framework.acting.search.self_play import SelfPlayCollector
 from framework.buffers.window import Window
@@ -18,6 +19,9 @@ from framework.streams import sizes
 from framework.streams.games import GameStream
 from framework.streams.kept_games import KeptGames
 from framework.streams.stream import Batch
+
+# With no opponent, one move changes little of a long game's return. Larger targets make the value learn it finely.
+SOLO_VALUE_RMS = 4.0
 
 
 class SelfPlay(GameStream):
@@ -55,16 +59,23 @@ class SelfPlay(GameStream):
         stored = rows.pop("stored")
         draws = self._random.random(count) if self.game.augments else np.zeros(count)
         s, targets, _ = self.game.augment(stored, {name: rows[name].astype(np.float32) for name in rows}, draws)
-        return to_device({"s": s, "mask": targets["policy"] > 0, **targets}, self.agent.device)
+        batch = to_device({"s": s, "mask": targets["policy"] > 0, **targets}, self.agent.device)
+        if self.game.is_duel:
+            return batch
+        factor = self.agent.bundle.reward_scaling.factor
+        return batch | {name: batch[name] * factor for name in ("value", OTHER_VALUES) if name in batch}
 
     def _play(self) -> int:
         opt, before = self.opt, self.window.written
         self._search.simulations, self._search.q_scale = self.game_opt.simulations, float(opt.q_scale)
         finished = self.collector.step(opt.opening_moves, opt.td_lambda)
-        for rows, result, moves in finished:
-            self.window.add(rows)
-            self.log("length", len(moves))
-            self.log("result", result)
+        for game in finished:
+            self.window.add(game.rows)
+            if not game.is_restart:
+                self.log_games(np.array([game.returns]), np.array([len(game.moves)]))
+        if not self.game.is_duel:
+            to_come = np.concatenate([np.empty(0, np.float32), *(game.to_come.ravel() for game in finished)])
+            self.scale_values(to_come / SOLO_VALUE_RMS if self.game.is_cooperative else to_come)
         if opt.keep_games and self.state.out:
             self._kept.add(finished, opt.keep_games, self.state.out, self.state.step)
         added = self.group.total(self.window.written - before)

@@ -6,18 +6,24 @@ from typing import Any
 from bundles import Bundle
 from forward_models.envs.atari import preprocessed_if_bare
 from forward_models.envs.make import make_env
-from forward_models.games.make import as_game
+from forward_models.games.make import as_game, is_game
+from forward_models.games.turns import with_turns
 from framework.agent import Agent, Update
 from framework.config import settle
 from framework.config.experience import EnvOptions, NetworkOptions
 from framework.config.games import GameInputOptions
-from framework.config.options import Options, view
+from framework.config.options import Options, origin_of, view
 from framework.errors import UsageError
 from framework.streams.environments import as_simulator, facts_of, spaces_of
 from framework.tasks.games.networks import new_game_bundle, with_crits
 from framework.tasks.networks import new_bundle
 from framework.tasks.task import task_of
 from framework.updates import rule_of
+
+
+def _made(name: str, opt: Options) -> Any:
+    env = make_env(name, opt.env_kwargs, None, view(opt, EnvOptions).atari)
+    return env if with_turns(env) is not None else as_simulator(env)
 
 
 def make_agent(
@@ -34,6 +40,8 @@ def make_agent(
     Without `bundle`, it gets the default networks of the algorithm in `opt`, built to fit the spaces. `optim`,
     `optimizer` and `scheduler` are those of `Agent`.
     """
+    if is_game(env) and (use_self_play := origin_of(opt).use_self_play):
+        use_self_play(opt)
     plays = task_of(opt).takes_any_game
     if opt.optim == "supervised" and not plays:
         raise UsageError(
@@ -41,7 +49,7 @@ def make_agent(
             "or the records of a game other than Go"
         )
     if isinstance(env, str) and not plays:
-        with closing(as_simulator(make_env(env, opt.env_kwargs, None, view(opt, EnvOptions).atari))) as made:
+        with closing(_made(env, opt)) as made:
             return make_agent(made, opt, bundle=bundle, optim=optim, optimizer=optimizer, scheduler=scheduler)
     if bundle is not None and view(opt, NetworkOptions).encoder:
         raise UsageError("--encoder is a part of the default networks, so it cannot be used with bundle=")
@@ -53,7 +61,7 @@ def make_agent(
     spaces, facts = spaces_of(env), facts_of(env)
     settle.fill_defaults(opt, facts)
     if bundle is None:
-        bundle = new_game_bundle(opt, *spaces, env.move_points) if plays else new_bundle(opt, *spaces)
+        bundle = new_game_bundle(opt, *spaces, env) if plays else new_bundle(opt, *spaces)
     agent = Agent(with_crits(bundle, opt) if plays else bundle, opt, optim, optimizer=optimizer, scheduler=scheduler)
     if opt.sampling != "replay" and rule_of(opt).stream != "episodes" and not plays:
         declared = getattr(getattr(env, "spec", None), "max_episode_steps", None)

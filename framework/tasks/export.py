@@ -90,11 +90,9 @@ def _mask_space(agent: Agent) -> spaces.Box | None:
 
 
 def _is_masked(agent: Agent) -> bool:
-    if agent.actor.masked is not None or agent.rule.stream == "self_play":
+    if agent.actor.masked is not None or origin_of(agent.opt).job.data in Data.GAMES:
         return agent.actor.masked is not False
     # The checkpoint does not say, so its environment must.
-    if origin_of(agent.opt).job.data is Data.OPPONENTS:
-        return True
     opt = view(agent.opt, EnvOptions)
     if opt.env and ":" not in opt.env:
         with contextlib.suppress(ForwardModelError):  # such as an id that only its script registers

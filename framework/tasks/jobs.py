@@ -26,11 +26,10 @@ def train(opt: Options, *tables: Any) -> State:
     It builds the agent and its environment, game or data set from the options. Each of `tables` is a dict or an object
     whose entries are callbacks of your own.
     """
-    task = _job_of_command(opt)
-    agent = task.new_agent(opt)
+    agent = _job_of_command(opt).new_agent(opt)
     if view(opt, RunOptions).seeds:
         return seeds.run(agent, opt, built_in=not tables)
-    return run_rl(agent, [task.callbacks(agent), *tables], opt)
+    return run_rl(agent, [task_of(opt).callbacks(agent), *tables], opt)  # an environment may have changed the job
 
 
 def _job_of_command(opt: Options) -> Task:
@@ -42,7 +41,7 @@ def _job_of_command(opt: Options) -> Task:
 def agent_to_evaluate(path: str | Path, changes: Mapping[str, Any]) -> Agent:
     saved = checkpoints.load(path, "options")["options"]
     trained = stored_task(saved)
-    if "datasource" not in changes or trained.data not in Data.GAME | Data.OPPONENTS:
+    if "datasource" not in changes or trained.data not in Data.GAMES:
         return load_trusted(path, changes)
     # A network of self-play, as a run on those records would start from it.
     opt = Resolver(Request([], {**changes, "init_from": str(path)})).options()

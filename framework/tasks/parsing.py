@@ -26,7 +26,7 @@ EXAMPLES = """Train an agent in an environment, on a game, or on game records:
   moyo train --datasource NAME"""
 EPILOG = textwrap.fill(
     "Each algorithm and kind of data has its own flags and defaults. To see them, add --help to `--optim NAME`, "
-    f"`--datasource NAME`, `--game NAME`, `--self_play` or `--minari ID`. The algorithms are {', '.join(RULES)}. "
+    f"`--datasource NAME`, `--game NAME` or `--minari ID`. The algorithms are {', '.join(RULES)}. "
     f"The recipes are {', '.join(RECIPES)}.",
     break_on_hyphens=False,
 )

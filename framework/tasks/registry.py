@@ -6,23 +6,26 @@ from framework.config.defaults import Values
 from framework.config.stored import ORIGIN
 from framework.errors import UsageError, suggestion
 from framework.tasks.control import Control
+from framework.tasks.games.policy_play import PolicyGames
 from framework.tasks.games.records import GameRecords
 from framework.tasks.games.self_play import Games
 from framework.tasks.go.alphazero import GoAlphaZero
+from framework.tasks.go.policy_play import GoPolicyGames
 from framework.tasks.go.records import GoRecords
-from framework.tasks.go.self_play import SelfPlay
 from framework.tasks.offline import Offline
 from framework.tasks.own_data import OwnData, OwnDataSet
 from framework.tasks.task import Task
 from framework.updates import rule_name, rules_for
 
 SAMPLE_JOB, OWN_DATA, ENVIRONMENT, GAME, GO_GAME = GoRecords(), OwnData(), Control(), Games(), GoAlphaZero()
+POLICY_GAME = PolicyGames()
 # The first that is named counts.
 TASKS: tuple[Task, ...] = (
-    SelfPlay(),
     Offline(),
     SAMPLE_JOB,
     GameRecords(),
+    GoPolicyGames(),
+    POLICY_GAME,
     GO_GAME,
     GAME,
     OwnDataSet(),
@@ -31,6 +34,7 @@ TASKS: tuple[Task, ...] = (
 )
 RECIPES = {name: recipe for task in (SAMPLE_JOB, *TASKS) for name, recipe in task.recipes.items()}
 _ONLY_FOR_GO = SAMPLE_JOB.offered("supervised").keys() - OWN_DATA.offered("supervised").keys()
+_ONLY_FOR_TURNS = POLICY_GAME.offered("ppo").keys() - ENVIRONMENT.offered("ppo").keys() - {"game", "userank"}
 
 
 def stored_task(saved: Values) -> Task:
@@ -41,7 +45,7 @@ def stored_task(saved: Values) -> Task:
     raise UsageError(f"this version of Moyo has no job {name!r}: upgrade it")
 
 
-def choose_job(asked: Values, mentioned: Set[str], has_own_data: bool) -> tuple[Task, str]:
+def choose_job(asked: Values, mentioned: Set[str], has_own_data: bool, takes_turns: bool) -> tuple[Task, str]:
     """The job and its algorithm. `mentioned` has the names of all the flags that the user has given."""
     recipe = _named_recipe(asked["recipe"]) if asked.get("recipe") else {}
     rule = rule_name(named) if (named := asked.get("optim") or recipe.get("optim")) else None
@@ -49,12 +53,15 @@ def choose_job(asked: Values, mentioned: Set[str], has_own_data: bool) -> tuple[
         raise UsageError(f"--recipe {asked['recipe']} is for --optim {recipe['optim']}, not {rule}")
     task = next((task for task in TASKS if task.is_named(asked)), None)
     task = task or _without_named_data(asked, rule, has_own_data and mentioned.isdisjoint(_ONLY_FOR_GO))
+    if task is ENVIRONMENT and rule in (None, *rules_for(POLICY_GAME.data)):
+        task = POLICY_GAME if takes_turns or not mentioned.isdisjoint(_ONLY_FOR_TURNS) else task
     if recipe and asked["recipe"] not in task.recipes:
         fitting = f"; its recipes are {', '.join(task.recipes)}" if task.recipes else ", which has no recipes"
         raise UsageError(f"--recipe {asked['recipe']} does not fit {task.title}{fitting}")
     rule = rule or task.default_rule(asked)
     if rule not in rules_for(task.data):
-        raise UsageError(f"--{task.source} works with --optim {', '.join(rules_for(task.data))}, not {rule}")
+        rules = sorted({name for each in TASKS if each.source == task.source for name in rules_for(each.data)})
+        raise UsageError(f"--{task.source} works with --optim {', '.join(rules)}, not {rule}")
     return task, rule
 
 

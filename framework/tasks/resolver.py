@@ -25,7 +25,7 @@ from framework.config.stored import ORIGIN, RENAMED
 from framework.errors import UsageError
 from framework.io.run_folder import named_folder, refuse_changes
 from framework.tasks import option_sources as sources
-from framework.tasks.registry import OWN_DATA, TASKS, choose_job, stored_task
+from framework.tasks.registry import ENVIRONMENT, OWN_DATA, TASKS, choose_job, stored_task
 from framework.tasks.task import Task
 from framework.updates import rule_name, rules_for
 
@@ -42,6 +42,7 @@ class Request(NamedTuple):
     keywords: Values = {}
     own_flags: Mapping[str, Flag] = {}
     has_own_data: bool = False  # if none is named; a script may, and a command cannot
+    takes_turns: bool = False  # whether what seemed to be an environment is a game
     job_has_changed: bool = False  # then the defaults in a printed file are those of another job
 
 
@@ -64,7 +65,9 @@ class Resolver:
             self.task, self.rule = stored_task(self._saved), self._saved["optim"]
         else:
             mentioned = {*before_argv, *(flag_name(word) for word in request.argv if word.startswith("--"))}
-            self.task, self.rule = choose_job(self.asked, mentioned - own.keys(), request.has_own_data)
+            self.task, self.rule = choose_job(
+                self.asked, mentioned - own.keys(), request.has_own_data, request.takes_turns
+            )
         self._ours = self.task.flags(self.rule)
         for name in own:
             if name in self._ours:
@@ -151,7 +154,9 @@ class Resolver:
             values |= seed_of_process()
         opt = _options(self.task, self._ours, values, open_defaults, self._unchosen(values))
         if self.task is OWN_DATA and not self._saved:
-            settle.allow_sample(opt, partial(_use_sample, _picklable(self._request)))
+            settle.allow_sample(opt, partial(_change_job, _picklable(self._request)._replace(has_own_data=False)))
+        if self.task is ENVIRONMENT and not self._saved and self.rule in rules_for(Data.POLICY_PLAY):
+            settle.allow_self_play(opt, partial(_change_job, _picklable(self._request)._replace(takes_turns=True)))
         return opt
 
     def _check_sources(self) -> None:
@@ -258,9 +263,9 @@ def _picklable(request: Request) -> Request:
     return request._replace(own_flags=own)
 
 
-def _use_sample(request: Request, opt: Options) -> None:
-    """The script has turned out to have no data of its own, so it gets the job of the command."""
-    settle.change_job(opt, Resolver(request._replace(has_own_data=False, job_has_changed=True)).options())
+def _change_job(request: Request, opt: Options) -> None:
+    """The script has turned out to have no data of its own, or its environment to be a game."""
+    settle.change_job(opt, Resolver(request._replace(job_has_changed=True)).options())
 
 
 def _refusal(word: str, task: Task, rule: str, flags: Mapping[str, Flag]) -> UsageError:

@@ -51,14 +51,14 @@ def _add_pending(nodes: np.ndarray, edges: np.ndarray, index: int, count: int) -
 
 
 @kernel
-def _descend(nodes: np.ndarray, edges: np.ndarray, leaves: np.ndarray, exploration: float) -> int:
+def _descend(nodes: np.ndarray, edges: np.ndarray, returns: np.ndarray, leaves: np.ndarray, exploration: float) -> int:
     """Fill the start of `leaves`, and return how many there are."""
     count = 0
     for _ in range(len(leaves)):
         index = puct.walk_down(edges, nodes, 0, exploration)
         if edges[index].pending:  # even a virtual loss leaves it the best
             break
-        if finish_descent(nodes, edges, index) != NONE:
+        if finish_descent(nodes, edges, returns, index) != NONE:
             _add_pending(nodes, edges, index, 1)
             leaves[count], count = index, count + 1
     for index in leaves[:count]:
@@ -78,8 +78,9 @@ class AnytimeSearch:
         tuning: Tuning = USUAL,
     ) -> None:
         self._tuning = tuning
-        self.game, self._network, self._extras, self._utility, self._trees = game, network, extras, utility, Trees()
+        self.game, self._network, self._extras, self._utility, self._trees = game, network, extras, utility, Trees(game)
         self._estimates: Estimates = {}  # by node, for player 0
+        self._keeps_estimates = game.is_duel and not game.moves_have_chance
         self._evaluate: Evaluate
 
     @contextmanager
@@ -98,7 +99,8 @@ class AnytimeSearch:
         node = 0
         for action in actions:
             edges = self._edges(node)
-            if (node := int(edges["child"][edges["action"] == action].max(initial=NONE))) == NONE:
+            node = int(edges["child"][edges["action"] == action].max(initial=NONE))
+            if node == NONE or self._trees.nodes["is_chance"][node]:
                 return False
         if mask[self._edges(node)["action"]].sum() < mask.sum():
             return False
@@ -117,7 +119,8 @@ class AnytimeSearch:
     def lead(self) -> float:
         """The simulations that it would take to change the choice."""
         edges = self._edges(0)
-        visits = np.sort(edges["visits"][(edges["proof"] == 0) | (edges["q"] > LOSS)])
+        are_lost = self.game.is_duel & (edges["proof"] > 0) & (edges["q"] == LOSS)
+        visits = np.sort(edges["visits"][~are_lost])
         return np.inf if len(visits) < 2 else float(visits[-1] - visits[-2])
 
     @property
@@ -130,8 +133,8 @@ class AnytimeSearch:
     def simulate(self, most: int) -> None:
         """One batch."""
         trees, leaves = self._trees, np.empty(min(most, WIDTH, 1 + self.visits // self._tuning.visits_a_leaf), np.int64)
-        if len(leaves := leaves[: _descend(trees.nodes, trees.edges, leaves, self._tuning.exploration)]):
-            following = self.game.step(*trees.moves(leaves))
+        if count := _descend(trees.nodes, trees.edges, trees.returns, leaves, self._tuning.exploration):
+            leaves, following = trees.follow(leaves[:count])
             self._expand(leaves, following, self.game.look(following))
 
     def _expand(self, entries: np.ndarray, states: np.ndarray, seen: Positions) -> None:
@@ -139,13 +142,17 @@ class AnytimeSearch:
         logits, *outputs = self._evaluate(seen.obs[seen.ongoing])
         found = dict(zip(("value", *self._extras), outputs, strict=True))
         self._trees.expand(entries, states, seen, logits, self._utility(found))
-        for name, part in found.items() if len(signs) else ():
+        for name, part in found.items() if len(signs) and self._keeps_estimates else ():
             room = self._estimates[name] = with_room(self._estimates.get(name, part[:0]), first, first + len(part))
             room[first : first + len(part)] = (part.T * signs).T
 
     def mean(self, name: str) -> np.ndarray:
         """Of one of the network's outputs over the tree, for the mover."""
-        return self._trees.nodes["sign"][0] * self._estimates[name][: self._trees.used[0]].mean(0)
+        return self._sign * self._estimates[name][: self._trees.used[0]].mean(0)
+
+    @property
+    def _sign(self) -> int:
+        return 1 - 2 * int(self._trees.nodes["mover"][0])
 
     def _choice(self) -> int:
         edges, caution = self._edges(0), self._tuning.caution
@@ -163,9 +170,9 @@ class AnytimeSearch:
         sizes = np.bincount(branch, minlength=len(edges))
         means = {}
         for name in [name for name, part in self._estimates.items() if part.ndim == 1]:
-            totals = trees.nodes["sign"][0] * np.bincount(branch, self._estimates[name][1:count], len(edges))
+            totals = self._sign * np.bincount(branch, self._estimates[name][1:count], len(edges))
             means[name] = np.where(sizes, totals / sizes.clip(1), self.mean(name))
-        means["value"] = np.where(edges["proof"], edges["q"], means["value"])
+        means["value"] = np.where(edges["proof"], edges["q"], means.get("value", edges["q"]))
         best, lines = self._choice(), []
         for at in np.flatnonzero(edges["visits"]).tolist():
             visits, prior, q, proof = edges[["visits", "prior", "q", "proof"]][at].tolist()

@@ -11,11 +11,12 @@ from forward_models.games.base import BatchedGame
 from forward_models.kernels import kernel
 from framework.acting.search.network import Network
 from framework.acting.search.policy import Findings, Search
-from framework.acting.search.tree import NONE, finish_descent, is_lost, proven_edge
+from framework.acting.search.tree import NONE, finish_descent, is_lost, outcome_edge, proven_edge, span
 from framework.config.games import SearchedPlayOptions
 
 FEWEST_CONSIDERED, CONSIDERED = 4, 16  # actions at the root
 BASE_VISITS = 50  # the paper's c_visit
+UNSEEN_SPAN = 4  # a node sees only a part of what a game's returns may span
 
 
 @cache
@@ -38,13 +39,13 @@ def mixed_value(edges: np.ndarray, node: Any) -> float:
     for edge in edges[node.first : node.end]:
         if edge.visits:
             weighted, weight = weighted + edge.prior * edge.q, weight + edge.prior
-    return (node.sign * node.value + (node.visits * weighted / weight if weight else 0)) / (1 + node.visits)
+    return (node.value + (node.visits * weighted / weight if weight else 0)) / (1 + node.visits)
 
 
 @kernel
 def _slope(node: Any, q_scale: float) -> float:
-    """Of σ. Results span 2, so this rescales q to a span of 1."""
-    return (BASE_VISITS + node.most_visits) * q_scale / 2
+    """Of σ, for q rescaled to a span of 1."""
+    return (BASE_VISITS + node.most_visits) * q_scale / (span(node) * (1 if node.is_duel else UNSEEN_SPAN))
 
 
 @kernel
@@ -90,6 +91,7 @@ def _inner_edge(edges: np.ndarray, node: Any, q_scale: float, policy: np.ndarray
 def _descend(
     nodes: np.ndarray,
     edges: np.ndarray,
+    returns: np.ndarray,
     noise: np.ndarray,
     schedule: np.ndarray,
     q_scale: float,
@@ -101,8 +103,9 @@ def _descend(
         considered = min(root.end - root.first, len(schedule) - 1)
         index = _root_edge(edges, root, noise, schedule[considered, root.visits], q_scale)
         while edges[index].child != NONE and not edges[index].proof:
-            index = _inner_edge(edges, nodes[edges[index].child], q_scale, scratch)
-        leaves[tree] = finish_descent(nodes, edges, index)
+            node = nodes[edges[index].child]
+            index = outcome_edge(edges, node) if node.is_chance else _inner_edge(edges, node, q_scale, scratch)
+        leaves[tree] = finish_descent(nodes, edges, returns, index)
 
 
 @kernel
@@ -112,7 +115,7 @@ def _survivor(edges: np.ndarray, root: Any, noise: np.ndarray, q_scale: float) -
     for index in range(root.first, root.end):
         edge = edges[index]
         rank = float(edge.visits), noise[index] + edge.logit + slope * edge.q
-        if rank > highest and not is_lost(edge):
+        if rank > highest and not is_lost(root, edge):
             best, highest = index, rank
     return best
 
@@ -153,7 +156,11 @@ class GumbelSearch(Search):
         trees, schedule = self.trees, halving_schedule(self.simulations)[: considered + 1]
         size = trees.nodes["end"][count - 1]
         noise = self._noise = np.zeros(size) if self._random is None else self._random.gumbel(size=size)
-        return lambda leaves: _descend(trees.nodes, trees.edges, noise, schedule, self.q_scale, self._scratch, leaves)
+
+        def descend(leaves: np.ndarray) -> None:
+            _descend(trees.nodes, trees.edges, trees.returns, noise, schedule, self.q_scale, self._scratch, leaves)
+
+        return descend
 
     def _conclude(self, found: Findings) -> None:
         _conclude(self.trees.nodes, self.trees.edges, self._noise, self.q_scale, self._scratch, found)

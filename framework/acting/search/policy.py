@@ -11,7 +11,8 @@ from torch import Tensor
 from forward_models.games.base import BatchedGame, Positions
 from framework.acting.policy import Extras, Policy
 from framework.acting.search.network import Evaluate, Network
-from framework.acting.search.tree import EDGE, NODE, NONE, Trees
+from framework.acting.search.tree import EDGE, NODE, NONE, OUTCOMES, Trees
+from framework.errors import UsageError
 
 
 class Findings(NamedTuple):
@@ -19,7 +20,7 @@ class Findings(NamedTuple):
 
     action: np.ndarray
     policy: np.ndarray  # the search's improvement on the network's
-    value: np.ndarray  # the mover's
+    value: np.ndarray  # the mover's expected return, with what it has already earned
     visits: np.ndarray
 
 
@@ -27,7 +28,9 @@ class Search(Policy):
     """Its observations are the game's states themselves, and a mask can narrow the choice at the root."""
 
     def __init__(self, game: BatchedGame, network: Network, simulations: int) -> None:
-        self.game, self.network, self.simulations, self.trees = game, network, simulations, Trees()
+        self.game, self.network, self.simulations, self.trees = game, network, simulations, Trees(game)
+        if simulations and (obstacle := network.obstacle_to_search(game)):
+            raise UsageError(obstacle)
         self.root_outputs: dict[str, np.ndarray] = {}
 
     def act(self, obs: Any, mask: Tensor | None, carry: Any) -> tuple[Tensor, Extras, Any]:
@@ -50,7 +53,7 @@ class Search(Policy):
             for _ in range(self.simulations):
                 descend(leaves := np.empty(count, np.int64))
                 if len(leaves := leaves[leaves != NONE]):
-                    following = game.step(*trees.moves(leaves))
+                    leaves, following = trees.follow(leaves)
                     self._expand(evaluate, leaves, following, game.look(following))
         policy, visits = (np.zeros((count, game.num_actions), kind) for kind in (np.float32, np.int64))
         roots = trees.edges[: trees.nodes["end"][count - 1]]
@@ -61,6 +64,8 @@ class Search(Policy):
     def tree_bytes(self) -> int:
         """Of one game's tree, at most."""
         node = NODE.itemsize + self.game.initial(1).nbytes + self.game.num_actions * EDGE.itemsize
+        if self.game.moves_have_chance:
+            node += NODE.itemsize + OUTCOMES * EDGE.itemsize
         return (self.simulations + 1) * node
 
     def _expand(self, evaluate: Evaluate, entries: np.ndarray, states: np.ndarray, seen: Positions) -> list[np.ndarray]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from forward_models.kernels import kernel
 from framework.acting.search.policy import Findings, Search
-from framework.acting.search.tree import LOSS, NONE, Trees, finish_descent, is_lost, proven_edge
+from framework.acting.search.tree import NONE, Trees, finish_descent, is_lost, outcome_edge, proven_edge, span
 
 EXPLORATION = 2.0
 FIRST_PLAY_REDUCTION = 0.2  # how much worse than its node an unvisited action is taken to be, as in Leela Zero
@@ -17,7 +17,7 @@ LONGEST_LINE = 20  # moves
 
 @kernel
 def _mean_value(edges: np.ndarray, node: Any) -> float:
-    total = node.sign * node.value
+    total = node.value
     for edge in edges[node.first : node.end]:
         total += edge.visits * edge.q
     return total / (1 + node.visits)
@@ -28,16 +28,17 @@ def _best_edge(edges: np.ndarray, node: Any, exploration: float) -> int:
     tried = 0.0
     for edge in edges[node.first : node.end]:
         tried += edge.prior * (edge.visits > 0)
-    unvisited = _mean_value(edges, node) - FIRST_PLAY_REDUCTION * np.sqrt(tried)
-    best, highest, weight = NONE, -np.inf, exploration * np.sqrt(1 + node.visits)
+    unit = span(node) / 2  # the constants are for results from -1 to 1
+    unvisited = _mean_value(edges, node) - unit * FIRST_PLAY_REDUCTION * np.sqrt(tried)
+    best, highest, weight = NONE, -np.inf, unit * exploration * np.sqrt(1 + node.visits)
     for index in range(node.first, node.end):
         edge = edges[index]
         prior = (1 - UNIFORM_SHARE) * edge.prior + UNIFORM_SHARE / (node.end - node.first)
         q, visits = edge.q if edge.visits else unvisited, edge.visits + edge.pending
         if edge.pending:
-            q = (edge.visits * edge.q + edge.pending * LOSS) / visits
+            q = (edge.visits * edge.q + edge.pending * np.float64(node.low)) / visits
         score = q + weight * prior / (1 + visits)
-        if score > highest and not (is_lost(edge) if node.entry == NONE else edge.proof > 0):
+        if score > highest and not (is_lost(node, edge) if node.entry == NONE else edge.proof > 0):
             best, highest = index, score
     return best
 
@@ -58,14 +59,15 @@ def walk_down(edges: np.ndarray, nodes: np.ndarray, root: int, exploration: floa
     """To an edge that is proven or not yet expanded."""
     index = _root_edge(edges, nodes[root], exploration)
     while edges[index].child != NONE and not edges[index].proof:
-        index = _best_edge(edges, nodes[edges[index].child], exploration)
+        node = nodes[edges[index].child]
+        index = outcome_edge(edges, node) if node.is_chance else _best_edge(edges, node, exploration)
     return index
 
 
 @kernel
-def _descend(nodes: np.ndarray, edges: np.ndarray, leaves: np.ndarray) -> None:
+def _descend(nodes: np.ndarray, edges: np.ndarray, returns: np.ndarray, leaves: np.ndarray) -> None:
     for tree in range(len(leaves)):
-        leaves[tree] = finish_descent(nodes, edges, walk_down(edges, nodes, tree, EXPLORATION))
+        leaves[tree] = finish_descent(nodes, edges, returns, walk_down(edges, nodes, tree, EXPLORATION))
 
 
 @kernel
@@ -73,7 +75,7 @@ def _most_visited(edges: np.ndarray, root: Any) -> int:
     best = NONE
     for index in range(root.first, root.end):
         edge = edges[index]
-        if not is_lost(edge) and (best == NONE or (edge.visits, edge.q) > (edges[best].visits, edges[best].q)):
+        if not is_lost(root, edge) and (best == NONE or (edge.visits, edge.q) > (edges[best].visits, edges[best].q)):
             best = index
     return best
 
@@ -96,9 +98,11 @@ def _conclude(nodes: np.ndarray, edges: np.ndarray, found: Findings) -> None:
 
 
 def variation(trees: Trees, index: int) -> list[int]:
-    """The action of an edge, and the moves that a search of any kind expects after it."""
+    """The action of an edge, and the moves that a search of any kind expects after it, until chance comes in."""
     moves = [int(trees.edges["action"][index])]
     while len(moves) < LONGEST_LINE and (node := trees.edges["child"][index]) != NONE and trees.nodes["visits"][node]:
+        if trees.nodes["is_chance"][node]:
+            break
         index = chosen_edge(trees.edges, trees.nodes[node])
         moves.append(int(trees.edges["action"][index]))
     return moves
@@ -108,7 +112,7 @@ class PuctSearch(Search):
     """Its policy is the share of the visits, so it needs at least one simulation."""
 
     def _begin(self, count: int) -> Callable[[np.ndarray], None]:
-        return lambda leaves: _descend(self.trees.nodes, self.trees.edges, leaves)
+        return lambda leaves: _descend(self.trees.nodes, self.trees.edges, self.trees.returns, leaves)
 
     def _conclude(self, found: Findings) -> None:
         _conclude(self.trees.nodes, self.trees.edges, found)

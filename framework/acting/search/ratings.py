@@ -10,10 +10,16 @@ PRIOR_GAMES = 1.0  # drawn between each pair that met, so that a clean sweep giv
 NEWTON_STEPS = 50
 
 
-def wilson(rate: float, games: int) -> list[float]:
+def wilson(rate: float, games: float) -> list[float]:
     """The score interval of Wilson (1927), which also holds near 0 and 1."""
     middle, reach = rate + Z**2 / (2 * games), Z * math.sqrt(rate * (1 - rate) / games + (Z / (2 * games)) ** 2)
     return [min(max((middle + side * reach) / (1 + Z**2 / games), 0.0), 1.0) for side in (-1, 1)]
+
+
+def share_of_stakes(leads: np.ndarray) -> float:
+    """The rate of winning, where each game counts by what was won or lost in it. A draw is half of an average game."""
+    decided = np.abs(leads[leads != 0])
+    return float((leads.sum() / decided.mean() + len(leads)) / (2 * len(leads))) if len(decided) else 0.5
 
 
 def elo(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -8,7 +8,7 @@ import numpy as np
 class _Choice(NamedTuple):
     action: int
     policy: np.ndarray  # a probability for each action
-    value: float  # the mover's, from -1 to 1
+    value: float  # the mover's expected result
     visits: np.ndarray  # the simulations that went to each action
 
 

@@ -35,7 +35,7 @@ def open_player(checkpoint: str | Path, given: Values, game: Any = None, bundle:
     given = {name: str(value) if name == "rank" and value is not None else value for name, value in given.items()}
     own = {name: flags[name].convert(value) for name, value in given.items() if name in flags and value is not None}
     changes = {name: value for name, value in given.items() if name not in flags}
-    agent = load_trusted(checkpoint, changes, bundle, replaced=["game"] * (game is not None))
+    agent = load_trusted(checkpoint, changes, bundle, replaced=() if game is None else ("game", "env"))
     trained_on = task_of(agent.opt).game_name(agent.opt)
     if isinstance(game, str) and game == trained_on:
         game = None

@@ -3,11 +3,10 @@
 from collections.abc import Container
 from typing import Any
 
-import numpy as np
-
 from bundles import Bundle, GameResult, NextMoves
 from bundles.bundle import Criterion
-from bundles.games import FOR_RECORDS, game_network
+from bundles.games import FOR_HIDDEN, FOR_RECORDS, game_network
+from forward_models.games.base import BatchedGame
 from framework.config import settle
 from framework.config.defaults import Data
 from framework.config.experience import NetworkOptions
@@ -29,11 +28,16 @@ def with_crits(bundle: Bundle, opt: Options) -> Bundle:
     return bundle
 
 
-def new_game_bundle(opt: Options, observation_space: Any, action_space: Any, move_points: np.ndarray | None) -> Bundle:
+def new_game_bundle(opt: Options, observation_space: Any, action_space: Any, game: BatchedGame | None) -> Bundle:
+    """Without a `game`, it is for a duel."""
     if view(opt, NetworkOptions).encoder or ":" in (opt.model_name or ""):
         return with_crits(new_bundle(opt, observation_space, action_space, AlphaZero.models), opt)
-    shape, bfloat16 = observation_space.shape, view(opt, DeviceOptions).bfloat16
-    if origin_of(opt).job.data is Data.RECORDS and not opt.init_from:  # by name, so that self-play can inherit it
+    shape, bfloat16, data = observation_space.shape, view(opt, DeviceOptions).bfloat16, origin_of(opt).job.data
+    if data is Data.RECORDS and not opt.init_from:  # by name, so that self-play can inherit it
         settle.fill(opt, model_name=FOR_RECORDS["mlp" if len(shape) == 1 else "resnet"])
-    model = game_network(opt.model_name, shape, int(action_space.n), bfloat16, move_points)
+    if game is not None and game.hidden:
+        settle.fill(opt, model_name=FOR_HIDDEN)
+    returns = 0 if game is None or game.is_duel else game.num_players if data is Data.GAME else 1
+    move_points = None if game is None else game.move_points
+    model = game_network(opt.model_name, shape, int(action_space.n), bfloat16, move_points, returns)
     return with_crits(Bundle({"policy,value": model}), opt)

@@ -75,6 +75,11 @@ class NamedGameOptions:
     """The game."""
 
     game: str | None = flag(None, f"{KNOWN}; the checkpoint's by default, but your own must be named again")
+    env: str | None = flag(None, "the same as --game, for a checkpoint of an environment whose agents take turns")
+
+
+def with_game_named(given: dict[str, Any]) -> dict[str, Any]:
+    return given | {"game": given.get("game") or given["env"]} if given.get("env") else given
 
 
 @dataclass
@@ -83,7 +88,7 @@ class MatchOptions:
 
     opponent: str | None = flag(None, "the last player: a checkpoint, random, or the command of an engine in quotes")
     opponent_simulations: int | None = flag(None, "override --simulations for the last player", **SIMULATIONS)
-    games: int = flag(10, "games for each pair of players; each opening is played from both sides", gt=0)
+    games: int = flag(10, "games for each pair of players; each opening is played from every seat", gt=0)
     opening_moves: int | None = flag(None, "the length of the random openings; usually 4 by default", ge=0, le=12)
     seed: int = flag(0, "seeds the openings, and the moves that are drawn", ge=0)
     out: str | None = flag(None, "the folder of a new or unfinished match; a new one under matches/ by default")
@@ -96,3 +101,4 @@ class PersonOptions:
     """Your side."""
 
     second: bool = flag(False, "be the second player")
+    seat: int = flag(1, "be this player, counting from 1", gt=0)

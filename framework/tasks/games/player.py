@@ -1,6 +1,7 @@
 """A checkpoint as the player of a game."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -74,9 +75,11 @@ class Player:
 
     @property
     def can_search(self) -> bool:
-        return self.has_value
+        return self.has_value and not self.network(self.game).obstacle_to_search(self.game)
 
     def require_search(self) -> None:
+        if obstacle := self.network(self.game).obstacle_to_search(self.game):
+            raise UsageError(obstacle)
         if not self.has_value:
             raise UsageError(
                 f"search needs a value network, and {self.name} has none: use --simulations 0, "
@@ -104,8 +107,10 @@ class Player:
 
     @property
     def temperature(self) -> float:
-        """Of every move."""
-        return (1.0 if self.style.T is None else self.style.T) if self.style.sample else 0.0
+        """Of every move. Where something is hidden, a player that always made its first choice could be read."""
+        if not (self.style.sample or self.game.hidden):
+            return 0.0
+        return 1.0 if self.style.T is None else self.style.T
 
     def forget(self) -> None:
         self._thinker: Thinker | None = None
@@ -116,8 +121,8 @@ class Player:
         return self.agent.actor.next_logits(output)
 
     def network(self, game: BatchedGame, bfloat16: bool | None = False) -> Network:
-        agent = self.agent
-        return Network(agent.bundle, agent.device, game.num_actions, lambda out: self.next_logits(out, game), bfloat16)
+        bundle, next_logits = self.agent.bundle, partial(self.next_logits, game=game)
+        return Network(bundle, self.agent.device, game.num_actions, next_logits, bfloat16, game.is_duel)
 
     def as_seen(self, states: np.ndarray) -> np.ndarray:
         """With the ranks that this player takes both sides to have."""
@@ -161,7 +166,8 @@ class Player:
         (game, masks), states = self._in_a_match(turn), self.as_seen(turn.states)
         budget, temperature = self.budget or Budget(0), self.temperature
         if self.thinks_long:
-            roots = [Root(game, states[[row]], masks[row], None, moves) for row, moves in enumerate(turn.moves)]
+            deals = turn.numbers if game.has_chance else [None] * len(states)
+            roots = [Root(game, states[[row]], masks[row], deals[row], moves) for row, moves in enumerate(turn.moves)]
             lines = [self.thinker(game).lines(root, budget) for root in roots]
             randoms = generators(self.style.seed or 0, turn)
             return np.array([self.among(each, temperature, next(randoms)) for each in lines])
@@ -174,6 +180,9 @@ class Player:
     # From Python.
 
     def _position(self, moves: Iterable[int | str], state: Any) -> Query:
+        moves = list(moves)
+        if (self.game.has_chance and state is NO_STATE) or (self.game.moves_have_chance and moves):
+            raise ForwardModelError(f"moves do not tell what chance has done in {self.game.name}: give only state=")
         start = self.game.initial(1) if state is NO_STATE else self.game.from_own_state(state)
         return Query(self.game, self.as_seen(self.game.after(moves, start)))
 
@@ -225,7 +234,7 @@ class Player:
         found: dict[int, Analysis] = {}
         for game, numbers in self._batches(positions):
             batch = np.concatenate([positions[number].states for number in numbers])
-            found.update(zip(numbers, self._analyses(game, batch), strict=True))
+            found.update(zip(numbers, self.analyses(game, batch), strict=True))
         return [found[number] for number in range(len(positions))] if are_several else found[0]
 
     @property
@@ -240,7 +249,8 @@ class Player:
         for (game, _), numbers in alike.items():
             yield from ((game, numbers[start : start + size]) for start in range(0, len(numbers), size))
 
-    def _analyses(self, game: BatchedGame, states: np.ndarray) -> Iterator[Analysis]:
+    def analyses(self, game: BatchedGame, states: np.ndarray) -> Iterator[Analysis]:
+        """Of a batch of the game's states, as this player sees them."""
         found, search = self.search(game, states, None, self._simulations)
         for row, policy in enumerate(found.policy):
             action = _drawn(policy, self.temperature, self.random) if self.temperature else int(found.action[row])

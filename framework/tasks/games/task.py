@@ -39,6 +39,6 @@ class GameTask(Task):
         from forward_models import spaces
         from framework.tasks.games.networks import new_game_bundle
 
-        move_points = self.game(opt).move_points if self.game_name(opt) in BUILT_IN else None
+        game = self.game(opt) if self.game_name(opt) in BUILT_IN else None  # the user's own may not be trusted
         observation_space, action_space = map(spaces.rebuild, checkpoint["actor"]["spaces"])
-        return new_game_bundle(opt, observation_space, action_space, move_points)
+        return new_game_bundle(opt, observation_space, action_space, game)

@@ -22,7 +22,7 @@ def _trusted_code(name: str, opt: Options) -> dict[str, str]:
     """The teacher's flags that name code. Like any checkpoint, it imports only what the user has named."""
     saved = checkpoints.load(name, "options")["options"]
     task, found = stored_task(saved), {}
-    played, held = saved.get("game") or ("go" if task.name == "self_play" else None), opt.game
+    played, held = saved.get("game"), opt.game
     is_another = played is not None and not may_be_same_game(played, held)
     if task.options_class is not task_of(opt).options_class or is_another:
         raise UsageError(f"it does not play {held}")

@@ -28,15 +28,6 @@ class KomiOptions:
 
 
 @dataclass
-class SelfPlayOptions(KomiOptions):
-    """Self-play."""
-
-    self_play: bool = flag(False, "fine-tune the Go network of --init_from against earlier copies of it")
-    pool_size: int = flag(4, "the number of opponents: the starting network and those of the latest epochs", gt=0)
-    opening_moves: int = flag(4, "random first moves, sampled from the opponent's policy for both sides", ge=0, le=12)
-
-
-@dataclass
 class GoOptions:
     """The Go network."""
 
@@ -63,7 +54,7 @@ class GoOptions:
     )
     with_ownership: bool = flag(False, "add value, ownership and score heads", Trait.NETWORK)
     ownership_weight: float = flag(
-        1.0, "the weight of the ownership and the score in the loss", ge=0, only=~Data.OPPONENTS
+        1.0, "the weight of the ownership and the score in the loss", ge=0, only=~Data.POLICY_PLAY
     )
     model_name: str = flag(
         "resnet",

@@ -19,14 +19,14 @@ from forward_models.protocol import ForwardModelError
 from framework.acting.distributions import ILLEGAL
 from framework.acting.search.anytime import USUAL, AnytimeSearch, Estimates, Tuning
 from framework.acting.search.arena import SMALL_BUDGET, Turn
-from framework.config.defaults import Values
-from framework.config.options import Options, view
+from framework.config.defaults import Data, Values
+from framework.config.options import Options, origin_of, view
 from framework.errors import UsageError
 from framework.io.tensors import to_device
 from framework.tasks.games.loading import open_player
 from framework.tasks.games.player import NO_STATE, Player, Query
 from framework.tasks.games.thinking import Root
-from framework.tasks.go.options import GoRunOptions, KomiOptions, SelfPlayOptions
+from framework.tasks.go.options import GoRunOptions, KomiOptions
 from framework.tasks.go.recipes import KATAGO
 from framework.tasks.go.task import has_pass, require_pass
 
@@ -73,7 +73,7 @@ class GoPlayer(Player):
         self.board_size: int = opt.board_size
         any_size = getattr(bundle.models[bundle.key_of("policy")], "takes_any_board", False)
         self.sizes = range(rules.MIN_SIZE, rules.MAX_SIZE + 1) if any_size else [self.board_size]
-        self._has_learned_to_pass = opt.with_passes or opt.optim == "alphazero" or view(opt, SelfPlayOptions).self_play
+        self._has_learned_to_pass = opt.with_passes or origin_of(opt).job.data in Data.GAMES
         self.has_ownership, self.has_pass = "ownership" in bundle and "score" in bundle, has_pass(bundle, opt)
         self.is_katago = opt.model_name == KATAGO
         self._games = lru_cache(64)(self._new_game)

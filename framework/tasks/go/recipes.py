@@ -84,20 +84,17 @@ RECIPES: dict[str, dict[str, Any]] = {
     },
 }
 OWN_GAMES = ("go-cpu", "go-gpu")  # the recipes that a user's data set gets by default
-SELF_PLAY = {
+POLICY_PLAY = {
     "board_size": 9,
     "model_name": "resnet-4x48-sym",
     "feature_type": "tactical",
-    "num_forward_models": 64,
     "total_steps": 500_000,
     "epoch_size": 100_000,
     "episodes": 256,
-    "info_keys": ("win_percent",),
-    "gamma": 1.0,
+    "gae_lambda": 0.97,
     "optimizer": "muon",
     "alpha": 1.5e-3,
     "T": 0.6,  # at 1, a policy gains mostly by growing sharper, which does nothing for its best move
-    "bfloat16": False,  # it acts in float32, and must learn about the policy that acted
 }
 ALPHAZERO = {
     "board_size": 9,

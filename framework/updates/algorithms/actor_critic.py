@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 class ActorCritic(Rule[AdvantageOptions]):
     name = "actor_critic"
     other_names: ClassVar[tuple[str, ...]] = ("a2c",)
-    data = Data.ENVIRONMENT | Data.OPPONENTS
+    data = Data.ENVIRONMENT | Data.POLICY_PLAY
     options = AdvantageOptions
     defaults = {
         "sampling": "random",

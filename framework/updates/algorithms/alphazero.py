@@ -29,6 +29,7 @@ class AlphaZeroOptions(SearchedPlayOptions):
 class AlphaZero(Rule[AlphaZeroOptions]):
     """A sample has the observation `s`, the legal actions `mask`, and the targets `policy` and `value`.
 
+    If several players each have a return of their own, `other_values` has the targets for those who do not move.
     A game may add targets, such as Go's `ownership`, which train the outputs that have a criterion of that name.
     """
 
@@ -59,15 +60,18 @@ class AlphaZero(Rule[AlphaZeroOptions]):
     @captured
     def update(self, sample: Sample) -> dict[str, Tensor]:
         crits = {name: crit for name, crit in self.bundle.crits.items() if name in sample.keys() - {"policy", "value"}}
-        outputs, target = self.bundle(sample["s"], "policy", "value", *crits), sample["policy"]
+        values = [name for name in ("value", "other_values") if name in sample]
+        outputs, target = self.bundle(sample["s"], "policy", *values, *crits), sample["policy"]
         log_policy = (
             self.actor.next_logits(outputs["policy"]).masked_fill(~sample["mask"], distributions.ILLEGAL).log_softmax(1)
         )
         policy_loss = -(target * log_policy).sum(1).mean()
         value_loss = nn.functional.mse_loss(outputs["value"], sample["value"])
+        if "other_values" in sample:
+            value_loss = (value_loss + nn.functional.mse_loss(outputs["other_values"], sample["other_values"])) / 2
         further = {name: crit(outputs[name], sample[name]) for name, crit in crits.items()}
         loss = sum(further.values(), policy_loss + self.opt.value_weight * value_loss)
-        self.learner.update(loss, "policy", "value", *crits)
+        self.learner.update(loss, "policy", *values, *crits)
         with torch.no_grad():
             entropy = -(log_policy.exp() * log_policy).sum(1).mean()
             for name, crit in crits.items():

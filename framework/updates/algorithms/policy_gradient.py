@@ -29,7 +29,7 @@ class ReinforceOptions(EntropyOptions, EpisodeOptions):
 class PolicyGradient(Rule[ReinforceOptions]):
     name = "policy_gradient"
     other_names = ("reinforce",)
-    data = Data.ENVIRONMENT | Data.OPPONENTS
+    data = Data.ENVIRONMENT | Data.POLICY_PLAY
     options = ReinforceOptions
     defaults = {
         "sampling": "random",
@@ -40,7 +40,7 @@ class PolicyGradient(Rule[ReinforceOptions]):
         "alpha": 5e-3,
         "schedule": "linear",
     }
-    cases = {Data.OPPONENTS: {"batchsize": 512}}
+    cases = {Data.POLICY_PLAY: {"batchsize": 512}}
     stream = "episodes"
     continuous = "Gaussian"
 

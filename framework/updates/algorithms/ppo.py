@@ -54,7 +54,7 @@ class PPOOptions(AdvantageOptions):
 
 class PPO(Rule[PPOOptions]):
     name = "ppo"
-    data = Data.ENVIRONMENT | Data.OPPONENTS
+    data = Data.ENVIRONMENT
     options = PPOOptions
     defaults = {
         "sampling": "random",
@@ -70,7 +70,6 @@ class PPO(Rule[PPOOptions]):
         "normalize_reward": True,
     }
     cases = {
-        Data.OPPONENTS: {"rollout_length": 64, "batchsize": 512, "ppo_epochs": 1, "gae_lambda": 0.97},
         # Under wide noise, a policy settles for whatever gait survives that noise.
         Fact.CONTINUOUS: {"initial_std": 0.5, "gamma": 0.99, "gae_lambda": 0.92, "rollout_length": 32, "alpha": 7e-4},
         # The other agents' actions are noise in each one's return, and each agent adds its own steps to a rollout.
@@ -145,8 +144,11 @@ class PPO(Rule[PPOOptions]):
         advantages = returns.standardize(rows["advantage"]) if opt.normalize_advantages else rows["advantage"]
         policy_loss = losses.clipped_surrogate_loss(log_ratio.exp(), advantages, opt.clip)
         value_loss = nn.functional.mse_loss(values, rows["return"])
-        loss = policy_loss.add(value_loss, alpha=opt.value_weight)
-        if recording() or opt.entropy_weight:
-            loss = loss.sub(policy.entropy().mean(), alpha=opt.entropy_weight)
+        loss = self.regularized(policy_loss.add(value_loss, alpha=opt.value_weight), policy, rows)
         self.learner.update(loss, "policy", "value")
         return policy_loss.detach(), value_loss.detach(), log_ratio.detach()
+
+    def regularized(self, loss: Tensor, policy: Any, rows: Any) -> Tensor:
+        if recording() or self.opt.entropy_weight:
+            return loss.sub(policy.entropy().mean(), alpha=self.opt.entropy_weight)
+        return loss

@@ -54,14 +54,14 @@ def test_a_batch_plays_as_its_rows_do_and_leaves_its_states_alone(name):
     seen = game.look(states := game.replay(moves))
     game.step(states, seen.legal.argmax(1))
     for row, each in enumerate(games):
-        for ours, alone in zip(game.look(states), each[len(each) // 2][1], strict=True):
+        for ours, alone in zip(game.look(states)[:4], each[len(each) // 2][1][:4], strict=True):
             np.testing.assert_array_equal(ours[row], alone[0])
         assert abs(each[-1][1].result[0]) <= 1
     targets = {"policy": seen.legal.astype(np.float32)}
     obs, turned, _ = game.augment(game.store(states, seen.obs), targets, np.linspace(0, 0.99, 4))
     assert (obs.shape[1:], obs.dtype) == (game.observation_shape, np.float32)
     np.testing.assert_array_equal(turned["policy"].sum(1), seen.legal.sum(1))
-    assert [len(part) for part in game.look(states[:0])] == [0] * 4
+    assert [len(part) for part in game.look(states[:0])[:4]] == [0] * 4
     assert game.look(random_openings(game, np.full(8, 200), np.random.default_rng(0))[0]).ongoing.all()
 
 
@@ -143,7 +143,10 @@ def in_place(self, state, action):
         (broken(next_state=lambda self, state, action: state), "has not ended after 5,000 moves"),
         (broken(result=lambda self, state: None), r"no legal move, and no result either, in the state \(0, "),
         (broken(result=lambda self, state: 0), "return None until the game ends"),
-        (broken(result=lambda self, state: None if state[0] else 5), "result returned 5"),
+        (broken(result=lambda self, state: None if state[0] else (1, 2, 3)), "one for each of the two players"),
+        (broken(result=lambda self, state: None if state[0] else np.nan), "result returned nan"),
+        (broken(num_players=3), "a number for each of 3 players"),
+        (broken(num_players=0), "num_players must be"),
         (broken(result=lambda self, state: None if state[0] else True), "result returned True"),
         (broken(to_move=lambda self, state: 1 - 2 * state[1]), "to_move returned -1"),
         (broken(legal_actions=lambda self, state: [0, 3]), "from 0 to 2, but it gave 3"),
@@ -157,16 +160,15 @@ def in_place(self, state, action):
         (broken(symmetries=lambda self, obs, policy: [(obs, 2 * policy)]), "only reorder"),
         (broken(num_actions=None), "num_actions must be"),
         (object, "it lacks num_actions, initial_state"),
-        ("openspiel:backgammon", "has chance"),
-        ("openspiel:phantom_ttt", "has hidden information"),
+        ("openspiel:mfg_crowd_modelling", "mean-field"),
+        ("openspiel:coin_game", "no tensor"),
         ("openspiel:oshi_zumo", "simultaneous moves"),
-        ("openspiel:chinese_checkers(players=3)", "has 3 players"),
         ("openspiel:otello", "did you mean othello"),
         ("openspiel:hex(size=3)", "cannot load hex"),
         ("connect4", "use chess, connect_four, go, openspiel:NAME or module:Class"),
     ],
 )
-def test_a_game_that_search_cannot_play_is_refused_with_the_cause(game, cause):
+def test_a_game_that_cannot_be_played_is_refused_with_the_cause(game, cause):
     random.seed(0)
     with pytest.raises(ForwardModelError, match=cause):
         as_game(game)

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from sgfmill import boards, sgf
 
 from forward_models import ForwardModelError, IndexedDataset
-from forward_models.go import FMGo, GoSimulator, notation, referee, results
+from forward_models.go import FMGo, notation, referee, results
 from forward_models.go.board import Board, encode
 from forward_models.go.features import Features
 from forward_models.go.rules import BLACK, WHITE
@@ -103,25 +103,6 @@ def test_komi_as_people_write_it():
         0,
         0,
     ]
-
-
-def test_the_simulator_pays_the_winner_by_area_and_bars_what_the_rules_do():
-    opt = SimpleNamespace(board_size=5, komi=0.5, opening_moves=2, feature_type="extended", userank=False)
-    opt.with_value, opt.all_ranks, opt.with_rank_gap, opt.T = True, False, False, 1
-    games, chance = GoSimulator(lambda s, numbers: np.zeros((len(s), 26)), "train", opt, 8), np.random.default_rng(0)
-    games.reset(range(8))
-    assert games.obs[:, -2, 0, 0].tolist() == [1, 0] * 4  # the learner is Black on even seeds
-    active, rewards = np.ones(8, bool), np.zeros(8)
-    while active.any():
-        assert not (games.mask[:, :25] & (games.obs[:, 9].reshape(8, 25) == 0))[active].any()
-        step = games.step((chance.random((8, 26)) * games.mask).argmax(1), active)
-        rewards, active = rewards + step.r, active & ~step.terminated
-    for (seed, stones), reward in zip(games.state_dict(), rewards, strict=True):
-        board = boards.Board(5)
-        for point, colour, _ in stones[stones[:, 0] < 25].tolist():
-            board.play(*divmod(point, 5), LETTER[colour].lower())
-        assert stones[-2:, 0].tolist() == [25, 25]
-        assert reward == np.sign(board.area_score() - 0.5) * (-1) ** seed
 
 
 def test_written_games_read_back_with_their_text(tmp_path):

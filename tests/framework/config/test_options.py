@@ -26,7 +26,7 @@ def test_a_view_is_live_in_an_agent_and_in_its_copy(duplicate):
     ("flags", "values"),
     [
         ("--minari a-v0", {"warmup": 500, "bc_weight": 3.0}),
-        ("--self_play --optim policy_gradient", {"rollout_length": 7}),
+        ("--game go --optim policy_gradient", {"rollout_length": 7}),
         ("--optim ppo --tau 0.1", {"tau": 0.1, "target_interval": 7}),
         ("--optim supervised", {"view": "top", "flags": "x", "env": "a:b", "gamma": 7.0}),
     ],

@@ -40,10 +40,14 @@ JOBS = {
     "go": f"--recipe go-cpu --datasource toy --dataset_dir {{games}} {GO} --with_ownership --accumulate 2",
     "katago": "--datasource toy --dataset_dir {games} --init_from {games}/toy.bin.gz --teacher {device}/go "
     "--batchsize 4 --epoch_size 8 --epoch_size_test 5 --maxepoch 2 --no-bfloat16 --optimizer sgd",
-    "self_play": "--self_play --init_from {device}/go --board_size 5 --num_forward_models 2 --rollout_length 2 "
-    "--epoch_size 8 --maxepoch 2 --episodes 2 --opening_moves 12",
+    "self_play": "--game go --optim ppo --init_from {device}/go --board_size 5 --num_forward_models 2 "
+    "--rollout_length 16 --epoch_size 8 --maxepoch 2 --episodes 2",
     "alphazero": "--game tests.toy_games:Pile --simulations 2 --num_forward_models 4 --batchsize 8 --episodes 2 "
     "--epoch_size 16 --maxepoch 2 --model_name mlp-1x8 --no-bfloat16 --optimizer sgd --keep_games 0.5",
+    "three": "--game examples.games.three_in_a_row:ThreeInARow --simulations 2 --num_forward_models 2 --batchsize 16 "
+    "--episodes 3 --epoch_size 30 --maxepoch 2 --model_name mlp-0x8 --no-bfloat16 --optimizer sgd",
+    "hidden": "--game examples.games.kuhn:Kuhn --num_forward_models 4 --rollout_length 2 --episodes 2 --epoch_size 8 "
+    "--maxepoch 2 --model_name mlp-1x8",
     "chess": "--datasource chess --dataset_dir {games} --model_name resnet-1x8 --batchsize 4 --epoch_size 8 "
     "--epoch_size_test 5 --maxepoch 2 --no-bfloat16 --optimizer sgd",
     "clone": f"--minari data-v0 {OFFLINE}",

@@ -13,7 +13,7 @@ from tests.helpers import ROOT, python
 
 SCRIPT = ROOT / "tests/framework/io/device_script.py"
 REPEATABLE = "loader go self_play alphazero clone td3_bc double_q_learning policy_gradient actor_critic"
-REPEATABLE += " ppo recurrent ddpg sac cacla"
+REPEATABLE += " three hidden ppo recurrent ddpg sac cacla"
 
 
 @pytest.fixture(scope="module")

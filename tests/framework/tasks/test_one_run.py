@@ -37,7 +37,7 @@ JOBS = {
     "fine_tuning": f"{TOY} --init_from builtin",
     "game": f"--game connect_four --model_name resnet-1x4 {GAME}",
     "go_game": f"--game go {GO} {GAME}",
-    "self_play": stored_jobs.COMMANDS["self_play"],
+    "self_play": stored_jobs.COMMANDS["self_play"].replace("--self_play", "--game go --optim ppo"),
     "minari": stored_jobs.COMMANDS["minari"],
 }
 

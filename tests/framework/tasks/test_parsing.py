@@ -68,7 +68,7 @@ def test_it_seeds_torch_and_ignores_a_notebooks_arguments(monkeypatch):
         ("--env CartPole-v1 --recipe go-cpu", "go-cpu does not fit an environment"),
         ("--datasource kgs --recipe plain", "plain does not fit Go records"),
         ("--game connect_four --recipe plain", "which has no recipes"),
-        ("--self_play --recipe cartpole-ppo", "does not fit --self_play"),
+        ("--game go --recipe cartpole-ppo", "does not fit --game go"),
         ("--minari a-v0 --recipe pendulum-sac", "its recipes are plain"),
         ("--game connect_four --env CartPole-v1", "ignores --env"),
         ("--skip_training --out nowhere", "holds no run"),

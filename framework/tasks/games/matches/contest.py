@@ -11,6 +11,7 @@ import numpy as np
 from forward_models.games.base import BatchedGame
 from forward_models.games.make import as_game
 from forward_models.games.openings import Openings
+from forward_models.records.json_lines import deal_and_returns
 from framework.acting.search.arena import OPENING_MOVES, Arena
 from framework.config.defaults import Values
 from framework.config.flags import settings_of
@@ -21,13 +22,14 @@ from framework.tasks.games.loading import open_player
 from framework.tasks.games.matches.entrants import RANDOM, Entrant
 from framework.tasks.games.matches.folder import GameLine, MatchFolder, Pair
 from framework.tasks.games.matches.sides import Checkpoint, Contestant, Program, RandomMoves
+from framework.tasks.games.matches.solo import play_apart
 from framework.tasks.games.options import MatchOptions
 from framework.tasks.games.player import Player
 from framework.tasks.task import task_of
 
 
 class Contest:
-    """Game numbers count from 1, and each odd one shares its opening with the next."""
+    """Game numbers count from 1, and share an opening while the pair's earlier player takes each seat in turn."""
 
     # Uniform first moves would give positions that no player meets, in a game with many bad ones.
     opens_by_policy = False
@@ -39,6 +41,8 @@ class Contest:
         self._first_entrant, self._names_pairs = entrants[0], len(entrants) > 2
         self.first = open_player(entrants[0].name, entrants[0].settings, given.get("game"))  # for the openings
         self._game_name = given.get("game") or task_of(self.first.agent.opt).game_name(self.first.agent.opt)
+        if self.opt.opening_moves and not self.first.game.needs_openings:
+            raise UsageError(f"{self.first.game.name} has no use for --opening_moves, and plays each game whole")
         self._openings: dict[int, Openings] = {}  # by their length
         self._own, self._making = threading.local(), threading.Lock()
 
@@ -51,7 +55,10 @@ class Contest:
 
     def new_game(self) -> BatchedGame:
         """One for each thread, since it may keep scratch space."""
-        return as_game(self._game_name, view(self.first.agent.opt, GameInputOptions).flat_cells)
+        opt = self.first.agent.opt
+        if self._game_name == task_of(opt).game_name(opt):
+            return task_of(opt).game(opt)
+        return as_game(self._game_name, view(opt, GameInputOptions).flat_cells)
 
     def _game(self) -> BatchedGame:
         if not hasattr(self._own, "game"):
@@ -85,7 +92,8 @@ class Contest:
 
     def _openings_for(self, sides: Sequence[Contestant]) -> Openings:
         # Random moves vary the games well enough, and a uniform opening could lose one before the player has moved.
-        needs_none = not self.opens_by_policy and any(isinstance(side, RandomMoves) for side in sides)
+        has_random = any(isinstance(side, RandomMoves) for side in sides)
+        needs_none = (has_random and not self.opens_by_policy) or not self.first.game.needs_openings
         length = (0 if needs_none else OPENING_MOVES) if self.opt.opening_moves is None else self.opt.opening_moves
         with self._making:
             if length not in self._openings:
@@ -97,7 +105,8 @@ class Contest:
     def _played_openings(self, pair: Pair, folder: MatchFolder) -> dict[int, str]:
         """A game keeps the opening of its twin, even if another release or machine has drawn that."""
         twins = [each for each in folder.records if each["players"] == pair and "actions" in each]
-        return {} if self.our_seat is not None else {(each["number"] - 1) // 2: each["opening"] for each in twins}
+        seats = self.first.game.num_players
+        return {} if self.our_seat is not None else {(each["number"] - 1) // seats: each["opening"] for each in twins}
 
     @staticmethod
     def _opening(new: Openings, played: dict[int, str], number: int) -> list[int]:
@@ -112,8 +121,11 @@ class Contest:
         check: Callable[[], None],
     ) -> Generator[GameLine, None, None]:
         """Each game as it ends. It calls `check` between moves."""
+        if self.first.game.is_cooperative:
+            yield from play_apart(self._game(), pair, sides, numbers, self.opt.seed, check)
+            return
         openings = partial(self._opening, self._openings_for(sides), self._played_openings(pair, folder))
-        arena = Arena(self._game(), [number - 1 for number in numbers], openings, self.our_seat)
+        arena = Arena(self._game(), [number - 1 for number in numbers], openings, self.our_seat, self.opt.seed)
         for side in sides:
             side.begin(arena.game)
         told = np.zeros(len(numbers), bool)
@@ -134,6 +146,7 @@ class Contest:
         record |= {"score": float(arena.scores[row]) + 0.0, "opening": " ".join(map(str, arena.openings[row]))}
         record["ending"] = "resigned" if arena.resigned[row] else "played to the end"
         record["opponent"] = sides[1].name if isinstance(sides[1], Program) else pair[1]
+        record |= deal_and_returns(arena.game, arena.seeds[row], arena.returns[row].tolist())
         return record | {"game": arena.game.name, "actions": arena.moves[row], **arena.game.record_details()}
 
     def conclude(

@@ -7,32 +7,50 @@ from typing import Any
 
 import numpy as np
 
-from framework.acting.search.ratings import elo, wilson
+from forward_models.games.base import BatchedGame
+from framework.acting.search.ratings import elo, share_of_stakes, wilson
 from framework.tasks.games.matches.entrants import RANDOM
 from framework.tasks.games.matches.folder import GameLine, Pair
 
 
-def _pair(pair: Pair, records: Sequence[GameLine], subject: str) -> dict[str, Any]:
-    outcomes, games = Counter(np.sign(record["score"]) for record in records), len(records)
-    rate, openings = (outcomes[1] + outcomes[0] / 2) / games, len({record["opening"] for record in records})
-    low, high = interval = wilson(rate, games)
+def _mean_returns(pair: Pair, records: Sequence[GameLine]) -> dict[str, Any]:
+    """Of the two players, each over the seats that it took."""
+    returns = np.array([record["returns"] for record in records])
+    is_first = np.arange(returns.shape[1]) == np.array([record["player"] for record in records])[:, None]
+    means = [float(returns[is_first].mean()), float(returns[~is_first].mean())]
+    print(f"The mean return is {means[0]:.4g} for {pair[0]}, and {means[1]:.4g} for {pair[1]}.")
+    return {"returns": means}
+
+
+def _pair(pair: Pair, records: Sequence[GameLine], subject: str, game: BatchedGame) -> dict[str, Any]:
+    leads, games = np.array([record["score"] for record in records]), len(records)
+    outcomes, openings = Counter(np.sign(leads)), len({(record["opening"], record.get("seed")) for record in records})
+    rate = share_of_stakes(np.sign(leads) if game.is_duel else leads)
+    low, high = interval = wilson(rate, _worth(np.sign(leads) if game.is_duel else leads))
     drawn, opponent = f" and drew {outcomes[0]}" if outcomes[0] else "", records[0].get("opponent", pair[1])
-    share = f"{rate:.1%} (95% interval {low:.1%} to {high:.1%})"
+    share = f"{rate:.1%}{'' if game.is_duel else ' of the stakes'} (95% interval {low:.1%} to {high:.1%})"
     print(f"{subject} {outcomes[1]}{drawn} of {games} against {opponent}: {share}.")
-    repeats = len({(record["opening"], record["player"]) for record in records}) < games
+    repeats = game.needs_openings and len({(record["opening"], record["player"]) for record in records}) < games
     if repeats and not any(re.fullmatch(rf"{RANDOM}( #\d+)?", label) for label in pair):
         print(f"Only {openings} openings differed, so the interval may be too narrow: raise --opening_moves.")
     counts = {"games": games, "openings": openings, "wins": outcomes[1], "losses": outcomes[-1], "draws": outcomes[0]}
-    return {**counts, "win_rate": rate, "interval": interval}
+    return {**counts, "win_rate": rate, "interval": interval} | ({} if game.is_duel else _mean_returns(pair, records))
 
 
-def summarize(labels: list[str], pairs: list[Pair], records: list[GameLine], folder: object) -> dict[str, Any]:
+def _worth(leads: np.ndarray) -> float:
+    """In games of equal stakes, which say more than as many of unequal ones (Kish's effective size)."""
+    stakes = np.abs(leads[leads != 0])
+    return float(len(leads) * stakes.mean() ** 2 / np.square(stakes).mean()) if len(stakes) else len(leads)
+
+
+def summarize(
+    labels: list[str], pairs: list[Pair], records: list[GameLine], game: BatchedGame, folder: object
+) -> dict[str, Any]:
     points, results = np.zeros((len(labels), len(labels))), []
     for pair in pairs:
         theirs = [record for record in records if record["players"] == pair]
-        results.append(
-            {"players": pair} | (found := _pair(pair, theirs, "Won" if len(pairs) == 1 else f"{pair[0]} won"))
-        )
+        found = _pair(pair, theirs, "Won" if len(pairs) == 1 else f"{pair[0]} won", game)
+        results.append({"players": pair} | found)
         first, second = map(labels.index, pair)
         points[first, second], points[second, first] = found["games"] * np.array(
             [found["win_rate"], 1 - found["win_rate"]]

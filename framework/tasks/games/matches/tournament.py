@@ -109,4 +109,5 @@ def play_match(contest: Contest, entrants: list[Entrant], opt: MatchOptions) -> 
                     running |= {pool.submit(play, *job) for job in itertools.islice(jobs, len(finished))}
         except KeyboardInterrupt:
             raise KeyboardInterrupt(f"interrupted; the same command with --out {folder.path} goes on") from None
-    return summarize(labels, pairs, [each for each in folder.records if each["number"] <= opt.games], folder.path)
+    records = [each for each in folder.records if each["number"] <= opt.games]
+    return summarize(labels, pairs, records, contest.first.game, folder.path)

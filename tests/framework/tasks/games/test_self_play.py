@@ -187,7 +187,6 @@ def test_a_person_plays_in_the_terminal(four, monkeypatch, capsys):
     ("words", "cause"),
     [
         ("train --optim alphazero", "no game is named"),
-        ("train --game connect_four --optim ppo", "--game works with --optim alphazero, not ppo"),
         ("train --game connect_four --simulations 0", "at least 2 --simulations"),
         ("train --game connect_four --asynchronous", "ignores --asynchronous"),
         ("train --game connect_four --board_size 9", "on a game other than Go ignores --board_size"),

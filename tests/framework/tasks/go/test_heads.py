@@ -37,7 +37,7 @@ def test_init_from_brings_the_heads_and_they_can_be_dropped(own_games, capsys):
     s = torch.rand(2, 42, 7, 7) * (torch.arange(42) < opt.num_planes)[:, None, None]
     before = rl.load_agent("start").bundle.eval().output("policy", s)
     torch.testing.assert_close(agent.bundle.eval().output("policy", s[:, : opt.num_planes]), before)
-    assert not rl.parse_options(["--self_play", "--init_from", "start"]).with_ownership
+    assert not rl.parse_options(["--game", "go", "--optim", "ppo", "--init_from", "start"]).with_ownership
     assert main(["train", *own_games, "--init_from", "start", "--feature_type", "extended"]) == 2
     assert "the saved one has planes 42, not 19" in capsys.readouterr().err
 

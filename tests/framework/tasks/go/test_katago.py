@@ -126,7 +126,7 @@ def test_the_first_blocks_are_frozen(fine_tuning, net, flags, kept):
     assert set("01234") - moved == set(kept)
 
 
-@pytest.mark.parametrize("job", [{"game": "go", "simulations": 2}, {"self_play": True, "episodes": 2}])
+@pytest.mark.parametrize("job", [{"game": "go", "simulations": 2}, {"game": "go", "optim": "ppo", "episodes": 2}])
 def test_self_play_starts_from_it_gently(net, job):
     sizes = {"board_size": 5, "num_forward_models": 4, "total_steps": 400, "epoch_size": 400, "device": "cpu"}
     more = {"batchsize": 16, "episodes": 2} if "game" in job else {}

@@ -9,7 +9,15 @@ from bundles.go.policy import DARKFOREST
 from framework.cli import main
 from tests.helpers import as_json, lines, same_weights
 
-SMALL = {"board_size": 5, "num_forward_models": 4, "epoch_size": 64, "episodes": 4, "maxepoch": 3, "device": "cpu"}
+SMALL = {
+    "game": "go",
+    "board_size": 5,
+    "num_forward_models": 4,
+    "epoch_size": 64,
+    "episodes": 4,
+    "maxepoch": 3,
+    "device": "cpu",
+}
 
 
 def test_games_with_no_result_do_not_count_toward_the_value():
@@ -29,24 +37,23 @@ def test_the_value_head_is_trained_and_saved_beside_the_policy(go_run):
 
 
 @pytest.mark.parametrize("rule", ["ppo", "policy_gradient", "actor_critic"])
-def test_self_play_moves_the_policy_and_keeps_its_start(rule, go_run, capsys):
-    state = rl.train(rl.parse_options([], self_play=True, init_from=go_run, optim=rule, **SMALL))
-    start, models = rl.load_agent(go_run, device="cpu").bundle.models["policy,value"], state.agent.bundle.models
-    assert same_weights(start, models["fix_policy,fix_value"])
-    assert not same_weights(start, models["policy,value"])
-    assert state.test_errs["win_percent"] == pytest.approx(50 * (state.test_errs["return"] + 1))
-    assert as_json(capsys, "evaluate", state.out / "last.safetensors") == state.test_errs
+def test_self_play_moves_the_policy(rule, go_run, capsys):
+    state = rl.train(rl.parse_options([], init_from=go_run, optim=rule, **SMALL))
+    start = rl.load_agent(go_run, device="cpu").bundle.models["policy,value"]
+    assert not same_weights(start, state.agent.bundle.models["policy,value"])
+    assert {"elo", "win_percent"} < state.test_errs.keys()
+    assert "win_percent" in as_json(capsys, "evaluate", state.out)
 
 
-def test_self_play_resumes_exactly_with_its_pool_and_a_fresh_critic(go_flags, capsys):
+def test_self_play_resumes_exactly_with_a_fresh_critic(go_flags, capsys):
     as_json(capsys, "train", *go_flags, "--out", "plain")
 
     def train(out, *tables):
-        options = {"self_play": True, "init_from": "plain", "rollout_length": 8, "checkpoint_seconds": 1e-9}
+        options = {"optim": "ppo", "init_from": "plain", "rollout_length": 8, "checkpoint_seconds": 1e-9}
         return rl.train(rl.parse_options(["--resume", "--out", out], **options, **SMALL), *tables).agent.bundle
 
     with pytest.raises(ZeroDivisionError):
-        train("cut", {"onUpdate": lambda state: 1 / (state.step - 6)})
+        train("cut", {"onUpdate": lambda state: 1 / (state.step - 2)})
     assert same_weights(train("cut"), train("whole"))
     assert "fresh: value" in capsys.readouterr().out
     assert as_json(capsys, "match", "whole", "--opponent", "plain", "--games", 2)["games"] == 2
@@ -54,18 +61,17 @@ def test_self_play_resumes_exactly_with_its_pool_and_a_fresh_critic(go_flags, ca
 
 def test_self_play_learns_to_beat_a_random_start():
     sizes = {**SMALL, "num_forward_models": 32, "epoch_size": 12_000, "episodes": 64, "maxepoch": 1, "batchsize": 128}
-    opt = rl.parse_options([], self_play=True, model_name="resnet-1x16", alpha=0.003, komi=0.5, **sizes)
+    opt = rl.parse_options([], optim="ppo", model_name="resnet-1x16", alpha=0.003, komi=0.5, **sizes)
     assert rl.train(opt).test_errs["win_percent"] > 75
 
 
 @pytest.mark.parametrize(
     ("flags", "cause"),
     [
-        ("--optim sac", "works with --optim actor_critic, policy_gradient, ppo"),
         ("--env X", "ignores --env"),
         (f"--model_name {DARKFOREST}", "logit for the pass"),
     ],
 )
 def test_mistakes_are_named(flags, cause, capsys):
-    assert main(["train", "--self_play", *flags.split()]) == 2
+    assert main(["train", "--game", "go", "--optim", "ppo", *flags.split()]) == 2
     assert cause in capsys.readouterr().err
