@@ -52,7 +52,8 @@ def test_a_checkpoint_plays_openspiels_own_states_between_the_rolls(name, flags)
                 player.analyze(state=state)
             state.apply_action(random.choice(state.legal_actions()))
         else:
-            assert (action := player.analyze(state=state).action) in state.legal_actions()
+            action = player.analyze(state=state).action
+            assert action in state.legal_actions()
             state.apply_action(action)
             moves += 1
     assert moves
