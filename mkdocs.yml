@@ -27,6 +27,8 @@ nav:
       - agents.md
       - forward-models.md
       - environments.md
+      - checking.md
+      - steering.md
       - offline.md
       - writing-rules.md
       - games.md

@@ -52,6 +52,9 @@ def moyo(*words: Any) -> dict[str, Any]:
     done = subprocess.run(command, env=os.environ | {"PYTHONPATH": path}, capture_output=True, text=True)
     if done.returncode:
         sys.exit(done.stderr)
+    for line in done.stderr.splitlines():
+        if line.startswith("moyo: warning"):
+            print(f"{' '.join(command[3:8])}: {line}", flush=True)
     return json.loads(done.stdout)
 
 

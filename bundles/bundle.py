@@ -65,6 +65,7 @@ class Bundle(nn.Module):
         self.uses_bfloat16 = False
         self.has_learned = False  # in training here, or before it was saved
         self.spreads_inputs = bare  # whether a tuple or a dict may be several arguments; an observation is one
+        self.actor_keys: tuple[str, ...] = ()  # if the policy sees only these of an observation
         self._frozen: list[nn.Module] = []
         for key, model in models.items():
             self.add(key, model)
@@ -170,7 +171,7 @@ class Bundle(nn.Module):
         """The outputs of a recurrent model, and its next carry."""
         if not hasattr(self.models[key], "takes_sequences"):  # a rollout keeps it, and this model may write to it
             carry = optree.tree_map(Tensor.clone, carry)
-        result = self._call(self.models[key], self.scaling[self.source_of(key)](s), carry)
+        result = self._call(self.models[key], self._seen_by(key, self.scaling[self.source_of(key)](s)), carry)
         if not (isinstance(result, tuple) and len(result) == 2):
             raise BundleError(
                 f"model {key!r} has initial_carry, so forward(s, carry) must return (output, carry), "
@@ -178,12 +179,19 @@ class Bundle(nn.Module):
             )
         return named_outputs(key, result[0], False), result[1]
 
+    def _seen_by(self, key: str, s: Any) -> Any:
+        if self.actor_keys and self.source_of(key) == self.key_of("policy"):
+            return {name: s[name] for name in self.actor_keys}
+        return s
+
     def _run(self, key: str, s: Any, action: Tensor | None) -> dict[str, Tensor]:
         if key in self.recurrent:  # as at the start of an episode
             return self.step(key, s, self.initial_carry(key, len(optree.tree_leaves(s)[0])))[0]
         scaling, model = child(child(self, "scaling"), self.source_of(key)), child(child(self, "models"), key)
         if scaling.fitted:
             s = scaling(s)
+        if self.actor_keys:
+            s = self._seen_by(key, s)
         if self.uses_bfloat16 or (self.spreads_inputs and type(s) is not Tensor):
             result = self._call(model, s, action)
         else:

@@ -142,53 +142,52 @@ class Networks:
         observation_space: Space,
         action_space: Space,
         opt: Settings,
-        encoder: Callable[[], OwnEncoder] | None = None,
+        encoder: Callable[[Space], OwnEncoder] | None = None,
+        policy_space: Space | None = None,
     ) -> None:
-        self._common: dict[str, Any] = {
-            "inputs": layout(observation_space),
-            "hidden_sizes": list(opt.hidden_sizes),
-            "activation": opt.activation,
-        }
-        self._sizes, self._bytes, self._encoder = opt.hidden_sizes, 0, encoder
+        self._critic_space = observation_space
+        self._policy_space = observation_space if policy_space is None else policy_space
+        self._sizes, self._activation, self._bytes, self._encoder = opt.hidden_sizes, opt.activation, 0, encoder
         self._logits, means = _output_sizes(action_space)
         self.continuous, self._width = means > 0, self._logits + means
 
-    def _build(self, width: int, output: Output, recurrent: str | None = None, **more: Any) -> nn.Module:
-        inputs = sum(part.get("size") or sum(part.get("sizes", [1])) for part in self._common["inputs"])
+    def _build(self, space: Space, width: int, output: Output, recurrent: str | None = None, **more: Any) -> nn.Module:
+        common: dict[str, Any] = {"inputs": layout(space), "hidden_sizes": list(self._sizes)}
+        inputs = sum(part.get("size") or sum(part.get("sizes", [1])) for part in common["inputs"])
         self._bytes += TRAINED_WEIGHT * sum(a * b for a, b in pairwise([inputs, *self._sizes, width]))
         require_memory(self._bytes, f"--hidden_sizes {' '.join(map(str, self._sizes))}")
-        more = (
-            self._common | {"width": width, "output": output} | more | ({"recurrent": recurrent} if recurrent else {})
-        )
+        more = {**common, "activation": self._activation, "width": width, "output": output, **more}
+        if recurrent:
+            more["recurrent"] = recurrent
         if self._encoder:  # no blueprint, since only the user's code can make it again
-            return (RecurrentNetwork if recurrent else Network)(**more, encoder=self._encoder())
+            return (RecurrentNetwork if recurrent else Network)(**more, encoder=self._encoder(space))
         return build("control.recurrent" if recurrent else "control.network", **more)
 
     def stochastic_policy(self, with_value: bool = False, recurrent: str | None = None, std: float = 1.0) -> nn.Module:
         """Logits or a Gaussian, at first almost the same in every state."""
         output: Output = "gaussian" if self.continuous else "plain"
         mixed = {"logits": self._logits} if self.continuous and self._logits else {}
-        model = self._build(self._width, output, recurrent, with_value=with_value, **mixed)
+        model = self._build(self._policy_space, self._width, output, recurrent, with_value=with_value, **mixed)
         if self.continuous:
             nn.init.constant_(model.get_parameter("log_std"), math.log(std))
         return _orthogonal(model, head_gain=0.01)
 
     def squashed_policy(self) -> nn.Module:
-        return self._build(2 * self._width, "plain")
+        return self._build(self._policy_space, 2 * self._width, "plain")
 
     def deterministic_policy(self) -> nn.Module:
-        return self._build(self._width, "bounded")
+        return self._build(self._policy_space, self._width, "bounded")
 
     def value(self, recurrent: str | None = None) -> nn.Module:
-        return _orthogonal(self._build(1, "scalar", recurrent), head_gain=1)
+        return _orthogonal(self._build(self._critic_space, 1, "scalar", recurrent), head_gain=1)
 
     def q(self, dueling: bool = False, layer_norm: bool = False) -> nn.Module:
         more: dict[str, Any] = {"layer_norm": True} if layer_norm else {}  # stored blueprints must stay equal
         if self.continuous:
-            return self._build(1, "scalar", action_size=self._width, **more)
+            return self._build(self._critic_space, 1, "scalar", action_size=self._width, **more)
         if not dueling:
-            return self._build(self._width, "plain", **more)
-        model = self._build(self._width, "dueling", with_value=True, **more)
+            return self._build(self._critic_space, self._width, "plain", **more)
+        model = self._build(self._critic_space, self._width, "dueling", with_value=True, **more)
         with torch.no_grad():  # all actions start out about as good
             model.get_parameter("head.weight").mul_(0.1)
             model.get_parameter("head.bias").zero_()

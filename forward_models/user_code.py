@@ -3,12 +3,34 @@
 import importlib
 import inspect
 import os
+import re
 import sys
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 from forward_models.protocol import ForwardModelError
 
 OPENSPIEL = "openspiel:"
+
+
+class Factory(str):
+    """A class or function that a script has given for a flag. As text, it is the name that a command would give."""
+
+    make: Callable[..., Any]
+
+    @classmethod
+    def of(cls, make: Callable[..., Any]) -> "Factory":
+        named: Any = make.func if isinstance(make, partial) else make
+        module = named.__module__
+        if module == "__main__" and (script := getattr(sys.modules[module], "__file__", None)):
+            module = Path(script).stem
+        name = re.sub(r"\W", "", getattr(named, "__name__", type(named).__name__))
+        # Its bare name would bring another environment, without the arguments.
+        factory = cls(f"{module}:{name}{'_with_arguments' if isinstance(make, partial) else ''}")
+        factory.make = make
+        return factory
 
 
 def names_code(flag: str, value: str | None) -> bool:

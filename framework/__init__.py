@@ -13,21 +13,24 @@ if TYPE_CHECKING:
     from framework.engine.loop import run_rl
     from framework.errors import UsageError
     from framework.tasks.agents import make_agent
+    from framework.tasks.evaluation import Evaluation, evaluate
     from framework.tasks.games.loading import load_player, read_games
     from framework.tasks.jobs import train
     from framework.tasks.loading import load_agent
     from framework.tasks.parsing import parse_options
 
-__all__ = ["Agent", "Bundle", "Options", "State", "UsageError"]
+__all__ = ["Agent", "Bundle", "Evaluation", "Options", "State", "UsageError", "evaluate"]
 __all__ += ["load_agent", "load_player", "make_agent", "parse_options", "read_games", "run_rl", "train"]
 
 # Imported on first use, so that `--help` and `moyo index` start without torch.
 _HOMES = {
     "Agent": "framework.agent",
     "Bundle": "bundles",
+    "Evaluation": "framework.tasks.evaluation",
     "Options": "framework.config.options",
     "State": "framework.callbacks.state",
     "UsageError": "framework.errors",
+    "evaluate": "framework.tasks.evaluation",
     "load_agent": "framework.tasks.loading",
     "load_player": "framework.tasks.games.loading",
     "make_agent": "framework.tasks.agents",

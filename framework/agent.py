@@ -1,8 +1,9 @@
 """The Agent: a Bundle with its update rule, its learner and its policy. It works with or without the engine."""
 
 import pkgutil
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal, cast, overload
 
@@ -34,6 +35,7 @@ from framework.learning.metrics import Metrics
 from framework.learning.optimizers import Optimizers, is_critic
 from framework.learning.terms import FIRST_COUNTED, Term
 from framework.updates import rule_of
+from framework.updates.extra_loss import ExtraLoss
 from framework.updates.rule import Rule
 
 EXPORTED = ("options", "models", "crits", "reward_scaling", "actor")  # the parts of `Agent.export`
@@ -161,10 +163,15 @@ class Agent:
             self.optimizers.modes.wake()
         if self.optim is None:
             metrics: Any = self.rule.update(batch)
-        elif self.bundle.training:
-            metrics = self.compiler.call("your update rule", self.optim, self, batch)
+            if self.learner.extra_loss:
+                metrics = self.learner.extra_loss.joined_with(metrics)
         else:
-            metrics = self.optim(self, batch)
+            if self.rule.stream != "records" and "a_model" not in batch:
+                batch = self.actor.with_both_actions(batch)
+            if self.bundle.training:
+                metrics = self.compiler.call("your update rule", self.optim, self, batch)
+            else:
+                metrics = self.optim(self, batch)
         if metrics is None:
             return {}
         if not isinstance(metrics, Mapping):
@@ -172,10 +179,27 @@ class Agent:
         self.latest_metrics = Metrics.of(metrics)
         return self.latest_metrics
 
+    def add_to_loss(self, functions: Sequence[Callable[["Agent", dict[str, Any]], Any]]) -> None:
+        """The callbacks `extra_loss` of a run."""
+        if functions and (self.optim or not self.rule.takes_extra_loss):
+            rule = "an update rule of your own" if self.optim else f"--optim {self.opt.optim}"
+            raise UsageError(f"extra_loss does not work with {rule}: add the term in your rule, or in a criterion")
+        bound = [partial(function, self) for function in functions]
+        self.learner.extra_loss = ExtraLoss(bound, self.bundle) if functions else None
+
+    def estimate(self, rollout: Mapping[str, Any]) -> dict[str, Any]:
+        """Return the rollout with PPO's estimates for each step: `log_prob`, `value`, `advantage` and `return`.
+
+        Call it once for a rollout, before any update. The last three are in the units of the `value` model.
+        """
+        if not hasattr(self.rule, "estimate"):
+            raise UsageError(f"agent.estimate needs the rollouts of --optim ppo, not {self.opt.optim}")
+        return self.rule.estimate(to_device(dict(rollout), self.device))
+
     def _prepare(self, batch: dict[str, Any]) -> None:
         if self.awaits_spaces:  # outside a run, the batch is all that there is to go by
             continuous = isinstance(batch.get("a"), Tensor) and batch["a"].is_floating_point()
-            self.settle({Fact.CONTINUOUS: continuous, Fact.SEVERAL_AGENTS: False})
+            self.settle({Fact.CONTINUOUS: continuous, Fact.SEVERAL_AGENTS: False, Fact.COOPERATIVE: False})
         self.check()
         self._first_batch = "s" not in batch
         actor, stream = self.actor, self.rule.stream
@@ -202,11 +226,11 @@ class Agent:
         `obs` is one observation or a batch, as NumPy or torch, and the result has the same form. `mask` is true for the
         legal actions.
         """
-        return self._answer(obs, mask, Episode(self.actor, self.policy.with_sampling("max")))
+        return self._answer(self.actor.for_policy(obs), mask, Episode(self.actor, self.policy.with_sampling("max")))
 
     def sample(self, obs: Any, mask: Any = None) -> Any:
         """Return an action that explores as `--sampling`, `--eps` and `--T` say. The arguments are `predict`'s."""
-        return self._answer(obs, mask, Episode(self.actor, self.policy))
+        return self._answer(self.actor.for_policy(obs), mask, Episode(self.actor, self.policy))
 
     def value(self, obs: Any, mask: Any = None) -> Any:
         """Return V(s), or the Q value of the greedy action, for unscaled rewards. The arguments are `predict`'s."""
@@ -224,12 +248,11 @@ class Agent:
         """Return a function `act(obs, mask=None)` like that method, which keeps the hidden state for one episode."""
         if method not in ("predict", "sample", "value"):
             raise UsageError(f'start_episode takes "predict", "sample" or "value", not {method!r}')
-        episode: Callable[[Any, Tensor | None], Any]
         if method == "value":
-            episode = EpisodeValues(self.actor, self.policy) if self.bundle.recurrent else self.rule.value
-        else:
-            episode = Episode(self.actor, self.policy.with_sampling("max") if method == "predict" else self.policy)
-        return lambda obs, mask=None: self.actor.answer(obs, mask, episode)
+            values = EpisodeValues(self.actor, self.policy) if self.bundle.recurrent else self.rule.value
+            return lambda obs, mask=None: self.actor.answer(obs, mask, values)
+        episode = Episode(self.actor, self.policy.with_sampling("max") if method == "predict" else self.policy)
+        return lambda obs, mask=None: self.actor.answer(self.actor.for_policy(obs), mask, episode)
 
     def prepare_env(self, env: Any) -> Any:
         """Give the `NormalizeObservation` wrapper of `env` the training statistics, freeze them, and return `env`."""

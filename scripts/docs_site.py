@@ -20,9 +20,10 @@ PACKAGES = ("framework", "bundles", "bundles.go", "forward_models", "forward_mod
 # The classes that have internal members too.
 MEMBERS = {
     "framework.Agent": "optimize update predict sample value start_episode prepare_env sync_target get_lr set_lr "
-    "reduce_lr reset_optimizer save load",
+    "reduce_lr reset_optimizer save load estimate",
     "framework.Options": "to_dict",
     "framework.State": "log stop",
+    "framework.Evaluation": "",
     "bundles.Bundle": "forward output",
     "forward_models.IndexedDataset": "write column",
     "forward_models.FMGames": "",

@@ -19,14 +19,14 @@ from tests.helpers import ROOT, python
 
 METHODS = {
     rl.Agent: "optimize update predict sample value sync_target get_lr set_lr reduce_lr reset_optimizer save load "
-    "prepare_env start_episode",
+    "prepare_env start_episode estimate",
     rl.Bundle: "forward output",
     rl.Options: "to_dict",
     rl.State: "log stop",
     IndexedDataset: "write column",
 }
 STATE = "agent opt sample signature epoch maxepoch t step samples progress seconds errs test_errs best model_saved"
-STATE += " saved_filename times out rank"
+STATE += " saved_filename times out rank history envs"
 
 
 def parameters(function):
@@ -46,7 +46,15 @@ def flags(*words):
 def interface():
     for package in map(importlib.import_module, PACKAGES):
         for name in package.__all__:
-            made_by_us = name in ("State", "Options", "Position", "Record", "ForwardModel", "BatchedForwardModel")
+            made_by_us = name in (
+                "State",
+                "Evaluation",
+                "Options",
+                "Position",
+                "Record",
+                "ForwardModel",
+                "BatchedForwardModel",
+            )
             yield f"{package.__name__}.{name}{'' if made_by_us else parameters(getattr(package, name))}"
     for kind, names in METHODS.items():
         yield from (f"{kind.__name__}.{name}{parameters(getattr(kind, name))}" for name in names.split())

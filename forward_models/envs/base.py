@@ -1,5 +1,6 @@
 """What the framework asks of a set of environments."""
 
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
@@ -7,8 +8,11 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from gymnasium import Space
 
+from forward_models.envs.orders import Order
+
 # In an info, and then in a Step's extras: arrays that replace those of the sample in training, but not in the scores.
 LEARN_FROM = "moyo_learn_from"
+ENDLESS_EPISODE = 10_000  # steps after which a whole episode is cut, if nothing else limits it
 
 
 class Settings(Protocol):
@@ -54,6 +58,11 @@ class Environments(ABC):
         """Of `obs`, of the actions and of a Step. Seeds and `active` have one entry for each environment."""
         return self.count * self.agents
 
+    @property
+    def present(self) -> np.ndarray:
+        """The rows whose next actions count."""
+        return np.ones(self.rows, bool)
+
     @abstractmethod
     def reset(self, seeds: Sequence[int]) -> None:
         """Start new episodes. The seeds decide those that follow them too."""
@@ -67,8 +76,20 @@ class Environments(ABC):
         """What `restore` needs in order to get here again."""
 
     @abstractmethod
-    def restore(self, saved: Any) -> bool:
-        """Repeat the episodes so far. Whether they had the same rewards; if not, `reset` must follow."""
+    def restore(self, saved: Any, orders: Sequence[Order] = ()) -> bool:
+        """Repeat the episodes and the orders so far. Whether they had the same rewards; if not, `reset` must follow."""
+
+    @abstractmethod
+    def obey(self, order: Order) -> list[Any]:
+        """The answers of the environments."""
+
+    def orders_in_log(self) -> int:
+        """How many of the latest orders `restore` would repeat between steps, and not before them."""
+        return sys.maxsize
+
+    def has_stale_copies(self) -> bool:
+        """Whether what other processes have made their environments from has changed here since."""
+        return False
 
     def statistics(self) -> list[dict[str, Any]]:
         """Those of the NormalizeObservation wrappers, if there are any."""

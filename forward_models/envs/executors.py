@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
+from contextlib import suppress
 from typing import Any
 
 import cloudpickle
@@ -13,6 +14,7 @@ from forward_models.protocol import ForwardModelError
 from forward_models.seeds import derive_seed, seed_python_and_numpy
 
 CLOSE_SECONDS = 5
+WATCHED_BYTES = 16 * 2**20
 Calls = dict[int, tuple[Any, ...]]  # the arguments for each slot that takes part
 
 
@@ -81,6 +83,15 @@ class InProcesses:
         self._numbers = [range(worker, count, processes) for worker in range(processes)]
         self._workers = [process_pool(1) for _ in range(processes)]
         self._started, self._seed = False, seed
+        self._make_slot, self._latest = make_slot, b""
+
+    def recipe_has_changed(self) -> bool:
+        """Since the last call, at which the evaluation's environments had been made too."""
+        before = self._latest
+        if len(self._recipe) <= WATCHED_BYTES:
+            with suppress(Exception):  # it has gained something that cannot be pickled
+                self._latest = cloudpickle.dumps(self._make_slot)
+        return before not in (b"", self._latest)
 
     def call(self, method: str, calls: Calls) -> dict[int, Any]:
         if not self._started:

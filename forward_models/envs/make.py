@@ -11,20 +11,23 @@ from gymnasium.vector import VectorEnv
 from forward_models.envs import atari, snapshots
 from forward_models.envs.registry import spec_of
 from forward_models.protocol import ForwardModelError
-from forward_models.user_code import import_module
+from forward_models.user_code import Factory, import_module
 
 
 def make_env(
     name: str, kwargs: Mapping[str, Any], max_episode_steps: int | None = None, preprocess_atari: bool = False
 ) -> Any:
     """`name` is a Gymnasium id, `module:Id` for one that the module registers, or `module:factory`."""
-    module, _, name = name.rpartition(":")
-    factory = getattr(import_module(module, "--env"), name, None) if module else None
+    module, _, short = name.rpartition(":")
+    factory: Any = name.make if isinstance(name, Factory) else None
+    if module and factory is None:
+        factory = getattr(import_module(module, "--env"), short, None)
+    whole, name = name, short
     spec = None if callable(factory) else spec_of(name)
     if spec is None and name.startswith("ALE/") and not find_spec("ale_py"):
         raise ForwardModelError(f"--env {name}: {atari.NEEDS_EXTRA}")
     if preprocess_atari and (spec or callable(factory)):  # the time limit is then the pool's, which counts no frames
-        return atari.preprocessed(make_env(name, atari.arguments(spec, kwargs)))
+        return atari.preprocessed(make_env(whole, atari.arguments(spec, kwargs)))
     if callable(factory):
         _check_arguments(factory, name, kwargs)
         return factory(**kwargs)

@@ -11,6 +11,7 @@ from gymnasium.vector.utils import batch_space
 
 from forward_models.envs.base import Environments, Step
 from forward_models.envs.checks import Checks, Fault
+from forward_models.envs.orders import Order
 from forward_models.protocol import ForwardModelError
 from forward_models.spaces import category_sizes, is_composite, same_space, space_tree, split_action
 
@@ -123,6 +124,10 @@ class AgentRows(Environments):
     def _look(self) -> None:
         self.obs, self.mask, self._present = self._by_agent(self._games.obs)
 
+    @property
+    def present(self) -> np.ndarray:
+        return self._present
+
     def reset(self, seeds: Sequence[int]) -> None:
         self._games.reset(seeds)
         self._look()
@@ -139,10 +144,19 @@ class AgentRows(Environments):
     def state_dict(self) -> Any:
         return self._games.state_dict()
 
-    def restore(self, saved: Any) -> bool:
-        if restored := self._games.restore(saved):
+    def restore(self, saved: Any, orders: Sequence[Order] = ()) -> bool:
+        if restored := self._games.restore(saved, orders):
             self._look()
         return restored
+
+    def obey(self, order: Order) -> list[Any]:
+        return self._games.obey(order)
+
+    def orders_in_log(self) -> int:
+        return self._games.orders_in_log()
+
+    def has_stale_copies(self) -> bool:
+        return self._games.has_stale_copies()
 
     def render(self) -> Any:
         return self._games.render()

@@ -10,6 +10,7 @@ import optree
 
 from forward_models.envs.base import Environments, Settings, Step
 from forward_models.envs.executors import Calls, InCaller, InProcesses, InThreads, WorkerDied
+from forward_models.envs.orders import Order
 from forward_models.envs.plain import as_env, name_of
 from forward_models.envs.single import Result, Slot
 from forward_models.protocol import ForwardModelDied
@@ -72,11 +73,20 @@ class Pool(Environments):
     def state_dict(self) -> Any:
         return self._each("state_dict", [()] * self.count)
 
-    def restore(self, saved: Any) -> bool:
-        self._latest = self._each("restore", [(action_log,) for action_log in saved])
+    def restore(self, saved: Any, orders: Sequence[Order] = ()) -> bool:
+        self._latest = self._each("restore", [(action_log, orders) for action_log in saved])
         if restored := all(result is not None for result in self._latest):
             self._look()
         return restored
+
+    def obey(self, order: Order) -> list[Any]:
+        return self._each("obey", [(order,)] * self.count)
+
+    def orders_in_log(self) -> int:
+        return max(self._each("orders_in_log", [()] * self.count))
+
+    def has_stale_copies(self) -> bool:
+        return isinstance(self._executor, InProcesses) and self._executor.recipe_has_changed()
 
     def statistics(self) -> list[dict[str, Any]]:
         return [part for parts in self._each("statistics", [()] * self.count) for part in parts]

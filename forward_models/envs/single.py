@@ -1,7 +1,7 @@
 """One environment of a pool: checked, limited in time, and restarted when it ends."""
 
 import random
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, cast
 
 import gymnasium as gym
@@ -12,6 +12,7 @@ from forward_models.envs.action_log import ActionLog
 from forward_models.envs.base import LEARN_FROM, Settings
 from forward_models.envs.checks import OLD_API, Checks, Fault, allows, from_old_api, legal_mask
 from forward_models.envs.multi_agent import JointEnv
+from forward_models.envs.orders import Order, Place, Repetition, carry_out
 from forward_models.envs.plain import PlainEnv
 from forward_models.protocol import ForwardModelError
 from forward_models.seeds import derive_seed
@@ -52,6 +53,7 @@ class Slot:
         self._steps, self._episode_steps, self._testing = 0, 0, testing
         self._always_seeds, self._log = testing or self._adapted, ActionLog(0)
         self._resets: list[tuple[int, int]] = []  # for each episode in the log, its first action's place and its seed
+        self._places: list[tuple[int, Place]] = []  # of the orders since the log began, by their numbers
         if testing:
             normalizers.show_true_rewards(env)
 
@@ -65,30 +67,49 @@ class Slot:
 
     def state_dict(self) -> dict[str, Any]:
         place = {"seed": self._seed, "episode": self._episode, "steps": self._steps, "ended": self._ended}
-        return self._log.state_dict() | place | {"resets": np.array(self._resets), "normalizers": self._normalizers}
+        notes = {"resets": np.array(self._resets), "normalizers": self._normalizers, "orders": list(self._places)}
+        return self._log.state_dict() | place | notes
 
-    def restore(self, saved: Mapping[str, Any]) -> Result | None:
+    def restore(self, saved: Mapping[str, Any], orders: Sequence[Order]) -> Result | None:
         """The latest result again, or None if the environment has taken another course."""
         self._seed, self._episode, self._resets = saved["seed"], saved["episode"], []
+        again = Repetition(orders, saved.get("orders", ()), self.obey)
+        again.up_to(None)
         if "normalizers" in saved:
             normalizers.load_state(self.env, saved["normalizers"])
         resets = saved["resets"].tolist() if "resets" in saved else [(0, self._episode_seed)]
-        result = None if saved["actions"] is None else self._replay(saved["actions"], resets)
+        result = None if saved["actions"] is None else self._replay(saved["actions"], resets, again)
+        again.finish()
         self._steps = saved["steps"]
         if result is None or self._ended != saved.get("ended", False) or not self._log.same_rewards(saved):
             self._resets = []
             return None
         return result
 
-    def _replay(self, actions: np.ndarray, resets: list[tuple[int, int]]) -> Result | None:
+    def _replay(self, actions: np.ndarray, resets: list[tuple[int, int]], again: Repetition) -> Result | None:
         starts, seeds = zip(*resets, strict=True)
         for seed, episode in zip(seeds, np.split(actions.copy(), starts[1:]), strict=True):
             result = self._guard(self._idle, seed)
+            again.up_to(self._place)
             for action in episode.tolist() if isinstance(self.env.action_space, gym.spaces.Discrete) else episode:
                 if self._ended or not (result.mask is None or allows(self.env.action_space, result.mask, action)):
                     return None
                 result = self.step(action, restart=False)
+                again.up_to(self._place)
         return result
+
+    @property
+    def _place(self) -> Place:
+        return len(self._resets), len(self._log.actions or ())
+
+    def obey(self, order: Order) -> Any:
+        answer = carry_out(self.env, order)
+        if order.kind != "get_attr":
+            self._places.append((order.number, self._place))
+        return answer
+
+    def orders_in_log(self) -> int:
+        return len(self._places)
 
     def statistics(self) -> list[normalizers.Statistics]:
         return normalizers.read(self.env)
@@ -129,6 +150,7 @@ class Slot:
             self._always_seeds = generators != _generators(inner)  # it has made one anew, from no seed
         if result is None or self._always_seeds:
             self._log, self._resets, self._normalizers = ActionLog(seed), [(0, seed)], normalizers.state_of(self.env)
+            self._places = []
             result = self.env.reset(seed=seed)
             self._always_seeds |= inner.np_random_seed != seed  # it does not seed in Gymnasium's way
         obs, info = result

@@ -17,6 +17,7 @@ from forward_models.envs import last_observations, normalizers, snapshots
 from forward_models.envs.action_log import ActionLog
 from forward_models.envs.base import Environments, Settings, Step
 from forward_models.envs.checks import LARGEST_REWARD, OLD_API, Checks, Fault, allows, from_old_api, legal_mask
+from forward_models.envs.orders import Order, Place, Repetition, carry_out_in_vector
 from forward_models.envs.plain import name_of
 from forward_models.envs.tensor_bridge import TensorBridge, is_by_row, on_host
 from forward_models.protocol import ForwardModelDied, ForwardModelError
@@ -72,6 +73,7 @@ class Vector(Environments):
         if self._mode == AutoresetMode.SAME_STEP:
             self._keeping = partial(last_observations.kept, env)
         self._last_guard = last_observations.Guard(env)
+        self._log, self._places = ActionLog(0), list[tuple[int, Place]]()
         if role == "test":
             normalizers.show_true_rewards(env)
 
@@ -127,7 +129,7 @@ class Vector(Environments):
         return [asked[row] if mask is None and row not in restarted else mask for row, mask in enumerate(given)]
 
     def reset(self, seeds: Sequence[int]) -> None:
-        self._log = ActionLog(seeds[0])
+        self._log, self._places = ActionLog(seeds[0]), []
         with self._located():
             obs, info = self._io.reset(seed=seeds[0])  # it gives each its own stream
             self.obs = self._observe(obs)
@@ -137,7 +139,7 @@ class Vector(Environments):
 
     def state_dict(self) -> Any:
         """One for all, from the start of the run: a vector's own restarts take no seed."""
-        saved = self._log.state_dict()
+        saved = self._log.state_dict() | {"orders": list(self._places)}
         if saved["actions"] is None and (attributes := snapshots.take(self._env)) is not None:
             saved |= {"attributes": attributes, "own": self._own_state()}
         return saved
@@ -153,20 +155,39 @@ class Vector(Environments):
     def _same_rewards(self, saved: Any) -> bool:
         return self._log.same_rewards(saved)
 
-    def restore(self, saved: Any) -> bool:
+    def restore(self, saved: Any, orders: Sequence[Order] = ()) -> bool:
+        again = Repetition(orders, saved.get("orders", ()), self.obey)
+        again.up_to(None)
+        restored = self._replay(saved, again)
+        again.finish()
+        return restored
+
+    def _replay(self, saved: Any, again: Repetition) -> bool:
         if saved["actions"] is None and "attributes" not in saved:
             return False
         self.reset([saved["seed"]])
         if saved["actions"] is None:
+            again.finish()
             snapshots.put_back(self._env, saved["attributes"], self._io.device)
             self._load_own_state(saved["own"])
             self._log.actions = None
             return True
         for actions in saved["actions"]:
+            again.up_to(self._place)
             if self.mask is not None and not all(map(partial(allows, self.action_space), self.mask, actions)):
                 return False
             self.step(actions)
         return self._same_rewards(saved)
+
+    @property
+    def _place(self) -> Place:
+        return 0, len(self._log.actions or ())
+
+    def obey(self, order: Order) -> list[Any]:
+        answers = carry_out_in_vector(self._env, order)
+        if order.kind != "get_attr":
+            self._places.append((order.number, self._place))
+        return answers
 
     def step(self, actions: np.ndarray, active: np.ndarray | None = None) -> Step:
         self._steps, before = self._steps + 1, self.obs

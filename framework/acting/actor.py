@@ -19,8 +19,9 @@ from bundles.scaling import Scaling
 from forward_models import spaces
 from forward_models.envs.normalizers import Statistics
 from framework.acting.action_codec import ActionCodec, CompositeCodec, codec_for
+from framework.acting.actor_keys import actor_keys, completed
 from framework.acting.distributions import Categorical, Continuous, Deterministic, Gaussian, Mixed
-from framework.config.experience import ControlOptions, NoiseOptions
+from framework.config.experience import ControlOptions, NetworkOptions, NoiseOptions
 from framework.config.options import Options, view
 from framework.config.run import RunOptions
 from framework.errors import UsageError
@@ -38,6 +39,7 @@ class Actor:
     ) -> None:
         self.bundle, self.opt, self.device, self.continuous, self._discrete = bundle, opt, device, continuous, discrete
         self.codec = ActionCodec(discrete)
+        self._show_only(view(opt, NetworkOptions).actor_keys or bundle.actor_keys)
         self.observation_space: Space | None = None
         self.action_space: Space | None = None
         self.observation_shape: tuple[int, ...] | None = None  # of records, which have no spaces
@@ -69,11 +71,30 @@ class Actor:
                 raise UsageError(f"the agent was made for {ours}, but the environment has {theirs}")
         self.observation_space, self.action_space, self.codec = observation_space, action_space, codec
         self.bundle.spreads_inputs = False
+        self._show_only(actor_keys(self.opt, observation_space))
         self._normalize_integers(observation_space)
         if has_lazy(self.bundle):
             (examples := batch_space(deepcopy(observation_space), 2)).seed(0)
             action = None if codec.discrete else torch.zeros(2, codec.width or 0, device=self.device)
             self.bundle.initialize_lazy(to_device(examples.sample(), self.device), action)
+
+    def _show_only(self, keys: tuple[str, ...]) -> None:
+        bundle = self.bundle
+        if keys and "value" in bundle and "policy" in bundle and bundle.key_of("value") == bundle.key_of("policy"):
+            raise UsageError("a critic that sees more than the policy needs a model of its own, not a --shared_model")
+        bundle.actor_keys = keys if "policy" in bundle else ()
+
+    def for_policy(self, obs: Any) -> Any:
+        """An observation that need have only what the policy sees, and the mask if that is a part of it."""
+        if not self.bundle.actor_keys or self.observation_space is None:
+            return obs
+        return completed(obs, self.observation_space, self.needed_keys)
+
+    @property
+    def needed_keys(self) -> tuple[str, ...]:
+        """In order to act; or none, if all are."""
+        keys = self.bundle.actor_keys
+        return tuple(dict.fromkeys([*keys, "action_mask"])) if keys and self.observes_mask else keys
 
     def _normalize_integers(self, space: Space) -> None:
         """The built-in networks read an integer Box as numbers. To a user's model, it may be tokens."""
@@ -88,6 +109,12 @@ class Actor:
         self.observation_shape = tuple(np.shape(optree.tree_leaves(sample["s"])[0])[1:])
         classifies = isinstance(self.bundle.crits.get(self.name), CLASSIFIERS)
         self.regression = isinstance(target, Tensor) and target.is_floating_point() and not classifies
+
+    def with_both_actions(self, sample: Mapping[str, Any]) -> dict[str, Any]:
+        """`a` is in the environment's units, and `a_model` in the networks'."""
+        if self.action_space is None or not isinstance(sample.get("a"), Tensor):
+            return dict(sample)
+        return {**sample, "a_model": self.codec.encode(sample["a"])}
 
     def remember(self, s: Any, carry: Any, *names: str) -> tuple[dict[str, Tensor], Any]:
         """The named outputs, and the next carry of every recurrent model: a critic must follow the episode too."""

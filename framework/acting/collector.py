@@ -8,14 +8,14 @@ import optree
 import torch
 
 from bundles.recurrent import where_rows
-from forward_models.envs.base import LEARN_FROM, Environments
+from forward_models.envs.base import ENDLESS_EPISODE, LEARN_FROM, Environments
+from forward_models.envs.orders import Order
 from forward_models.envs.tensor_bridge import on_host
 from framework.acting.actor import Actor
 from framework.acting.policy import Extras, Policy
 from framework.errors import Diverged
 from framework.io.tensors import to_device
 
-ENDLESS_EPISODE = 10_000  # steps after which a whole episode is cut, if nothing else limits it
 Step = tuple[dict[str, Any], np.ndarray]  # NumPy arrays, a row an environment; and which rows hold a transition
 OnEpisode = Callable[[int, dict[str, float]], None]
 
@@ -28,6 +28,7 @@ class Collector:
         self.envs, self.policy, self._codec, self._device = envs, policy, actor.codec, actor.device
         self._actor = actor
         self.on_episode, self.started, self.has_cut_endless = on_episode, False, False
+        self.info_keys: Sequence[str] = ()  # that join the samples
         self.act: Callable[..., tuple[torch.Tensor, Extras, Any]] = policy.act  # or a compiled form of it
 
     def reset(self, seeds: Sequence[int]) -> None:
@@ -56,6 +57,8 @@ class Collector:
             made[name] = value.numpy(force=True) if type(value) is torch.Tensor else optree.tree_map(on_host, value)
         if mask is not None:
             made |= {"mask": mask, "mask_next": step.mask_next}
+        if self.info_keys and step.info:
+            made["info"] = {key: np.array([each.get(key, np.nan) for each in step.info]) for key in self.info_keys}
         game = step.game or step
         self._ended = np.ones_like(game.valid) if cut else game.terminated | game.truncated
         self._score(game.r, self._ended, game.valid, game.info)
@@ -94,10 +97,10 @@ class Collector:
         scores, carry = [self._returns, self._lengths, self._infos], optree.tree_leaves(self._carry)
         return {"trails": self.envs.state_dict(), "obs": on_host(self.envs.obs), "scores": scores, "carry": carry}
 
-    def load_state_dict(self, saved: Mapping[str, Any]) -> None:
+    def load_state_dict(self, saved: Mapping[str, Any], orders: Sequence[Order] = ()) -> None:
         """`started` then says whether the environments are where they were."""
         leaves = optree.tree_leaves
-        restored = self.envs.restore(saved["trails"])
+        restored = self.envs.restore(saved["trails"], orders)
         self.started = restored and all(map(np.array_equal, leaves(on_host(self.envs.obs)), leaves(saved["obs"])))
         self._returns, self._lengths, self._infos = saved["scores"]
         # A checkpoint keeps the tensors of a carry, but not the classes that hold them.

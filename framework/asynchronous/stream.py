@@ -11,9 +11,11 @@ from typing import Any
 import optree
 
 from bundles.modules import copy_module
+from forward_models.envs.orders import Order
 from framework.asynchronous.rpc import Dismissed, RequestQueue, ask_rank_0, relay
 from framework.asynchronous.worker import Worker
 from framework.callbacks.state import State
+from framework.callbacks.steering import TrainingEnvs
 from framework.callbacks.table import Callbacks
 from framework.comm.group import Group
 from framework.comm.ranks import say
@@ -27,6 +29,13 @@ from framework.streams.stream import Batch, Stream
 THREADS = 2  # without --num_workers
 SAVE_SECONDS = 20  # for which a save waits for a worker; torchrun allows 30 in all
 WAIT_SECONDS = 0.2  # then the loop looks for signals
+
+
+def _leave_for_workers(order: Order) -> list[Any]:
+    """Each gets it with its next weights, so there are no answers."""
+    if order.kind == "get_attr":
+        raise UsageError("state.envs.get_attr cannot wait for asynchronous workers: use it in onSample, which they run")
+    return []
 
 
 class AsyncStream(Stream):
@@ -47,6 +56,7 @@ class AsyncStream(Stream):
         self._unstarted: dict[int, Callable[..., None]] = {}
         self._reported: Batch = (None, 0)
         self._one_worker = threading.Lock()
+        self.steering = state.training_envs = TrainingEnvs(_leave_for_workers)
         self._first_options, self._changed = self.state.opt.scalars(), set[str]()
 
     @abstractmethod
@@ -114,7 +124,7 @@ class AsyncStream(Stream):
         return getattr(self, name)(*arguments)
 
     def report(
-        self, sample: Any, count: int, metrics: Any, stop: bool, signal: int, tables: Any, statistics: Any
+        self, sample: Any, count: int, metrics: Any, stop: bool, signal: int, tables: Any, statistics: Any, obeyed: int
     ) -> dict[str, Any]:
         state, options = self.state, self.state.opt.scalars()
         self._reported = (sample, count)
@@ -128,6 +138,7 @@ class AsyncStream(Stream):
             "counts": {name: value for name, value in self.agent.learner.saved.items() if isinstance(value, int)},
             "options": {name: options[name] for name in self._changed & options.keys()},
             "env_statistics": self.agent.actor.env_statistics,
+            "orders": list(map(list, self.steering.orders[obeyed:])),
             "epoch": state.epoch,
             "step": state.step,
             "progress": state.progress,
@@ -153,16 +164,18 @@ class AsyncStream(Stream):
         return self._saved_bytes
 
     def state_dict(self) -> dict[str, Any]:
+        saved = {"tables": self._tables, "steering": self.steering.state_dict()}
         if not issubclass(self._worker_stream, Replay):
-            return {"tables": self._tables}
+            return saved
         experience = self._experience or self._requests.collect(SAVE_SECONDS)
         if not self._unstarted and not self._experience and len(experience) < self._workers:
             say("A worker did not answer in time, so this save lacks its replay buffer.")
         self._saved_bytes = sum(getattr(leaf, "nbytes", 0) for leaf in optree.tree_leaves(experience))
-        return {"tables": self._tables, "experience": experience}
+        return saved | {"experience": experience}
 
     def load_state_dict(self, saved: dict[str, Any]) -> None:
         self._tables, self._experience = saved.get("tables", {}), saved.get("experience", {})
+        self.steering.load_state_dict(saved.get("steering"))
         before = next((each["workers"] for each in self._experience.values()), self._workers)
         wanted = self.state.opt.num_forward_models or 1
         if len({-(-wanted // workers) * workers for workers in (before, self._workers)}) > 1:

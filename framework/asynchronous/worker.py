@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from bundles import Bundle
 from bundles.scaling import Moments
+from forward_models.envs.orders import Order
 from forward_models.seeds import derive_seed
 from framework.agent import Agent
 from framework.asynchronous.rpc import HAND_OVER, Ask
@@ -89,6 +90,8 @@ class Worker:
         self._learner, self._run = RemoteLearner(bundle, self.agent.optimizers, {}), run
         self.agent.use_learner(self._learner)
         self.state = WorkerState(self.agent, opt, rank=number, peers=workers)
+        self.agent.add_to_loss(callbacks.hooks["extra_loss"])
+        self._obeyed = 0  # of the run's orders to its environments
         self.stream, self._normalizes = kind(self.state, callbacks), True
 
     def run(self, handle: Callable[[Stream, dict[str, Any]], Any], ask: Ask) -> None:
@@ -137,7 +140,11 @@ class Worker:
         if isinstance(self.stream, ContinuingStream) and self.stream.horizon.limit:
             self._learner.ask("fit_discount", self.stream.horizon.limit)
             self.stream.horizon.limit = None
-        news = self._learner.ask("report", sample, count, metrics, stop, self._run.signal, tables, statistics)
+        told = sample, count, metrics, stop, self._run.signal, tables, statistics, self._obeyed
+        news = self._learner.ask("report", *told)
+        for order in news["orders"]:
+            state.envs.give(Order(*order))
+        self._obeyed += len(news["orders"])
         self.agent.actor.env_statistics = news["env_statistics"]
         self.agent.bundle.load_state_dict(news["bundle"])
         self._learner.saved.update(news["counts"])

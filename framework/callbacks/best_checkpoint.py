@@ -1,8 +1,9 @@
 """Keeps the checkpoint with the best `--loss` metric."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
+from typing import Any
 
 from framework.callbacks.directions import direction_of, family_of
 from framework.callbacks.state import State
@@ -27,6 +28,8 @@ class BestCheckpointer:
         self.name: str | None = opt.loss or (None if own_rule else next(iter(known)))
         self._state, self._own, self._known = state, state.agent.bundle.metrics, known
         self._maximize, self.has_tests = opt.maximize, has_tests
+        # The figure that made a checkpoint the best is partly luck. This measures its metric again, if it can.
+        self.measure_again: Callable[[str], float | None] = lambda name: None
         # The user's own code may add metrics, and then only the first test pass can tell.
         if not (
             own_rule or "onSample" in callbacks or "onForward" in callbacks or family_of(self.name or "", self._own)
@@ -96,6 +99,8 @@ class BestCheckpointer:
     def consider(self, state: State) -> None:
         assert state.out is not None
         metrics = self.judged(state)
+        if not self.has_tests and self.name in self._known:  # no episode may have ended in this epoch
+            metrics.setdefault(self.name, math.nan)
         self.name = self.name or next(iter(metrics), None)
         if self.name is None:
             raise UsageError(
@@ -109,9 +114,10 @@ class BestCheckpointer:
             return
         state.agent.learner.check_finite(weights=True)
         # A tie goes to the later weights: they have learned more, and a few episodes cannot tell the two apart.
+        state.fresh_score = self.measure_again(self.name)
         if not state.rank and not (self.has_tests and self._holds_better(state.out / BEST, err)):
-            place = {"epoch": state.epoch, "step": state.step}
-            checkpoints.save(state.out / BEST, {**state.agent.export(), "score": {self.name: err}, "selection": place})
+            place = {"epoch": state.epoch, "step": state.step, "chosen_by": err}
+            self.write(state.agent.export(), err if state.fresh_score is None else state.fresh_score, place)
         state.saved_filename = str(state.out / BEST)
         if worse or err == state.best:
             return
@@ -122,6 +128,12 @@ class BestCheckpointer:
             state.saved_filename = str(state.out / name)
             if not state.rank:
                 state.agent.save(state.saved_filename)
+
+    def write(self, parts: Mapping[str, Any], score: float, place: Mapping[str, Any]) -> None:
+        selection = {**place, "maximize": self._direction(self.name)}
+        checkpoints.save(
+            Path(self._state.out or "", BEST), {**parts, "score": {self.name: score}, "selection": selection}
+        )
 
     def recover(self, state: State) -> None:
         """On resuming: never name a file that is no longer there."""
@@ -143,6 +155,9 @@ class BestCheckpointer:
     def _holds_better(self, path: Path, err: float) -> bool:
         """A run that was killed may have found a best that its last save knows nothing of."""
         try:
-            return (checkpoints.load(path, "score")["score"].get(self.name, err) - err) * self.sign > 0
+            saved = checkpoints.load(path, "score", optional=["selection"])
         except UsageError:
             return False
+        if self.name not in saved["score"]:
+            return False
+        return (saved.get("selection", {}).get("chosen_by", saved["score"][self.name]) - err) * self.sign > 0

@@ -5,6 +5,7 @@ import time
 from tqdm import tqdm
 
 from framework.callbacks.state import State
+from framework.comm.ranks import say
 from framework.learning.metrics import format_metrics
 
 METRICS_EVERY = 2.0  # seconds; reading a metric waits for the device
@@ -12,6 +13,12 @@ METRICS_EVERY = 2.0  # seconds; reading a metric waits for the device
 
 def intermediate_line(state: State) -> str:
     return f"epoch {state.epoch} batch {state.t} | train {format_metrics(state.errs)}"
+
+
+def _of_best(state: State) -> str:
+    if not state.model_saved:
+        return ""
+    return "best" if state.fresh_score is None else f"best; {state.fresh_score:.4g} on fresh episodes"
 
 
 def epoch_line(state: State) -> str:
@@ -22,7 +29,7 @@ def epoch_line(state: State) -> str:
     if errs := state.errs:
         parts.append(f"train {format_metrics(errs)}")
     if state.tested and state.test_errs:
-        remarks = "".join(f"  ({text})" for text in (state.test_note, "best" * state.model_saved) if text)
+        remarks = "".join(f"  ({text})" for text in (state.test_note, _of_best(state)) if text)
         parts.append(f"test {format_metrics(state.test_errs)}{remarks}")
     if (times := state.times).samples:
         spent = f"data {times.data:.1f} s  update {times.update:.1f} s  test {times.test:.1f} s"
@@ -42,7 +49,7 @@ class Console:
     @staticmethod
     def write(log: str, state: State) -> None:
         with tqdm.external_write_mode():
-            print(log, flush=True)
+            say(log)
 
     def onUpdate(self, state: State) -> None:
         total = state.epoch_size

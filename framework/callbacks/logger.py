@@ -11,7 +11,17 @@ from tensorboard.summary.writer.record_writer import RecordWriter
 from framework.callbacks.state import State
 from framework.errors import writing
 from framework.io.run_folder import METRICS, RESUMABLE, read_metrics, replace_text, write_text
-from framework.learning.metrics import finite
+
+
+def lines_so_far(state: State) -> list[dict[str, Any]]:
+    """Of a resumed run, once a MetricsLogger has dropped those that its checkpoint lacks."""
+    assert state.out is not None
+    return [line for _, line in read_metrics(state.out) if line] if (state.out / METRICS).exists() else []
+
+
+def keep_line(state: State) -> None:
+    if not state.logged or state.logged[-1]["epoch"] < state.epoch:
+        state.logged.append(state.epoch_record())
 
 
 class MetricsLogger:
@@ -32,9 +42,9 @@ class MetricsLogger:
         if self._logged == state.epoch:
             return
         self._logged = state.epoch
+        keep_line(state)
+        write_text(self._path, json.dumps(state.logged[-1]) + "\n", "a")
         groups = {"lr": state.agent.get_lr(), "train": state.errs, "test": state.test_errs if state.tested else {}}
-        line = {"epoch": state.epoch, "step": state.step, "samples": state.samples, "seconds": round(state.seconds, 3)}
-        write_text(self._path, json.dumps(line | {name: finite(group) for name, group in groups.items()}) + "\n", "a")
         groups["time"] = {**vars(state.times), "samples_per_second": state.times.samples_per_second}
         values = [
             Summary.Value(tag=f"{prefix}/{name}", simple_value=value)

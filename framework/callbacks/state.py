@@ -1,19 +1,21 @@
 """What callbacks see of a run."""
 
 import os
+import sys
 from dataclasses import dataclass, field
 from math import inf
 from pathlib import Path
 from typing import Any, Literal
 
 from framework.agent import Agent
+from framework.callbacks.steering import TrainingEnvs
 from framework.callbacks.timing import Times
 from framework.config.flags import Trait
 from framework.config.options import Options, names_with, view
 from framework.config.run import EpochOptions
 from framework.errors import UsageError
 from framework.io import clock
-from framework.learning.metrics import Meter
+from framework.learning.metrics import Meter, finite
 from framework.learning.portions import Portion
 
 _SAVED: tuple[str, ...] = ("epoch", "step", "samples", "best", "model_saved", "tested", "in_epoch")
@@ -38,6 +40,8 @@ class State:
         seconds: The time since training began.
         errs: The means of this epoch's training metrics so far. Reading them waits for the device.
         test_errs: The means of the latest evaluation's metrics.
+        history: A dict for each finished epoch, like its line in metrics.jsonl.
+        envs: The training environments, with `set_attr`, `call` and `get_attr`.
         best: The best value of the `--loss` metric so far.
         model_saved: Whether this epoch gave a new best.
         saved_filename: The path of the best checkpoint.
@@ -67,6 +71,11 @@ class State:
     agreed_options: dict[str, Any] | None = None
     signal: int = 0  # the first that asked to save and stop
     pass_samples: int | None = None  # of a DataLoader, where that is known
+    budget_unit: int = 1  # so many samples come at once, where none may be taken beyond the budget
+    training_envs: TrainingEnvs | None = None
+    logged: list[dict[str, Any]] = field(default_factory=list)  # the epochs' lines
+    warned: set[str] = field(default_factory=set)  # the topics
+    fresh_score: float | None = None  # of a best checkpoint that this epoch has saved
     passes_without_best: int = 0
     summary: dict[str, Any] | None = None  # of --seeds
     stopped: bool = False
@@ -74,6 +83,7 @@ class State:
     portion: Portion = field(default_factory=Portion)  # of the current batch
     minimized: str | None = None  # the metric that has turned out to be the loss of the user's update rule
     test_note: str = ""
+    test_returns: list[float] = field(default_factory=list)  # of the latest evaluation's episodes, in their order
     in_epoch: bool = False
     epoch_first_step: int = 0
     epoch_first_sample: int = 0
@@ -107,6 +117,23 @@ class State:
         return self.meters["test"].read()
 
     @property
+    def envs(self) -> TrainingEnvs:
+        if self.training_envs is None:
+            raise UsageError("state.envs needs a run that trains in an environment")
+        return self.training_envs
+
+    @property
+    def history(self) -> list[dict[str, Any]]:
+        latest = self.logged[-1]["epoch"] if self.logged else 0
+        is_finished = latest < self.epoch and not self.in_epoch
+        return [*self.logged, self.epoch_record()] if is_finished else list(self.logged)
+
+    def epoch_record(self) -> dict[str, Any]:
+        groups = {"lr": self.agent.get_lr(), "train": self.errs, "test": self.test_errs if self.tested else {}}
+        line = {"epoch": self.epoch, "step": self.step, "samples": self.samples, "seconds": round(self.seconds, 3)}
+        return line | {name: finite(group) for name, group in groups.items()}
+
+    @property
     def seconds(self) -> float:
         return clock.now() - self.began if self.agreed_seconds is None else self.agreed_seconds
 
@@ -123,6 +150,8 @@ class State:
         opt = view(self.opt, EpochOptions)
         epochs = self.epoch - 1 + min(self.epoch_samples / (self.epoch_size or inf), 1) if self.in_epoch else self.epoch
         seconds = self.seconds / opt.max_seconds if opt.max_seconds else 0
+        if opt.total_steps and self.samples + self.budget_unit > opt.total_steps:
+            return 1
         return min(max(epochs / (opt.maxepoch or inf), self.samples / (opt.total_steps or inf), seconds), 1)
 
     @property
@@ -141,6 +170,12 @@ class State:
             {name: value}, portion.weight if weight is None else weight * portion.row_weight
         )
 
+    def warn(self, topic: str, text: str) -> None:
+        """Once in a run, whatever --quiet says."""
+        if topic not in self.warned and not self.place:
+            print(f"moyo: warning: {text}", file=sys.stderr, flush=True)
+        self.warned.add(topic)
+
     def stop(self) -> None:
         """End the run after this batch, with a last evaluation."""
         self.stopped = True
@@ -152,11 +187,13 @@ class State:
         self.epoch_first_step, self.epoch_first_sample = self.step, self.samples
         self.signature, self.t, self.times = "train", 0, Times()
         self.in_epoch, self.tested, self.model_saved = True, False, False
+        self.fresh_score = None
 
     def state_dict(self) -> dict[str, Any]:
         meters = {name: meter.state_dict() for name, meter in self.meters.items()}
         more = {"seconds": self.seconds, "meters": meters, "stopped_under": self._budget if self.stopped else None}
         more |= {"passes_without_best": self.passes_without_best, "minimized": self.minimized}
+        more["warned"] = sorted(self.warned)
         # Relative, since the folder may move.
         more["best_file"] = self.saved_filename and os.path.relpath(self.saved_filename, self.out)
         return {name: getattr(self, name) for name in _SAVED} | more
@@ -168,6 +205,6 @@ class State:
         self.stopped = saved["stopped_under"] == self._budget  # another budget asks a stopped run to go on
         self.saved_filename = saved["best_file"] and str(Path(self.out or "", saved["best_file"]))
         self.passes_without_best = saved.get("passes_without_best", 0)
-        self.minimized = saved.get("minimized")
+        self.minimized, self.warned = saved.get("minimized"), set(saved.get("warned", ()))
         self.t = self.step - self.epoch_first_step
         self.began = clock.now() - saved["seconds"]

@@ -20,6 +20,7 @@ HOOKS = {
     "onStart": ("state",),
     "onStartEpoch": ("state",),
     "onSample": ("state",),
+    "extra_loss": ("agent", "batch"),
     "onUpdate": ("state",),
     "onForward": ("state",),
     "print_intermediate": ("log", "state"),
@@ -32,6 +33,7 @@ HOOKS = {
     "state_dict": (),
     "load_state_dict": ("saved",),
 }
+_DISTINCT = [hook for hook in HOOKS if hook not in ("print", "extra_loss")]  # helpers have names like those two
 _ON_DEVICE = "moyo.on_device"
 _SINGLE = ("forward_model_init", "forward_model_generator")
 
@@ -127,7 +129,7 @@ def _entries(table: Any) -> dict[str, Any]:
 
 
 def _resembles_hook(name: str) -> bool:
-    near = difflib.get_close_matches(name.lower(), [hook.lower() for hook in HOOKS if hook != "print"], cutoff=0.88)
+    near = difflib.get_close_matches(name.lower(), [hook.lower() for hook in _DISTINCT], cutoff=0.88)
     return not name.startswith("_") and bool(near or re.match("on[A-Z]", name))
 
 

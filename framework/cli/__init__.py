@@ -27,6 +27,9 @@ COMMANDS = {
     "index": "turn game records into a data set",
     "info": "show what a data set, checkpoint or run holds",
     "evaluate": "evaluate a checkpoint",
+    "check": "try an environment, and name what would keep it from being learned",
+    "compare": "list runs, with the settings in which they differ and their results",
+    "sweep": "search for better settings",
     "plot": "draw the learning curves of runs",
     "export": "write a checkpoint's policy as ONNX",
     "gtp": "play Go with a checkpoint, as a GTP engine",
@@ -123,4 +126,4 @@ def _run(argv: Sequence[str] | None) -> int:
         return 1 if isinstance(error, ForwardModelDied) else 2
     if as_json and not own_rank():
         print(json.dumps(result))
-    return 0
+    return command.exit_status(result) if hasattr(command, "exit_status") else 0

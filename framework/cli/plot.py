@@ -10,8 +10,8 @@ import numpy as np
 from framework.config.flags import REPLACE_HELP, Parser, flag, flags_of
 from framework.errors import UsageError, require_extra, suggestion
 from framework.io.outputs import replacing
-from framework.io.run_folder import METRICS, read_metrics, seed_folders
-from framework.io.run_groups import groups_of
+from framework.io.run_folder import METRICS, read_metrics
+from framework.io.run_groups import groups_of, runs_in
 
 COLUMNS = 3
 Lines = list[dict[str, Any]]  # of one run's metrics.jsonl
@@ -29,12 +29,10 @@ class PlotOptions:
 
 def run(argv: list[str]) -> dict[str, Any]:
     parser = Parser(flags_of([PlotOptions]), prog="moyo plot", description="Draw the curves of runs side by side.")
-    parser.add_argument(
-        "runs", nargs="+", metavar="RUN", help="run folders, or folders that --seeds has filled with runs"
-    )
+    parser.add_argument("runs", nargs="+", metavar="RUN", help="run folders, or folders with runs at any depth")
     parser.add_json()
     given = parser.parse(argv)
-    folders = {str(run): run for name in given.pop("runs") for run in _runs_in(Path(name))}
+    folders = {str(run): run for run in runs_in(given.pop("runs"))}
     runs, opt = {name: _read(folder) for name, folder in folders.items()}, PlotOptions(**given)
     groups = {label: list(map(str, members)) for label, members in groups_of(list(folders.values())).items()}
     lines = [line for run in runs.values() for line in run]
@@ -48,10 +46,6 @@ def run(argv: list[str]) -> dict[str, Any]:
     _draw({label: [runs[name] for name in names] for label, names in groups.items()}, metrics, opt)
     print(f"Wrote {opt.out}")
     return {"out": opt.out, "runs": list(runs), "groups": groups, "metrics": metrics}
-
-
-def _runs_in(folder: Path) -> list[Path]:
-    return [run for run in seed_folders(folder) if (run / METRICS).exists()] or [folder]
 
 
 def _read(folder: Path) -> Lines:

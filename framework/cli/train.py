@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from forward_models.user_code import names_code
-from framework.comm.ranks import say, seed_of_process
+from framework.comm.ranks import say, seed_of_process, silenced
 from framework.config.defaults import Data
 from framework.config.flags import Trait
-from framework.config.options import names_with
+from framework.config.options import Options, names_with
 from framework.io import shell
 from framework.tasks.parsing import config_of, config_text, read_request
 from framework.tasks.resolver import Request
@@ -24,6 +24,11 @@ def run(argv: list[str]) -> dict[str, Any]:
         task_of(opt).new_agent(opt)  # which settles the defaults that depend on the spaces
         print(config_text(opt, {}), end="")
         return config_of(opt)
+    with silenced(opt.quiet):
+        return _train(opt)
+
+
+def _train(opt: Options) -> dict[str, Any]:
     from framework.comm.rendezvous import JOB  # these bring in torch, which --help must not wait for
     from framework.learning.metrics import finite
     from framework.tasks import jobs

@@ -2,8 +2,12 @@
 
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 STORE, SEED, SEED_FOLDER = "MOYO_STORE", "MOYO_SEED", "MOYO_SEED_FOLDER"
+_QUIET = ContextVar("quiet", default=False)
 FIRST_FOLDER = os.getcwd()  # at `import framework`; other ranks run the script from here
 
 
@@ -41,7 +45,17 @@ def seed_of_process() -> dict[str, object]:
     return {"seeds": None, "seed": int(os.environ[SEED]), "out": os.environ[SEED_FOLDER]}
 
 
+@contextmanager
+def silenced(quiet: bool) -> Iterator[None]:
+    """For --quiet. It holds in this thread alone, since another may have a run of its own."""
+    token = _QUIET.set(quiet)
+    try:
+        yield
+    finally:
+        _QUIET.reset(token)
+
+
 def say(text: str) -> None:
     """Print once for the whole job."""
-    if not own_rank():
+    if not (own_rank() or _QUIET.get()):
         print(text, flush=True)

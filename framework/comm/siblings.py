@@ -9,6 +9,7 @@ import threading
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
+from typing import IO
 
 import torch
 
@@ -33,6 +34,26 @@ def slots(device: torch.device, ranks: int, runs: int) -> list[dict[str, str]]:
     return [slot | {"OMP_NUM_THREADS": str(threads_for(len(found) * ranks))} for slot in found]
 
 
+def environment(variables: Mapping[str, str]) -> dict[str, str]:
+    return {**os.environ, "PYTHONUNBUFFERED": "1", "PYTHONIOENCODING": "utf-8", **variables}
+
+
+def start(command: Command, variables: Mapping[str, str], output: int | IO[bytes]) -> subprocess.Popen[str]:
+    """In a session of its own: Ctrl-C from both the terminal and us would be a second one."""
+    return subprocess.Popen(
+        command.words,
+        cwd=command.folder,
+        env=environment({PARENT: str(os.getpid()), **variables}),
+        stdin=subprocess.DEVNULL,
+        stdout=output,
+        stderr=subprocess.STDOUT,
+        encoding="utf-8",
+        errors="replace",
+        start_new_session=True,
+        creationflags=NEW_GROUP if sys.platform == "win32" else 0,
+    )
+
+
 def run_all(
     command: Command, runs: Mapping[str, dict[str, str]], places: list[dict[str, str]], asked_to_stop: Callable[[], int]
 ) -> dict[str, int]:
@@ -46,21 +67,9 @@ def run_all(
     def run(name: str) -> None:
         if over.is_set() or asked_to_stop():
             return
-        place, ours = free.get(), {PARENT: str(os.getpid()), "PYTHONUNBUFFERED": "1", "PYTHONIOENCODING": "utf-8"}
+        place = free.get()
         try:
-            # In a session of its own: Ctrl-C from both the terminal and us would be a second one.
-            with subprocess.Popen(
-                command.words,
-                cwd=command.folder,
-                env={**os.environ, **ours, **place, **runs[name]},
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT,
-                encoding="utf-8",
-                errors="replace",
-                start_new_session=True,
-                creationflags=NEW_GROUP if sys.platform == "win32" else 0,
-            ) as processes[name]:
+            with start(command, place | runs[name], subprocess.PIPE) as processes[name]:
                 for line in processes[name].stdout or ():
                     with suppress(OSError):  # after SIGHUP there is no terminal
                         print(f"{name} | {line}", end="", flush=True)

@@ -10,6 +10,7 @@ from framework.config.flags import Trait, flag
 
 SAMPLE, DATASET_DIR = "moyo_sample", "./dataset"
 WITH_SPACES = Data.ENVIRONMENT | Data.EPISODES  # these have Gymnasium's spaces, and the networks that fit them
+ONLINE = Data.ENVIRONMENT
 LIVE = ~Data.EPISODES  # the agent acts while it learns
 
 
@@ -48,6 +49,10 @@ class EnvOptions:
     env_kwargs: dict[str, Any] = field(
         default_factory=dict, metadata={"help": "keyword arguments for --env", "only": WITH_SPACES}
     )
+    test_env: str | None = flag(None, "the environment of evaluations; --env by default", Trait.CODE, only=ONLINE)
+    test_env_kwargs: dict[str, Any] = field(
+        default_factory=dict, metadata={"help": "its arguments, which are merged over --env_kwargs", "only": ONLINE}
+    )
     nprocess: int = flag(
         0,
         "step the environments in this many processes, instead of threads",
@@ -65,7 +70,7 @@ class EnvOptions:
         Trait.NETWORK | Trait.SOFT,
         only=WITH_SPACES,
     )
-    episodes: int = flag(10, "the number of episodes in an evaluation", gt=0)
+    episodes: int = flag(10, "episodes in an evaluation; with 0, no step is taken outside the budget", ge=0)
     max_episode_steps: int | None = flag(None, "truncate episodes at this length", gt=0, only=WITH_SPACES)
     info_keys: tuple[str, ...] = flag(
         (), "log the last value of these keys of `info` in each episode", only=WITH_SPACES
@@ -106,6 +111,12 @@ class NetworkOptions:
     )
     activation: Literal["relu", "tanh"] = flag(
         "relu", "the activation function of the default networks", Trait.NETWORK, only=WITH_SPACES
+    )
+    actor_keys: tuple[str, ...] = flag(
+        (), "the keys of a Dict observation that the policy sees; the critics see all", Trait.NETWORK, only=WITH_SPACES
+    )
+    critic_state: bool = flag(
+        False, "with several agents, show the critics the environment's state() too", Trait.NETWORK, only=ONLINE
     )
     model_name: str | None = flag(None, "a module:function that builds your own models", Trait.NETWORK | Trait.CODE)
     encoder: str | None = flag(

@@ -11,6 +11,7 @@ from typing import Annotated, Any, Literal, NoReturn, TypeVar, Union, get_args, 
 
 import pydantic
 
+from forward_models.user_code import Factory
 from framework.config.defaults import Data
 from framework.errors import UsageError, suggestion
 
@@ -93,6 +94,8 @@ class Flag:
             raise UsageError(f"--{self.name} is required")
         if isinstance(value, str) and value == NONE and self.reads_none:
             return None
+        if isinstance(value, Factory):
+            return value
         given = os.fspath(value) if isinstance(value, os.PathLike) else value
         try:
             if self.container is dict and isinstance(given, str):

@@ -10,6 +10,7 @@ from numbers import Real
 from types import SimpleNamespace
 from typing import Any, NamedTuple, NoReturn, Protocol
 
+from forward_models.user_code import Factory
 from framework.config.defaults import Data, OpenDefault, Values
 from framework.config.flags import Group, Trait, flags_of
 from framework.errors import suggestion
@@ -84,7 +85,8 @@ class Options(SimpleNamespace):
 
     def scalars(self) -> dict[str, Any]:
         """The settings whose changes a checkpoint keeps, and workers follow."""
-        return {name: value for name, value in vars(self).items() if isinstance(value, Real | str | None)}
+        plain = {name: value for name, value in vars(self).items() if isinstance(value, Real | str | None)}
+        return {name: value for name, value in plain.items() if not isinstance(value, Factory)}
 
     def portable(self) -> dict[str, Any]:
         """`to_dict`, made to mean the same when it is read from another working folder."""

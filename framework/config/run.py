@@ -36,6 +36,7 @@ class RunOptions:
     skip_training: bool = flag(False, "only evaluate the best checkpoint of the run in --out", Trait.PER_COMMAND)
     init_from: str | None = flag(None, "start from the weights of this checkpoint", Trait.LOCAL)
     progress: bool | None = flag(None, "show a progress bar; on by default in a terminal", Trait.PER_COMMAND)
+    quiet: bool = flag(False, "print only warnings and errors", Trait.PER_COMMAND)
     tracker: Literal["wandb", "mlflow"] | None = flag(
         None, "also log to this experiment tracker", Trait.FREE | Trait.LOCAL
     )

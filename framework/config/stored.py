@@ -52,7 +52,10 @@ _SINCE_0_1_0 = (
     _Added("ppo", {"sequence_length": 32}),
 )
 _SINCE_0_2_0 = (
-    _Added(_EVERY_JOB, {"print_config": False}),
+    _Added(_EVERY_JOB, {"print_config": False, "quiet": False}),
+    _Added("minari environment", {"test_env": None, "test_env_kwargs": {}}),
+    _Added("minari environment game", {"actor_keys": [], "critic_state": False}),
+    _Added("ppo", {"target_kl": None}),
     _Added("self_play minari environment", {"replace": False}),
     _Added("game", {"flat_cells": True, "userank": False}),
     _Added("game go_game", {"keep_games": 0.0}),

@@ -13,17 +13,18 @@ from framework.asynchronous.parameter_server import ParameterServer
 from framework.asynchronous.stream import AsyncStream
 from framework.callbacks.best_checkpoint import BestCheckpointer
 from framework.callbacks.console import Console
+from framework.callbacks.health import Health
 from framework.callbacks.last_checkpoint import LastCheckpointer, Part
-from framework.callbacks.logger import MetricsLogger
+from framework.callbacks.logger import MetricsLogger, keep_line, lines_so_far
 from framework.callbacks.schedule import CriticWarmup, Schedule, check_plateau
 from framework.callbacks.state import State
 from framework.callbacks.table import Callbacks
 from framework.comm import restarts, siblings
-from framework.comm.ranks import own_rank, say
+from framework.comm.ranks import own_rank, say, silenced
 from framework.comm.rendezvous import JOB
 from framework.config import settle
 from framework.config.defaults import Data
-from framework.config.experience import WorkerOptions
+from framework.config.experience import EnvOptions, WorkerOptions
 from framework.config.options import Options, origin_of, view
 from framework.config.rules import CriticOptions
 from framework.config.run import RunOptions
@@ -38,8 +39,9 @@ from framework.io.terminal import shows_progress
 from framework.learning.all_reduce import AllReduceLearner
 from framework.learning.pass_metrics import PassMetrics
 from framework.streams.environments import as_simulator, facts_of
-from framework.streams.episodes import TestEpisodes
+from framework.streams.episodes import NoEpisodes, TestEpisodes
 from framework.streams.loaders import NoTests, TestLoader, TrainLoader, is_torch_data
+from framework.streams.named_envs import NamedEnvs
 from framework.streams.records import TestRecords, TrainRecords
 from framework.streams.replay import Replay
 from framework.streams.rollouts import Rollouts, WholeEpisodes
@@ -72,12 +74,16 @@ class Run:
         self._workers, self._plays_a_game = view(opt, WorkerOptions), origin_of(opt).job.data in Data.GAMES
         self.logger: MetricsLogger | None = None
         cleanup.callback(agent.bundle.train, agent.training)
+        cleanup.enter_context(silenced(view(opt, RunOptions).quiet))
 
     def open_for_testing(self) -> None:
         self.state.rank = own_rank()
         self.test = self._open_test()
         if isinstance(self.test, NoTests):
-            raise UsageError("there is nothing to evaluate: forward_model_generator gave no test set")
+            cause = "forward_model_generator gave no test set"
+            if isinstance(self.test, NoEpisodes):
+                cause = "the run has --episodes 0, so use `moyo evaluate`"
+            raise UsageError(f"there is nothing to evaluate: {cause}")
         self._cleanup.enter_context(settle.running(self.opt))
         self._add_console()
 
@@ -91,6 +97,8 @@ class Run:
         if tracker := view(opt, RunOptions).tracker:
             require_extra(tracker, f"--tracker {tracker}", tracker)
         self._enter_job()
+        agent.add_to_loss(callbacks.hooks["extra_loss"])
+        self._cleanup.callback(agent.add_to_loss, [])
         launchers = restarts.launchers(self._job, JOB.runs)
         restarted = restarts.restarted_run(opt.out, launchers)
         out, resume = (str(restarted), True) if restarted else (opt.out, opt.resume)
@@ -118,6 +126,8 @@ class Run:
         if isinstance(self.train, AsyncStream):
             self.train.share_tables()
         callbacks.add({"onEndEpoch": lockstep.pool_metrics})  # for what the user's tables log last
+        if origin_of(opt).job.data is Data.ENVIRONMENT:
+            callbacks.add(Health())
         if not state.rank:
             write_options(state.out, options)
             self._add_console()
@@ -125,6 +135,8 @@ class Run:
             callbacks.add(self.logger)
             if tracker:
                 self._cleanup.enter_context(trackers.following(tracker, state.out))
+        state.logged = self._job.broadcast(None if state.rank else lines_so_far(state))
+        callbacks.add({"onEndEpoch": keep_line})
         if not self.is_worker:
             callbacks.add(self.last)
         self._cleanup.enter_context(Interrupts(state))
@@ -149,6 +161,8 @@ class Run:
         agent, state, callbacks = self.agent, self.state, self.callbacks
         self.test = self._open_test()
         self.best = BestCheckpointer(state, callbacks, self.test.metrics(), not isinstance(self.test, NoTests))
+        if isinstance(self.test, TestEpisodes):
+            self.best.measure_again = self.test.measure_again
         callbacks.add(self.best)
         check_plateau(agent, self.best)
         schedule = self._schedule = Schedule()
@@ -203,7 +217,18 @@ class Run:
         }
         if agent.rule.tests_on_records:
             return self._open_records("test", TestRecords, TestLoader)
-        return self._open(_stream(TEST_GAMES if self._plays_a_game else TestEpisodes)(self.state, self.callbacks))
+        if self._plays_a_game:
+            return self._open(_stream(TEST_GAMES)(self.state, self.callbacks))
+        opt = view(self.opt, EnvOptions)
+        if not opt.episodes:
+            return NoEpisodes(self.state, self.callbacks)
+        generator = self.callbacks.hooks["forward_model_generator"][0]
+        if (opt.test_env or opt.test_env_kwargs) and not isinstance(generator, NamedEnvs):
+            raise UsageError(
+                "--test_env and --test_env_kwargs are for the environments that rl.train makes. "
+                'Your forward_model_generator chooses its own, by the partition "test"'
+            )
+        return self._open(TestEpisodes(self.state, self.callbacks))
 
     def _open_records(self, partition: str, of_models: type[Stream], of_loader: type[Stream]) -> Stream:
         """The first thing that the generator makes decides."""
@@ -231,7 +256,7 @@ class Run:
         return stream
 
     def _add_console(self) -> None:
-        if not self.state.rank and shows_progress(self.opt.progress):
+        if not (self.state.rank or view(self.opt, RunOptions).quiet) and shows_progress(self.opt.progress):
             self.callbacks.add(self._cleanup.enter_context(closing(Console(self.test.length))))
         for name in ("print", "print_intermediate"):
             if name not in self.callbacks:

@@ -53,4 +53,4 @@ def _repays(agent: Agent, stream: Stream) -> bool:
     if agent.bundle.recurrent:  # unrolled, it takes several times as long to compile
         return False
     # A replay skips the user's own Python, which only the user should choose.
-    return not agent.optim and agent.compiler.skips_no_users_code(agent.policy)
+    return not (agent.optim or agent.learner.extra_loss) and agent.compiler.skips_no_users_code(agent.policy)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from typing import Any
 
 import optree
@@ -15,7 +15,7 @@ from framework.callbacks.best_checkpoint import BestCheckpointer
 from framework.callbacks.console import Console, epoch_line, intermediate_line
 from framework.callbacks.schedule import step_on_plateau
 from framework.callbacks.state import State
-from framework.comm.ranks import say
+from framework.comm.ranks import say, silenced
 from framework.config.options import Options, view
 from framework.config.run import EpochOptions, RunOptions
 from framework.engine import lockstep, seeds, selection
@@ -40,7 +40,7 @@ class Engine:
     def train(self) -> None:
         state, opt = self.state, self.opt
         train, test, best, last = self.run.train, self.run.test, self.run.best, self.run.last
-        with last.starting():
+        with last.starting(), state.training_envs.starting() if state.training_envs else nullcontext():
             self.fire("onStart", state)
         self._agree()
         if self.run.opt.init_from and not state.epoch and state.best is None and best.has_tests:
@@ -115,7 +115,7 @@ class Engine:
         with self.state.times.testing(), self.run.last.testing(), self._averaged():
             self._test_pass(test)
         try:
-            with self._logged_anyway():
+            with self._logged_anyway(), self.state.times.testing():
                 best.consider(self.state)
         except UsageError:  # such as a misspelt --loss, which need not cost the epoch
             self.run.last.save()
@@ -220,7 +220,8 @@ def run_rl(agent: Agent, callbacks: Any, opt: Options | None = None) -> State:
     """
     opt = agent.opt if opt is None else opt
     if view(opt, RunOptions).seeds:
-        return seeds.run(agent, opt)
+        with silenced(view(opt, RunOptions).quiet):
+            return seeds.run(agent, opt)
     if opt.skip_training:
         agent.restore(checkpoints.load(existing_run(opt.out), *EXPORTED))
         return evaluate(agent, callbacks, opt)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from forward_models.user_code import Factory
 from framework.agent import EXPORTED, Agent
 from framework.callbacks.state import State
 from framework.comm import launch, siblings
@@ -16,9 +17,8 @@ from framework.config.stored import stored
 from framework.engine.signals import Interrupts, how_to_resume
 from framework.errors import Interrupted, RankFailed, UsageError
 from framework.io import checkpoints
+from framework.io.intervals import interval, interval_text
 from framework.io.run_folder import LAST, open_run, seed_folder, write_options
-
-CONFIDENCE = 0.95
 
 
 def run(agent: Agent, opt: Options, built_in: bool = False) -> State:
@@ -27,6 +27,7 @@ def run(agent: Agent, opt: Options, built_in: bool = False) -> State:
         raise UsageError(f"--skip_training evaluates one run: give --out {seed_folder(Path(opt.out), opt.seed)}")
     if world_size() > 1:
         raise UsageError("--seeds starts processes of its own, so it cannot run under torchrun: use --nGPU")
+    built_in = built_in and not any(isinstance(value, Factory) for value in vars(opt).values())
     if not (opt.command_line or built_in):
         raise UsageError(
             "--seeds runs the script again for each seed, so its options must come from parse_options() in a file; "
@@ -62,26 +63,14 @@ def _from_options(opt: Options, folder: Path) -> launch.Command:
     named = [
         f"--{name}={vars(opt)[name]}" for name in ("device", "nGPU", *names_with(opt, Trait.CODE)) if vars(opt)[name]
     ]
+    named += ["--quiet"] if opt.quiet else []
     return launch.Command([sys.executable, "-m", "framework", "train", "--resume", f"--out={folder}", *named], None)
 
 
 def _summary(folders: dict[int, Path]) -> dict[str, Any]:
-    scores = [checkpoints.load(folder, "score")["score"] for folder in folders.values()]
-    (name,) = scores[0]
-    values = [score[name] for score in scores]
-    mean, margin = float(np.mean(values)), _margin(values)
-    interval = None if margin is None else [mean - margin, mean + margin]
-    spread = f", {CONFIDENCE:.0%} interval {interval[0]:.4g} to {interval[1]:.4g}" if interval else ""
-    say(f"Best {name} by seed: {', '.join(f'{value:.4g}' for value in values)}. Mean {mean:.4g}{spread}.")
+    names, values, _ = zip(*map(checkpoints.score_of, folders.values()), strict=True)
+    mean, bounds = float(np.mean(values)), interval(values)
+    spread = f", 95% interval {interval_text(values)}" if bounds else ""
+    say(f"Best {names[0]} by seed: {', '.join(f'{value:.4g}' for value in values)}. Mean {mean:.4g}{spread}.")
     runs = [{"seed": seed, "out": str(folders[seed]), "best": best} for seed, best in zip(folders, values, strict=True)]
-    return {"runs": runs, "metric": name, "mean": mean, "interval": interval}
-
-
-def _margin(values: list[float]) -> float | None:
-    """Student's. With t = sqrt(n - 1) tan(x), its density is proportional to cos(x) ** (n - 2)."""
-    if (n := len(values)) < 2:
-        return None
-    angles = np.linspace(0, np.pi / 2, 100_001)
-    areas = np.cumsum(np.cos(angles) ** (n - 2))
-    t = np.sqrt(n - 1) * np.tan(np.interp(CONFIDENCE * areas[-1], areas, angles))
-    return float(t * np.std(values, ddof=1) / np.sqrt(n))
+    return {"runs": runs, "metric": names[0], "mean": mean, "interval": bounds and list(bounds)}

@@ -17,7 +17,7 @@ from framework.callbacks.state import State
 from framework.comm.ranks import say
 from framework.io import checkpoints
 from framework.io.run_folder import BEST
-from framework.streams.episodes import TestEpisodes
+from framework.streams.episodes import FINAL, TestEpisodes, where_given
 from framework.streams.stream import Stream
 
 EPISODES = 200  # for each of the two, unless they have first played:
@@ -48,10 +48,9 @@ def settle(state: State, best: BestCheckpointer, test: Stream, pause: Callable[[
         place |= {"settled_at": state.step, "episodes": len(chosen)}
         place |= {"mean": float(chosen.mean()), "error": _standard_error(chosen)}
         if not state.rank:
-            parts = {**last, **saved} if stays else last
-            checkpoints.save(path, {**parts, "score": {best.name: place["mean"]}, "selection": place})
+            best.write({**last, **saved} if stays else last, place["mean"], place | {"chosen_by": place["mean"]})
     if hasattr(test, "scores_against") and best.name == next(iter(test.metrics())) and place.get("step") != state.step:
-        place = _play_off(state, test, best.name, saved, place)
+        place = _play_off(state, test, best, saved, place)
     if "mean" in place:
         state.best = place["mean"]
         state.saved_filename = (
@@ -63,16 +62,18 @@ def settle(state: State, best: BestCheckpointer, test: Stream, pause: Callable[[
         say("No epoch has beaten the starting weights, so the best checkpoint holds those.")
 
 
-def _play_off(state: State, test: Any, name: str, saved: dict[str, Any], place: dict[str, Any]) -> dict[str, Any]:
+def _play_off(
+    state: State, test: Any, best: BestCheckpointer, saved: dict[str, Any], place: dict[str, Any]
+) -> dict[str, Any]:
     """In a game, the two meet each other. The place of the weights that stay."""
     path = Path(state.out or "", BEST)
     scores = test.scores_against(saved, 2 * test.game_opt.episodes)
     if scores.mean() < -(0 if place.get("epoch") == 0 else CLEARLY * _standard_error(scores)):
         return place
-    state.best, place = state.test_errs[name], {"epoch": state.epoch, "step": state.step}
+    state.best, place = state.test_errs[str(best.name)], {"epoch": state.epoch, "step": state.step}
     state.saved_filename = str(path)
     if not state.rank:
-        checkpoints.save(path, {**state.agent.export(), "score": {name: state.best}, "selection": place})
+        best.write(state.agent.export(), state.best, place)
     say("The best checkpoint holds the last weights, since the best-rated ones did not clearly beat them.")
     return place
 
@@ -85,7 +86,7 @@ def _play(state: State, test: TestEpisodes, name: str, players: list[Any], pause
         try:
             for player in players:
                 state.agent.restore(player)
-                rounds.append(test.fresh_scores(scores.shape[1], count))
+                rounds.append(test.fresh_scores((FINAL,), scores.shape[1], count))
         finally:
             state.agent.restore(players[0])
         scores = np.hstack([scores, [[episode.get(name, np.nan) for episode in episodes] for episodes in rounds]])
@@ -94,8 +95,7 @@ def _play(state: State, test: TestEpisodes, name: str, players: list[Any], pause
         if scores.shape[1] >= EPISODES or steps >= STEP_SHARE * state.samples or alike:
             break
         pause()
-    given = ~np.isnan(scores)
-    return np.nan_to_num(scores) if np.isin(scores[given], (0, 1)).all() else scores[:, given.all(0)]
+    return where_given(scores)
 
 
 def _standard_error(values: np.ndarray) -> float:

@@ -175,3 +175,10 @@ def load(path: str | Path, *names: str, optional: Iterable[str] = ()) -> dict[st
         raise
     except (safetensors.SafetensorError, ValueError, KeyError, TypeError, OSError, RuntimeError) as error:
         raise UsageError(f"{path} is damaged, or not a checkpoint of the kind needed: {error}") from error
+
+
+def score_of(path: str | Path) -> tuple[str, float, bool | None]:
+    """A best checkpoint's metric, its value, and whether more is better, which older ones do not say."""
+    saved = load(path, "score", optional=["selection"])
+    ((name, value),) = saved["score"].items()
+    return name, value, saved.get("selection", {}).get("maximize")

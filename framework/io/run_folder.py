@@ -153,7 +153,7 @@ def open_run(opt: Options, out: str | None, resume: bool) -> Iterator[Path]:
     """Make the run's folder, or find it for `--resume`, and keep other runs out of it."""
     with ExitStack() as stack:
         for folder in [named_folder(out)] if out or resume else new_folders(RUNS):
-            locked = _lock(folder, stack)
+            locked = lock_folder(folder, stack)
             if locked and (resume or not has_begun(folder)):
                 break
             stack.close()
@@ -170,7 +170,7 @@ def open_run(opt: Options, out: str | None, resume: bool) -> Iterator[Path]:
                 (folder / OPTIONS).unlink(missing_ok=True)
 
 
-def _lock(folder: Path, stack: ExitStack) -> bool:
+def lock_folder(folder: Path, stack: ExitStack) -> bool:
     """The system drops the lock when its process dies."""
     try:
         folder.mkdir(parents=True, exist_ok=True)

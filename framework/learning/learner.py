@@ -31,6 +31,7 @@ class Learner:
 
     group = Group()
     compiler: Compiler
+    extra_loss: Any = None  # updates/extra_loss.py, for the length of a run
     steps_alone = True  # whether a step is arithmetic on its own tensors, which can join a compiled graph
 
     def __init__(self, bundle: Bundle, optimizers: Optimizers, saved: dict[str, Any]) -> None:

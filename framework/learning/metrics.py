@@ -122,6 +122,10 @@ class Meter:
             name: mean / means[name + _GIVEN] if means.get(name + _QUANTITY) else mean for name, mean in shown.items()
         }
 
+    def mean_of(self, name: str) -> float | None:
+        """Of a plain metric. Unlike `read`, it does not wait for the others."""
+        return float(self._totals[name] / self._weights[name]) if self._weights.get(name) else None
+
     def never_given(self, name: str) -> bool:
         return not self._totals.get(name + _GIVEN)
 

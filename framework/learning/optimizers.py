@@ -13,7 +13,8 @@ from torch import Tensor, nn
 from bundles.bundle import Bundle
 from bundles.outputs import output_names
 from framework.capture.hooks import live, recording, refuse
-from framework.config.options import Options, chosen, view
+from framework.config.defaults import Data
+from framework.config.options import Options, chosen, origin_of, view
 from framework.config.rules import CriticOptions
 from framework.config.run import OptimizerOptions
 from framework.config.settle import expected
@@ -45,6 +46,10 @@ class Optimizers:
         self.schedulers = by_model(bundle, scheduler, "scheduler")
         self.average, self.modes = WeightAverage(bundle), OptimizerModes(bundle)
         self.undecayed: dict[tuple[str, float], float] = {}  # for a rate that a schedule left, what it was
+        # Of the latest step of the model that acts, before any clipping. It is written in place, for compiled graphs.
+        self.gradient_norm = torch.zeros((), device=bundle.reward_scaling.count.device)
+        actor, is_logged = options.actor, origin_of(options).job.data is Data.ENVIRONMENT
+        self._measured = bundle.key_of(actor) if is_logged and actor in bundle else None
         self.held: set[str] = set()  # models that do not move for now
         self.set_by_user: set[str] = set()  # the keys of such rates
         self._reentrant: dict[tuple[str, ...], bool] = {}
@@ -209,8 +214,13 @@ class Optimizers:
         if self._bundle.gradient_modifier is not None:
             for key in keys:
                 self._bundle.gradient_modifier(key, self._bundle.models[key])
-        if self.opt.max_grad_norm:
-            _clip(parameters, self.opt.max_grad_norm)
+        gradients = [parameter.grad for parameter in parameters if parameter.grad is not None]
+        if gradients and (self._measured in keys or self.opt.max_grad_norm):
+            norm = _norm(gradients)
+            if self._measured in keys:
+                self.gradient_norm.copy_(norm)
+            if self.opt.max_grad_norm:
+                _clip(parameters, gradients, norm, self.opt.max_grad_norm)
         rates = {key: live(partial(self._rates.__getitem__, key)) for key in keys} if recording() else self.rates
         stepped = []
         for key in keys if self.held else ():
@@ -238,6 +248,7 @@ class Optimizers:
     def state_dict(self) -> dict[str, Any]:
         saved = {"rates": self.rates, "moments": {key: made.state_dict() for key, made in self._built.items()}}
         own = {key: {"kinds": each.kinds, **each.state_dict()} for key, each in self._own.items()}
+        saved["gradient_norm"] = self.gradient_norm
         return saved | {"own": own, "average": self.average.state_dict(), "modes": self.modes.state_dict()}
 
     def load_state_dict(self, saved: dict[str, Any]) -> None:
@@ -250,6 +261,7 @@ class Optimizers:
                 ours.load_state_dict(theirs)
                 self._reported[key] = ours.rate
         self._rates.update(saved["rates"])
+        self.gradient_norm.fill_(float(saved.get("gradient_norm", 0)))
         self._built.clear()
         for key, moments in saved["moments"].items():
             self._stepper(key).load_state_dict(moments)
@@ -257,19 +269,21 @@ class Optimizers:
         self.modes.load_state_dict(saved.get("modes", {}))
 
 
-def _clip(parameters: list[nn.Parameter], limit: Tensor | float) -> None:
+def _norm(gradients: list[Tensor]) -> Tensor:
+    gradients = [each.coalesce().values() if each.is_sparse else each for each in gradients]
+    if recording() or gradients[0].is_cpu:
+        return torch.linalg.vector_norm(torch.stack(list(map(torch.linalg.vector_norm, gradients))))
+    return nn.utils.get_total_norm(gradients)
+
+
+def _clip(parameters: list[nn.Parameter], gradients: list[Tensor], norm: Tensor, limit: Tensor | float) -> None:
     """The limit is a tensor while it is recorded, which torch's function does not take."""
-    gradients = [parameter.grad for parameter in parameters if parameter.grad is not None]
-    if not gradients:
-        return
-    if not (isinstance(limit, Tensor) or gradients[0].is_cpu):
-        nn.utils.clip_grad_norm_(parameters, limit)
-        return
-    norm = torch.linalg.vector_norm(torch.stack(list(map(torch.linalg.vector_norm, gradients))))
     if isinstance(limit, Tensor):
         factor = (limit / (norm + 1e-6)).clamp(max=1)
         for gradient in gradients:
             gradient.mul_(factor)
+    elif not gradients[0].is_cpu:
+        nn.utils.clip_grads_with_norm_(parameters, limit, norm)
     elif (excess := (norm.item() + 1e-6) / limit) > 1:
         divisor = torch.scalar_tensor(excess)
         for gradient in gradients:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from math import nan
+from math import inf, nan
 from typing import Any
 
 from gymnasium import Env, Space
@@ -13,6 +13,7 @@ from gymnasium.vector import VectorEnv
 from forward_models.envs import atari
 from forward_models.envs.base import Environments
 from forward_models.envs.copies import are_untouched
+from forward_models.envs.global_state import WithState
 from forward_models.envs.make import own_vector
 from forward_models.envs.multi_agent import AgentRows, JointEnv
 from forward_models.envs.plain import as_env
@@ -21,6 +22,7 @@ from forward_models.envs.vector import Vector
 from forward_models.seeds import derive_seed
 from framework.acting.collector import Collector, Step
 from framework.acting.policy import Policy
+from framework.callbacks.steering import TrainingEnvs
 from framework.comm.ranks import say
 from framework.config.defaults import Fact, Facts
 from framework.config.experience import EnvOptions, NetworkOptions
@@ -29,6 +31,7 @@ from framework.config.run import DeviceOptions, RunOptions
 from framework.errors import UsageError
 from framework.learning.metrics import Occasional
 from framework.streams import sizes
+from framework.streams.first_steps import FirstSteps
 from framework.streams.horizon import Horizon
 from framework.streams.stream import Stream
 
@@ -51,7 +54,8 @@ def spaces_of(simulator: Any) -> tuple[Space, Space]:
 
 def facts_of(simulator: Any) -> Facts:
     several = isinstance(simulator, JointEnv) and len(simulator.agents) > 1
-    return {Fact.CONTINUOUS: isinstance(spaces_of(simulator)[1], Box), Fact.SEVERAL_AGENTS: several}
+    facts = {Fact.CONTINUOUS: isinstance(spaces_of(simulator)[1], Box), Fact.SEVERAL_AGENTS: several}
+    return facts | {Fact.COOPERATIVE: getattr(simulator, "is_cooperative", False)}
 
 
 def _preprocessed(make: Callable[[], Any], is_guess: bool) -> Any:
@@ -62,6 +66,10 @@ def _preprocessed(make: Callable[[], Any], is_guess: bool) -> Any:
             "give --atari for the standard preprocessing, or --no-atari for raw frames"
         )
     return atari.preprocessed_if_bare(env)
+
+
+def _with_state(make: Callable[[], Any]) -> WithState:
+    return WithState(make())
 
 
 @dataclass
@@ -76,6 +84,8 @@ class EnvStream(Stream):
     def open(self, make: Callable[[], Any]) -> None:
         self.env_opt = opt = view(self.state.opt, _Stepping)
         make = self._with_atari(make) if opt.atari else make
+        if view(self.state.opt, NetworkOptions).critic_state:
+            make = partial(_with_state, make)
         made = [make()]
         if vector := self._own_vector(made, make):
             for env in made:
@@ -116,6 +126,8 @@ class EnvStream(Stream):
         """The environment's own vector form, if it can stand in. `made` has the first one, and may gain more."""
         count, opt = self._count(), self.env_opt
         if not (opt.vector_env and self.takes_own_vector and count >= MIN_VECTOR and isinstance(made[0], Env)):
+            return None
+        if not (opt.episodes or chosen(self.state.opt, "vector_env")):  # its resets are steps that no budget counts
             return None
         # Before a vector allocates its arrays.
         sizes.require(count * sizes.MODEL_BYTES, "num_forward_models", opt.num_forward_models or 1)
@@ -158,28 +170,58 @@ class ContinuingStream(EnvStream):
     def open(self, make: Callable[[], Any]) -> None:
         super().open(make)
         self.horizon = Horizon(self.state, self.envs.rows)
+        self.first_steps = FirstSteps(self.state, self.envs)
+        self.steering = self.state.training_envs = TrainingEnvs(self.envs.obey)
+        if not self.env_opt.episodes:
+            self.state.budget_unit = self.envs.rows * self.group.size
+            if (self._budget.total_steps or inf) < self.state.budget_unit:
+                raise UsageError("--episodes 0 needs a --total_steps that has a step for each of --num_forward_models")
 
     def step(self, policy: Policy | None = None) -> Step:
         if not self.collector.started:
             self.restart()
         made, valid = self.collector.step(policy)
         self.horizon.see(made["terminated"], made["truncated"], valid)
+        self.first_steps.see(made, valid)
         return made, valid
 
+    def end_pass(self) -> None:
+        super().end_pass()
+        self.first_steps.end_pass()
+        if self.envs.has_stale_copies():
+            self.state.warn(
+                "stale",
+                "Something that forward_model_generator uses has changed, but the processes of --nprocess have copies "
+                "from the start. To reach their environments, use state.envs.set_attr.",
+            )
+
     def state_dict(self) -> dict[str, Any]:
-        episodes = self.collector.state_dict() if self.collector.started else None
-        return {"episodes": episodes, "horizon": self.horizon.state_dict()}
+        # To play the episodes again would be steps outside the budget.
+        episodes = self.collector.state_dict() if self.collector.started and self.env_opt.episodes else None
+        if self.steering.orders:
+            self.steering.forget_overruled(self.steering.given - self.envs.orders_in_log())
+        return {"episodes": episodes, "horizon": self.horizon.state_dict(), "steering": self.steering.state_dict()}
 
     def load_state_dict(self, saved: dict[str, Any]) -> None:
         self.horizon.load_state_dict(saved.get("horizon", {}))
-        if saved.get("episodes"):
-            self.collector.load_state_dict(saved["episodes"])
-            if self.group.total(not self.collector.started):
-                say(
-                    f"{self.envs.name} is not deterministic, or its episodes are too long to play again: "
-                    "they restart, so the run will differ from an unbroken one."
-                )
+        if not saved.get("episodes"):
+            self._repeat_orders(saved)
+            return
+        self.steering.load_state_dict(saved.get("steering"))
+        self.collector.load_state_dict(saved["episodes"], self.steering.orders)
+        if self.group.total(not self.collector.started):
+            say(
+                f"{self.envs.name} is not deterministic, or its episodes are too long to play again: "
+                "they restart, so the run will differ from an unbroken one."
+            )
 
     def load_shares(self, shares: list[dict[str, Any]]) -> None:
         self.horizon.is_watching &= bool(shares[0].get("horizon"))
+        self._repeat_orders(shares[0])
         say("The episodes that were under way restart.")
+
+    def _repeat_orders(self, saved: dict[str, Any]) -> None:
+        if "steering" in saved:
+            self.steering.load_state_dict(saved["steering"])
+            for order in self.steering.orders:
+                self.envs.obey(order)

@@ -13,6 +13,7 @@ from framework.config.games import GameInputOptions, GameOptions
 from framework.config.options import view
 from framework.config.run import DeviceOptions
 from framework.learning.normalization import observe_sizes
+from framework.streams.environments import facts_of
 from framework.streams.stream import Stream
 
 
@@ -20,6 +21,8 @@ class GameStream(Stream):
     def open(self, make: Callable[[], Any]) -> None:
         self.game_opt = view(self.state.opt, GameOptions)
         self.game = as_game(make(), view(self.state.opt, GameInputOptions).flat_cells, make)
+        if self.agent.awaits_spaces:  # it was made without the game
+            self.agent.settle(facts_of(self.game))
         self.agent.actor.bind(self.game.observation_space, self.game.action_space)
         self.network = self.network_of(self.agent.bundle)
 

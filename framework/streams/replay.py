@@ -8,6 +8,7 @@ import numpy as np
 import optree
 
 from bundles.scaling import moments
+from forward_models.envs.orders import Follower
 from forward_models.envs.plain import as_env
 from forward_models.envs.pool import Pool
 from forward_models.spaces import space_tree
@@ -70,6 +71,7 @@ class Replay(ContinuingStream):
         from framework.buffers.hindsight import Hindsight
 
         self.cleanup.callback((env := as_env(self.claim(make()))).close)
+        self.steering.followers.append(Follower(env))
         return Hindsight(env, lambda: opt.her_share, self._random, self._ending)
 
     def batches(self) -> Iterator[Batch]:

@@ -8,6 +8,7 @@ import optree
 
 from forward_models.envs.tensor_bridge import on_host
 from forward_models.envs.tensor_vector import TensorVector
+from framework.acting.collector import Step
 from framework.acting.tensor_collector import TensorCollector
 from framework.buffers.rollout import end_to_end, fixed_length, flatten_time, packed
 from framework.config.experience import ControlOptions, EpisodeOptions, RolloutOptions
@@ -42,6 +43,7 @@ class Rollouts(OnPolicyStream, ContinuingStream):
         super().open(make)
         length = view(self.state.opt, RolloutOptions).rollout_length
         self.require_memory("rollout_length", length, length, length * self.envs.rows, 0)
+        self.collector.info_keys = self.env_opt.info_keys
 
     def calls_per_sample(self) -> Calls:
         envs = self.envs.rows * self.group.size
@@ -53,8 +55,10 @@ class Rollouts(OnPolicyStream, ContinuingStream):
         while self.epoch_goes_on():
             if not self.collector.started:
                 self.restart()
-            rollout = self._gather(opt.rollout_length)
-            yield to_device(rollout, self.agent.device), self.group.total(opt.rollout_length * self.envs.rows)
+            length = opt.rollout_length
+            if not self.env_opt.episodes and (budget := self._budget.total_steps):
+                length = min(length, (budget - self.state.samples) // self.state.budget_unit)
+            yield to_device(self._gather(length), self.agent.device), self.group.total(length * self.envs.rows)
 
     def _gather(self, length: int) -> Any:
         if isinstance(self.envs, TensorVector) and self.envs.on_device:
@@ -77,6 +81,7 @@ class WholeEpisodes(OnPolicyStream, ContinuingStream):
     def open(self, make: Callable[[], Any]) -> None:
         super().open(make)
         self.horizon.is_watching = False  # its returns end with the episode
+        self.collector.info_keys = self.env_opt.info_keys
         size = view(self.state.opt, EpisodeOptions).batchsize
         self.require_memory("batchsize", size, 0, rows := len(self.group.part(size)), rows)
 
@@ -86,10 +91,15 @@ class WholeEpisodes(OnPolicyStream, ContinuingStream):
             rounds, count = [], 0
             while count < len(self.group.part(opt.batchsize)):
                 self.restart(count)
-                rounds.append(end_to_end(self.collector.episodes(self.envs.count, self.env_opt.max_episode_steps)))
+                rounds.append(end_to_end(self._episodes()))
                 count += len(rounds[-1]["r"])
             rollout = optree.tree_map(lambda *parts: np.concatenate(parts)[:, None], *rounds)
             yield to_device(rollout, self.agent.device), self.group.total(count)
 
+    def _episodes(self) -> Iterator[Step]:
+        for step in self.collector.episodes(self.envs.count, self.env_opt.max_episode_steps):
+            self.first_steps.see(*step)
+            yield step
+
     def state_dict(self) -> dict[str, Any]:
-        return super().state_dict() if self.envs.saves_between_episodes else {}
+        return super().state_dict() if self.envs.saves_between_episodes else {"steering": self.steering.state_dict()}

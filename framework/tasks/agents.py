@@ -5,6 +5,7 @@ from typing import Any
 
 from bundles import Bundle
 from forward_models.envs.atari import preprocessed_if_bare
+from forward_models.envs.global_state import WithState
 from forward_models.envs.make import make_env
 from forward_models.games.make import as_game, is_game
 from forward_models.games.turns import with_turns
@@ -23,7 +24,7 @@ from framework.updates import rule_of
 
 def _made(name: str, opt: Options) -> Any:
     env = make_env(name, opt.env_kwargs, None, view(opt, EnvOptions).atari)
-    return env if with_turns(env) is not None else as_simulator(env)
+    return env if with_turns(env) is not None or view(opt, NetworkOptions).critic_state else as_simulator(env)
 
 
 def make_agent(
@@ -55,6 +56,8 @@ def make_agent(
         raise UsageError("--encoder is a part of the default networks, so it cannot be used with bundle=")
     if view(opt, EnvOptions).atari:
         env = preprocessed_if_bare(env)
+    if view(opt, NetworkOptions).critic_state:
+        env = WithState(env)
     env = as_game(env, view(opt, GameInputOptions).flat_cells) if plays else as_simulator(env)
     if plays and view(opt, GameInputOptions).userank and not env.takes_ranks:
         raise UsageError(f"--userank needs a game with an input for the ratings, and {env.name} has none")

@@ -1,14 +1,14 @@
 """The built-in job for environments."""
 
 from collections.abc import Set
-from functools import partial
+from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
 
 from framework.comm.ranks import own_rank
 from framework.config.defaults import Data, Values
 from framework.config.experience import ControlOptions, EnvOptions, NetworkOptions, WorkerOptions
 from framework.config.options import Options, view
-from framework.errors import UsageError, require_extra
+from framework.errors import UsageError
 from framework.tasks.recipes import ATARI_NETWORK, RECIPES
 from framework.tasks.task import Task
 from framework.updates import rules_for
@@ -46,6 +46,8 @@ class Control(Task):
         return found
 
     def completed(self, values: Values) -> Values:
+        if not values["episodes"]:
+            _check_without_evaluation(values, rules_for(self.data)[values["optim"]].stream)
         if not values["asynchronous"]:
             if rules_for(self.data)[values["optim"]].defaults.get("asynchronous"):
                 raise UsageError(
@@ -55,40 +57,45 @@ class Control(Task):
                 raise UsageError("--num_workers needs --asynchronous; --nthread gives threads that step environments")
         return {}
 
+    def restored(self, saved: Values, changes: Values) -> Values:
+        """What a command says of the environment beats the run's held-out one."""
+        named = changes.get("env_kwargs", {})
+        kwargs = {key: value for key, value in saved["test_env_kwargs"].items() if key not in named}
+        if changes.get("env", saved["env"]) != saved["env"]:
+            return {**saved, "test_env": None, "test_env_kwargs": {}}
+        return {**saved, "test_env_kwargs": kwargs if changes.get("test_env") in (None, saved["test_env"]) else {}}
+
     def describe(self, opt: Options) -> str:
         if not opt.env:
             return "the script's own environment"
+        parts = [f"the environment {opt.env}"]
         if opt.atari:
-            return f"the environment {opt.env}, with the standard preprocessing"
-        if _is_standard_atari(opt.env, opt.env_kwargs):
-            return f"the environment {opt.env}, from raw frames; --atari would apply the standard preprocessing"
-        return f"the environment {opt.env}"
+            parts.append("with the standard preprocessing")
+        elif _is_standard_atari(opt.env, opt.env_kwargs):
+            parts.append("from raw frames; --atari would apply the standard preprocessing")
+        if opt.test_env or opt.test_env_kwargs:
+            arguments = f" with {opt.test_env_kwargs}" if opt.test_env_kwargs else ""
+            parts.append(f"evaluated in {opt.test_env or opt.env}{arguments}")
+        return ", ".join(parts)
 
     def new_agent(self, opt: Options) -> "Agent":
-        from framework.io import checkpoints
-        from framework.tasks.agents import make_agent
-
-        agent = make_agent(_env_name(opt), opt)
-        if opt.init_from and not (opt.resume or own_rank() or agent.actor.codec.discrete):
-            saved = checkpoints.load(opt.init_from, "options", "models")
-            if (kind := saved["options"].get("clone_for")) and not agent.bundle.fits(
-                "policy", saved["models"]["policy"]
-            ):
-                raise UsageError(
-                    f"{opt.init_from} was cloned with --clone_for {kind}, and does not fit this policy of {opt.optim}"
-                )
-        return agent
+        return _new_agent(_env_name(opt), opt)
 
     def callbacks(self, agent: "Agent") -> Any:
-        opt, name = view(agent.opt, EnvOptions), _env_name(agent.opt)
-        kwargs = dict(opt.env_kwargs)
-        if opt.render and opt.video:
-            raise UsageError("--render and --video exclude each other")
-        if opt.render or opt.video:
-            if ":" not in name:
-                require_extra("video", "--render" if opt.render else "--video", "pygame")
-            kwargs["render_mode"] = "human" if opt.render else "rgb_array"
-        return {"forward_model_generator": partial(_generate, name, kwargs, opt.max_episode_steps, opt.atari)}
+        from framework.streams.named_envs import NamedEnvs
+
+        return {"forward_model_generator": NamedEnvs(_env_name(agent.opt), view(agent.opt, EnvOptions))}
+
+    def agent_and_callbacks(self, opt: Options, cleanup: ExitStack) -> tuple["Agent", Any]:
+        """A rig may be opened only once, so the instance that shows its spaces goes on to train."""
+        from framework.streams.named_envs import NamedEnvs
+
+        if opt.episodes or opt.nprocess or opt.seeds:
+            return super().agent_and_callbacks(opt, cleanup)
+        envs = NamedEnvs(_env_name(opt), view(opt, EnvOptions))
+        envs.ready.append(envs(None, "train"))
+        cleanup.callback(envs.close_unused)
+        return _new_agent(envs.ready[0], opt), {"forward_model_generator": envs}
 
     def named_bundle(self, opt: Options, checkpoint: Values) -> "Bundle":
         from bundles import Bundle
@@ -98,6 +105,28 @@ class Control(Task):
         observation_space, action_space = map(spaces.rebuild, checkpoint["actor"]["spaces"])
         models = new_bundle(opt, observation_space, action_space).models
         return Bundle({key: model for key, model in models.items() if key in checkpoint["models"]} or models)
+
+
+def _new_agent(env: Any, opt: Options) -> "Agent":
+    from framework.io import checkpoints
+    from framework.tasks.agents import make_agent
+
+    agent = make_agent(env, opt)
+    if opt.init_from and not (opt.resume or own_rank() or agent.actor.codec.discrete):
+        saved = checkpoints.load(opt.init_from, "options", "models")
+        if (kind := saved["options"].get("clone_for")) and not agent.bundle.fits("policy", saved["models"]["policy"]):
+            raise UsageError(
+                f"{opt.init_from} was cloned with --clone_for {kind}, and does not fit this policy of {opt.optim}"
+            )
+    return agent
+
+
+def _check_without_evaluation(values: Values, stream: str) -> None:
+    if values["test_env"] or values["test_env_kwargs"]:
+        raise UsageError("--episodes 0 evaluates nothing, so it excludes --test_env and --test_env_kwargs")
+    if values["total_steps"] and (values["asynchronous"] or stream == "episodes"):
+        cause = "asynchronous workers run ahead" if values["asynchronous"] else f"{values['optim']} ends its episodes"
+        raise UsageError(f"--episodes 0 takes no step beyond --total_steps, but {cause}: use ppo, or --max_seconds")
 
 
 def _env_name(opt: Options) -> str:
@@ -112,9 +141,3 @@ def _is_standard_atari(env: str, kwargs: Values) -> bool:
     module, _, name = env.rpartition(":")
     plain = module in ("", "ale_py") and atari.ARGUMENTS.keys().isdisjoint(kwargs)
     return plain and atari.is_atari(registry.spec_of(name))
-
-
-def _generate(name: str, kwargs: dict[str, Any], limit: int | None, atari: bool, context: None, partition: str) -> Any:
-    from forward_models.envs.make import make_env
-
-    return make_env(name, kwargs, limit, atari)

@@ -18,6 +18,7 @@ from bundles.folding import foldable_parts, folded
 from forward_models import ForwardModelError
 from forward_models.envs.make import make_env
 from forward_models.spaces import describe, space_tree
+from framework.acting.actor_keys import part_of
 from framework.agent import Agent
 from framework.config.defaults import Data
 from framework.config.experience import EnvOptions
@@ -39,7 +40,9 @@ class _Acting(nn.Module):
     def __init__(self, agent: Agent, structure: Any, carries: list[str]) -> None:
         super().__init__()
         self.bundle, self._actor, self._structure = agent.bundle, agent.actor, structure
-        self._names = [agent.actor.name, *["value"] * ("value" in agent.bundle)]
+        self._names = [agent.actor.name]
+        if "value" in agent.bundle and not agent.bundle.actor_keys:
+            self._names.append("value")
         model = agent.bundle.models[agent.bundle.key_of(agent.actor.name)]
         self.takes_any_board = getattr(model, "takes_any_board", False)
         heads = getattr(model, "moyo_heads", ())
@@ -48,7 +51,7 @@ class _Acting(nn.Module):
 
     def forward(self, *leaves: Tensor) -> tuple[Tensor, ...]:
         actor, (s, carry, mask) = self._actor, self._structure.unflatten(leaves)
-        outputs, carry = actor.remember(s, carry, *self._names, *self._further)
+        outputs, carry = actor.remember(actor.for_policy(s), carry, *self._names, *self._further)
         action = outputs[self._names[0]]
         mask = actor.mask_in(s) if mask is None else mask
         if self.takes_any_board:  # the actor knows only the actions of one size
@@ -149,6 +152,7 @@ def export_onnx(agent: Agent, name: str, replace: bool = False) -> dict[str, Any
     if actor.observation_space is None and actor.observation_shape is None:
         raise UsageError("the checkpoint records no observation space or batch, so its input's shape is unknown")
     space = spaces.Box(0, 1, actor.observation_shape) if actor.observation_space is None else actor.observation_space
+    space = part_of(space, actor.needed_keys)
     carry = optree.tree_map(_carry_space, agent.policy.initial_memory(1))
     paths, parts, structure = optree.tree_flatten_with_path((space_tree(space), carry, _mask_space(agent)))
     inputs = [".".join([("s", "carry", "mask")[kind], *map(str, path)]).replace(",", "_") for kind, *path in paths]

@@ -1,13 +1,16 @@
 """What `moyo train` and `moyo evaluate` run."""
 
 from collections.abc import Mapping
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 from forward_models.user_code import may_be_same_game
 from framework.agent import Agent
 from framework.callbacks.state import State
+from framework.comm.ranks import silenced
 from framework.config.defaults import Data
+from framework.config.experience import EnvOptions
 from framework.config.options import Options, origin_of, view
 from framework.config.run import RunOptions
 from framework.engine import seeds
@@ -26,10 +29,12 @@ def train(opt: Options, *tables: Any) -> State:
     It builds the agent and its environment, game or data set from the options. Each of `tables` is a dict or an object
     whose entries are callbacks of your own.
     """
-    agent = _job_of_command(opt).new_agent(opt)
-    if view(opt, RunOptions).seeds:
-        return seeds.run(agent, opt, built_in=not tables)
-    return run_rl(agent, [task_of(opt).callbacks(agent), *tables], opt)  # an environment may have changed the job
+    job, own = _job_of_command(opt), view(opt, RunOptions)
+    with silenced(own.quiet), ExitStack() as cleanup:
+        if own.seeds:
+            return seeds.run(job.new_agent(opt), opt, built_in=not tables)
+        agent, table = job.agent_and_callbacks(opt, cleanup)
+        return run_rl(agent, [table, *tables], opt)
 
 
 def _job_of_command(opt: Options) -> Task:
@@ -41,6 +46,8 @@ def _job_of_command(opt: Options) -> Task:
 def agent_to_evaluate(path: str | Path, changes: Mapping[str, Any]) -> Agent:
     saved = checkpoints.load(path, "options")["options"]
     trained = stored_task(saved)
+    if saved.get("episodes") == 0:
+        changes = {"episodes": EnvOptions.episodes, **changes}
     if "datasource" not in changes or trained.data not in Data.GAMES:
         return load_trusted(path, changes)
     # A network of self-play, as a run on those records would start from it.

@@ -14,6 +14,7 @@ from bundles.control import Networks, OwnEncoder
 from forward_models.spaces import space_tree
 from forward_models.user_code import import_named
 from framework.acting.action_codec import codec_for
+from framework.acting.actor_keys import actor_keys, part_of
 from framework.config.experience import NetworkOptions
 from framework.config.options import Options, view
 from framework.errors import UsageError
@@ -28,8 +29,10 @@ def new_bundle(opt: Options, observation_space: Space, action_space: Space, mode
     codec_for(action_space, torch.device("cpu"))
     encoder = view(opt, NetworkOptions).encoder
     if opt.model_name is None:
-        make = partial(_own_encoder, encoder, opt, observation_space) if encoder else None
-        return Bundle((models or rule_of(opt).models)(Networks(observation_space, action_space, opt, make), opt))
+        make = partial(_own_encoder, encoder, opt) if encoder else None
+        policy_space = part_of(observation_space, actor_keys(opt, observation_space))
+        networks = Networks(observation_space, action_space, opt, make, policy_space)
+        return Bundle((models or rule_of(opt).models)(networks, opt))
     if encoder:
         raise UsageError("--encoder is a part of the default networks, so it cannot be used with --model_name")
     function = import_named(opt.model_name, "--model_name", "opt", "observation_space", "action_space")

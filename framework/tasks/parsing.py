@@ -7,6 +7,7 @@ import textwrap
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from forward_models.user_code import Factory
 from framework.config.flags import NONE, Flag, Parser, flags_of
 from framework.config.options import Options, chosen, origin_of
 from framework.config.stored import ORIGIN, stored
@@ -40,7 +41,8 @@ def parse_options(argv: Sequence[str] | None = None, *, extra: type | None = Non
     """Return the options of a run, and seed the global generators of torch, NumPy and Python with `--seed`.
 
     `argv` is a list of flags. By default it is the command line, or empty in a notebook. `extra` is a dataclass whose
-    fields become flags of your script. Other keywords set the defaults of flags, as in `optim="ppo"`.
+    fields become flags of your script. Other keywords set the defaults of flags, as in `optim="ppo"`. `env` and
+    `test_env` may also be an environment's class or factory.
     """
     if isinstance(argv, str):
         raise UsageError("parse_options takes a list of flags, not one string: use shlex.split")
@@ -48,6 +50,11 @@ def parse_options(argv: Sequence[str] | None = None, *, extra: type | None = Non
         raise UsageError("extra must be a dataclass")
     if callable(defaults.get("optimizer")):
         raise UsageError("the option optimizer is a name: give a class or a function as rl.Agent(..., optimizer=)")
+    for name in ("env", "test_env"):
+        if hasattr(env := defaults.get(name), "step") and not isinstance(env, type):
+            raise UsageError(f"{name}= takes an id, a class or a function that makes a new environment at each call")
+        if callable(env):
+            defaults[name] = Factory.of(env)
     from_shell = argv is None and "ipykernel" not in sys.modules
     words = sys.argv[1:] if from_shell else [str(word) for word in argv or ()]
     own_flags = flags_of([extra] if extra else [])

@@ -15,6 +15,7 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
+from forward_models.user_code import Factory
 from framework.comm.ranks import own_rank, seed_of_process
 from framework.config import settle
 from framework.config.defaults import CASES, Data, Fact, OpenDefault, Values
@@ -115,7 +116,7 @@ class Resolver:
             return [*script, *argv]
         saved = sources.from_saved(self._saved, self._flags)
         for name, value in self._keywords.items():
-            if isinstance(value, dict) and as_json(value) == saved.get(name):  # it may hold what JSON cannot
+            if isinstance(value, dict | Factory) and as_json(value) == saved.get(name):  # it may hold what JSON cannot
                 saved[name] = value
         return [saved, *script, *argv] if self._keywords_are_orders else [*script, saved, *argv]
 

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Set
+from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any, cast
 
 from framework.config.defaults import Data, Fact, Values
@@ -100,6 +101,10 @@ class Task(ABC):
     @abstractmethod
     def callbacks(self, agent: "Agent") -> Any:
         """The table that makes its forward models."""
+
+    def agent_and_callbacks(self, opt: Options, cleanup: ExitStack) -> tuple["Agent", Any]:
+        agent = self.new_agent(opt)
+        return agent, task_of(opt).callbacks(agent)  # an environment may have changed the job
 
     @abstractmethod
     def named_bundle(self, opt: Options, checkpoint: Values) -> "Bundle":

@@ -41,5 +41,9 @@ def rules_for(data: Data) -> dict[str, type[Rule[Any]]]:
     return {rule.name: rule for rule in _DECLARED if data in rule.data}
 
 
+def rules_named(name: str) -> list[type[Rule[Any]]]:
+    return [rule for rule in _DECLARED if rule.name == name]
+
+
 def rule_of(opt: Options) -> type[Rule[Any]]:
     return rules_for(origin_of(opt).job.data)[opt.optim]

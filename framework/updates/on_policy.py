@@ -5,6 +5,7 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any
 
+import optree
 import torch
 from torch import Tensor, nn
 
@@ -71,6 +72,17 @@ def rows_of(rule: Rule[Any], sample: Sample) -> dict[str, Any]:
     if rule.bundle.recurrent:
         rows |= {"carry": sample["carry"], "ended": sample["terminated"].bool() | sample["truncated"].bool()}
     return flatten_time(rows)
+
+
+def steps_of(rule: Rule[Any], sample: Sample) -> Sample:
+    """All that a rollout holds for each step, one row a step, for the callback `extra_loss`."""
+
+    def is_by_step(part: Any) -> bool:
+        leaves = optree.tree_leaves(part)
+        return all(isinstance(leaf, Tensor) and leaf.shape[:2] == sample["r"].shape for leaf in leaves)
+
+    steps = {name: part for name, part in sample.items() if is_by_step(part)}
+    return flatten_time(rule.actor.with_both_actions(steps))
 
 
 def policy_and_values(rule: Rule[Any], rows: dict[str, Any], length: int) -> tuple[Any, Tensor, Any]:

@@ -62,6 +62,12 @@ def vtrace(
     return v_t + correction_t, rho_t.clamp(max=clip_pg_rho) * (errors + gamma * correction_tp1)
 
 
+def explained_variance(values: Tensor, targets: Tensor) -> Tensor:
+    """1 for a perfect critic, and 0 for a constant one. It stops at -1, so that no batch swamps a mean."""
+    unexplained = (targets - values).var(correction=0) / targets.var(correction=0).clamp(min=1e-12)
+    return (1 - unexplained).clamp(min=-1)
+
+
 def standardize(x: Tensor) -> Tensor:
     if x.numel() < 2:
         return x

@@ -58,6 +58,8 @@ class Rule(ABC, Generic[Own]):
     continuous: ClassVar[str | None] = None  # the class in acting/distributions.py that gives its Box actions
     takes_memory: ClassVar[bool] = False  # whether it can train recurrent models
     gives_predictions: ClassVar[bool] = False  # whether it calls `learner.on_predictions`
+    takes_extra_loss: ClassVar[bool] = True  # whether it calls `update_actor`
+    search_space: ClassVar[Values] = {}  # of `moyo sweep`
     tests_on_records = False
 
     def __init__(self, learner: Learner, actor: Actor) -> None:
@@ -82,6 +84,13 @@ class Rule(ABC, Generic[Own]):
     @abstractmethod
     def update(self, sample: Sample) -> Mapping[str, Any]:
         """Learn from a sample, through `learner.update`, and return metrics."""
+
+    def update_actor(self, loss: Tensor, batch: Callable[[], Sample], *names: str) -> None:
+        """`learner.update` for the model that acts. `batch` makes what the callback `extra_loss` is given."""
+        if (extra := self.learner.extra_loss) is None:
+            self.learner.update(loss, *names)
+        else:
+            self.learner.update(extra.added_to(loss, batch()), *names, *extra.models)
 
     def gradient_steps(self, rows: int) -> int:
         """In an update on so many samples."""

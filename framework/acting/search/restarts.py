@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from forward_models.games.base import BatchedGame, random_actions
 from forward_models.games.openings import Start
 
-SHARE = 0.5  # of the new games
 GAMES = 256  # that are kept, and that make up the mean return
 
 
@@ -28,9 +28,25 @@ class Restarts:
         if not is_restart:
             self._returns.append(result)
 
+    def scout(self, game: BatchedGame, count: int, random: np.random.Generator) -> None:
+        """While all games have gone alike, the network only leads astray, and random moves cover far more ground."""
+        if self._good or not count:
+            return
+        seeds, rows, moves = game.new_seeds(count, random), np.arange(count), [list[int]() for _ in range(count)]
+        seen = game.look(states := game.replay(moves, seeds))
+        while len(rows):
+            for row, action in zip(rows, (actions := random_actions(seen.legal, random)).tolist(), strict=True):
+                moves[row].append(action)
+            game.require_end(len(moves[rows[0]]))
+            seen = game.look(states := game.step(states, actions))
+            for row, result in zip(rows[~seen.ongoing], seen.returns()[~seen.ongoing, 0].tolist(), strict=True):
+                if result > max(self._returns):
+                    self._good.append((seeds[row], moves[row]))
+            rows, states, seen = rows[seen.ongoing], states[seen.ongoing], seen.rows(seen.ongoing)
+
     def draw(self, random: np.random.Generator) -> Start | None:
-        """None for a new game. Every scale of distance from the end is as likely."""
-        if not self._good or random.random() >= SHARE:
+        """None if no game has gone well yet. Every scale of distance from the end is as likely."""
+        if not self._good:
             return None
         seed, moves = self._good[random.integers(len(self._good))]
         return Start(seed, moves[: -int((len(moves) + 1) ** random.random())])

@@ -14,6 +14,7 @@ from framework.acting.search.policy import Search
 from framework.acting.search.restarts import Restarts
 
 LEGAL = 1e-6  # a target gives each legal action at least this, so the mask follows it through any symmetry
+RESTART_OPENING = 3  # times the usual random moves, which must lead off the known path
 
 
 class _Position(NamedTuple):
@@ -76,8 +77,10 @@ class SelfPlayCollector:
     def _begin(self, rows: np.ndarray, opening_moves: int) -> np.ndarray:
         """New games in these rows. Returns their states."""
         starts = [Start(seed, []) for seed in self._game.new_seeds(len(rows), self._random)]
-        starts = [self._restarts.draw(self._random) or start for start in starts]
+        for place in np.flatnonzero(rows % 2).tolist():  # by row, so that these short games get half of the moves
+            starts[place] = self._restarts.draw(self._random) or starts[place]
         lengths = self._random.integers(opening_moves + 1, size=len(rows))
+        lengths *= np.array([RESTART_OPENING if start.moves else 1 for start in starts], int)
         states, openings = random_openings(self._game, lengths, self._random, starts=starts)
         for row, start, moves in zip(rows, starts, openings, strict=True):
             self._moves[row], self._positions[row], self._trails[row] = moves, [], Trail()
@@ -112,6 +115,7 @@ class SelfPlayCollector:
         if self._is_puzzle:
             for each in finished:
                 self._restarts.consider(each.seed, each.moves, each.returns[0], each.is_restart)
+            self._restarts.scout(game, len(finished) * self.search.simulations, self._random)
         self._states[ended] = self._begin(ended, opening_moves)
         return finished
 

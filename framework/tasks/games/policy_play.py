@@ -27,7 +27,7 @@ class PolicyGames(Games):
     data = Data.POLICY_PLAY
     groups: tuple[type, ...] = (GameOptions, TurnOptions, GameInputOptions, NetworkOptions)
     usual_rule = "ppo"
-    ruled_out = (Fact.CONTINUOUS, Fact.SEVERAL_AGENTS)
+    ruled_out: tuple[Fact, ...] = (Fact.CONTINUOUS, Fact.SEVERAL_AGENTS)
 
     def is_named(self, asked: Values) -> bool:
         if not asked.get("game"):

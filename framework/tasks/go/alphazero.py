@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from framework.config.defaults import Values
+from framework.config.defaults import Fact, Values
 from framework.config.games import GameOptions
 from framework.config.options import Options
 from framework.errors import UsageError
@@ -19,6 +19,7 @@ class GoAlphaZero(GoTask, Games):
     name = "go_game"
     title = "--game go"
     groups = (GameOptions, KomiOptions, GoOptions)
+    ruled_out = (Fact.COOPERATIVE,)
 
     def is_named(self, asked: Values) -> bool:
         return asked.get("game") == "go"

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from framework.config.defaults import Data
 from framework.config.options import Options
 from framework.config.rules import AdvantageOptions
-from framework.updates.deferred import losses, nn, on_policy
+from framework.config.spaces_to_search import ON_POLICY
+from framework.updates.deferred import losses, nn, on_policy, returns
 from framework.updates.rule import Rule, Sample, StreamName, captured
 
 if TYPE_CHECKING:
@@ -35,6 +36,7 @@ class ActorCritic(Rule[AdvantageOptions]):
         "normalize_obs": True,
         "normalize_reward": True,
     }
+    search_space = ON_POLICY | {"gae_lambda": [0.9, 0.95, 1.0], "rollout_length": [8, 16, 32, 64]}
     stream: ClassVar[StreamName] = "rollouts"
     continuous = "Gaussian"
     takes_memory = True
@@ -52,17 +54,27 @@ class ActorCritic(Rule[AdvantageOptions]):
 
     @captured
     def _gradient_step(self, sample: Sample, r: Tensor) -> dict[str, Tensor]:
-        opt, rows = self.opt, on_policy.rows_of(self, sample)
+        rows = on_policy.rows_of(self, sample)
         policy, values, carry = on_policy.policy_and_values(self, rows, len(r))
         next_values = on_policy.next_values(self, on_policy.next_rows(sample), carry)
         advantages = on_policy.advantages(self, sample, r, values.detach(), next_values)
         policy_loss = losses.policy_gradient_loss(policy.log_prob(rows["a"]), advantages)
-        value_loss = nn.functional.mse_loss(values, values.detach() + advantages)
-        entropy = policy.entropy().mean()
-        self.learner.update(
-            policy_loss + opt.value_weight * value_loss - opt.entropy_weight * entropy, "policy", "value"
-        )
-        return {"policy": policy_loss, "value": value_loss, "entropy": entropy}
+        return self._descend(sample, policy, policy_loss, values, values.detach() + advantages)
+
+    def _descend(
+        self, sample: Sample, policy: Any, policy_loss: Tensor, values: Tensor, targets: Tensor
+    ) -> dict[str, Tensor]:
+        value_loss, entropy = nn.functional.mse_loss(values, targets), policy.entropy().mean()
+        loss = policy_loss + self.opt.value_weight * value_loss - self.opt.entropy_weight * entropy
+
+        def batch() -> Sample:
+            found = {"value": values.detach(), "advantage": targets - values.detach(), "return": targets}
+            estimates = {name: part.flatten() for name, part in found.items()}
+            return on_policy.steps_of(self, sample) | estimates | {"distribution": policy}
+
+        self.update_actor(loss, batch, "policy", "value")
+        explained = returns.explained_variance(values.detach(), targets)
+        return {"policy": policy_loss, "value": value_loss, "entropy": entropy, "explained_variance": explained}
 
 
 class A3C(ActorCritic):

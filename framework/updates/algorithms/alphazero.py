@@ -5,10 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from framework.config.defaults import Data
+from framework.config.defaults import Data, Fact
 from framework.config.flags import Trait, flag
 from framework.config.games import GameOptions, SearchedPlayOptions
 from framework.config.options import Options, view
+from framework.config.spaces_to_search import span
 from framework.errors import UsageError
 from framework.updates.deferred import distributions, nn, torch
 from framework.updates.rule import Rule, Sample, captured
@@ -45,6 +46,17 @@ class AlphaZero(Rule[AlphaZeroOptions]):
         "weight_decay": 0.02,
         "schedule": "linear",
     }
+    # Such a value is built up from the end of a long game, step by step, so old targets hold it back.
+    cases = {
+        Fact.COOPERATIVE: {
+            "num_forward_models": 64,
+            "replay_capacity": 30_000,
+            "replay_ratio": 4.0,
+            "td_lambda": 0.95,
+            "episodes": 20,
+        }
+    }
+    search_space = {"alpha": span(5e-4, 2e-2), "replay_ratio": [1.0, 2.0, 4.0], "td_lambda": [0.5, 0.8, 1.0]}
     stream = "self_play"
 
     @staticmethod
@@ -71,7 +83,7 @@ class AlphaZero(Rule[AlphaZeroOptions]):
             value_loss = (value_loss + nn.functional.mse_loss(outputs["other_values"], sample["other_values"])) / 2
         further = {name: crit(outputs[name], sample[name]) for name, crit in crits.items()}
         loss = sum(further.values(), policy_loss + self.opt.value_weight * value_loss)
-        self.learner.update(loss, "policy", *values, *crits)
+        self.update_actor(loss, lambda: sample, "policy", *values, *crits)
         with torch.no_grad():
             entropy = -(log_policy.exp() * log_policy).sum(1).mean()
             for name, crit in crits.items():

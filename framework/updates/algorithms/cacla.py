@@ -13,6 +13,7 @@ from framework.config.experience import NoiseShareOptions
 from framework.config.flags import flag
 from framework.config.options import Options, view
 from framework.config.rules import PLAIN_BATCHES
+from framework.config.spaces_to_search import RATE
 from framework.errors import UsageError
 from framework.updates.algorithms.ddpg import DeterministicOptions
 from framework.updates.deferred import nn, off_policy, torch
@@ -70,6 +71,8 @@ class Cacla(Rule[CaclaOptions]):
         "normalize_obs": True,
     }
     cases = {Fact.OWN_RULE: PLAIN_BATCHES}
+    search_space = {"alpha": RATE, "critic_alpha": RATE, "action_noise": [0.1, 0.2, 0.4]}
+    takes_extra_loss = False
     stream = "replay"
     policy = "exploration:OccasionalNoise"
     continuous = "Deterministic"

@@ -9,6 +9,7 @@ from framework.config.defaults import Data
 from framework.config.experience import RecordOptions
 from framework.config.flags import Trait, flag
 from framework.config.options import Options, names_with
+from framework.config.spaces_to_search import ON_RECORDS
 from framework.errors import UsageError
 from framework.updates.deferred import distributions, nn
 from framework.updates.rule import Rule, Sample, captured
@@ -38,6 +39,7 @@ class Cloning(Rule[CloningOptions]):
     data = Data.EPISODES
     options = CloningOptions
     cases = {Data.EPISODES: {"total_steps": 512_000, "epoch_size": 128_000, "schedule": "linear"}}
+    search_space = ON_RECORDS
     stream = "replay"
 
     def __init__(self, learner: Learner, actor: Actor) -> None:
@@ -68,7 +70,7 @@ class Cloning(Rule[CloningOptions]):
         policy = actor.distribution(self.bundle.output("policy", sample["s"]), sample.get("mask"))
         a = actor.codec.encode(sample["a"])
         loss = -policy.log_prob(a).mean() if hasattr(policy, "log_prob") else nn.functional.mse_loss(policy.mode(), a)
-        self.learner.update(loss, "policy")
+        self.update_actor(loss, lambda: actor.with_both_actions(sample) | {"distribution": policy}, "policy")
         return {"policy": loss} | (
             {"accuracy": 100 * (policy.mode() == a).float().mean()} if actor.codec.discrete else {}
         )

@@ -9,6 +9,7 @@ from framework.config.defaults import Data, Fact
 from framework.config.experience import NoiseOptions
 from framework.config.options import Options
 from framework.config.rules import PLAIN_BATCHES, CriticOptions, OffPolicyOptions
+from framework.config.spaces_to_search import OFF_POLICY, span
 from framework.updates.deferred import nn, off_policy, torch
 from framework.updates.rule import Rule, Sample, captured
 
@@ -44,6 +45,7 @@ class DDPG(Rule[DeterministicOptions]):
         "normalize_interval": 256,
     }
     cases = {Data.EPISODES: {"return_steps": 1, "tau": 0.01}, Fact.OWN_RULE: PLAIN_BATCHES}
+    search_space = OFF_POLICY | {"tau": span(0.002, 0.05), "action_noise": [0.05, 0.1, 0.2, 0.4]}
     stream = "replay"
     policy = "exploration:EpsilonGreedy"
     continuous = "Deterministic"
@@ -64,7 +66,7 @@ class DDPG(Rule[DeterministicOptions]):
             next_q = self.bundle.output("fix_q", s_next, off_policy.greedy_action(self, "fix_policy", s_next))
         metrics = off_policy.fit_critics(self, sample, off_policy.bootstrap(self, sample, next_q), "q")
         policy_loss = -self.value(s, None).mean()
-        self.learner.update(off_policy.scaled(self, policy_loss), "policy")
+        self.update_actor(off_policy.scaled(self, policy_loss), lambda: self.actor.with_both_actions(sample), "policy")
         off_policy.update_targets(self)
         return {**metrics, "policy": policy_loss}
 

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 from framework.config.defaults import Data
 from framework.config.flags import Trait, flag
+from framework.config.spaces_to_search import RATE, span
 from framework.updates.algorithms.ppo import PPO, PPOOptions
 from framework.updates.deferred import torch
 from framework.updates.rule import Sample
@@ -35,6 +36,7 @@ class GamePPO(PPO):
     cases = {
         Data.POLICY_PLAY: {"rollout_length": 16, "batchsize": 1024, "ppo_epochs": 1, "entropy_weight": 0.01},
     }
+    search_space = {"alpha": RATE, "entropy_weight": span(1e-3, 0.2), "magnet_weight": span(0.02, 1.0)}
     target_networks = ("policy",)
 
     @property

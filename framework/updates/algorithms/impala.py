@@ -9,7 +9,7 @@ from framework.config.defaults import Data
 from framework.config.flags import Trait, flag
 from framework.config.rules import AdvantageOptions
 from framework.updates.algorithms.actor_critic import ActorCritic
-from framework.updates.deferred import losses, nn, on_policy, returns
+from framework.updates.deferred import losses, on_policy, returns
 from framework.updates.rule import Sample, captured
 
 if TYPE_CHECKING:
@@ -47,11 +47,6 @@ class Impala(ActorCritic):
             *(opt.gamma, opt.gae_lambda, opt.clip_rho, opt.clip_pg_rho),
         )
         policy_loss = losses.policy_gradient_loss(log_prob, advantages)
-        value_loss = nn.functional.mse_loss(values, targets)
-        entropy = policy.entropy().mean()
-        self.learner.update(
-            policy_loss + opt.value_weight * value_loss - opt.entropy_weight * entropy, "policy", "value"
-        )
-        metrics = {"policy": policy_loss, "value": value_loss, "entropy": entropy}
+        metrics = self._descend(sample, policy, policy_loss, values, targets)
         metrics["kl"] = (log_rho.expm1() - log_rho).mean()
         return metrics | ({"policy_lag": sample["lag"].float().mean()} if "lag" in sample else {})

@@ -10,6 +10,7 @@ from framework.config.experience import EpisodeOptions
 from framework.config.flags import flag
 from framework.config.options import Options
 from framework.config.rules import EntropyOptions
+from framework.config.spaces_to_search import ON_POLICY, span
 from framework.updates.deferred import losses, nn, on_policy, returns
 from framework.updates.rule import Rule, Sample
 
@@ -41,6 +42,7 @@ class PolicyGradient(Rule[ReinforceOptions]):
         "schedule": "linear",
     }
     cases = {Data.POLICY_PLAY: {"batchsize": 512}}
+    search_space = ON_POLICY | {"alpha": span(1e-4, 2e-2), "batchsize": [250, 1000, 4000]}
     stream = "episodes"
     continuous = "Gaussian"
 
@@ -62,5 +64,8 @@ class PolicyGradient(Rule[ReinforceOptions]):
             policy = self.actor.distribution(self.bundle.output("policy", rows["s"]), rows["mask"])
             loss = losses.policy_gradient_loss(policy.log_prob(rows["a"]), to_go)
             entropy = policy.entropy().mean()
-            self.learner.update(loss - opt.entropy_weight * entropy, "policy")
+            more = {"return": to_go, "distribution": policy}
+            self.update_actor(
+                loss - opt.entropy_weight * entropy, lambda: on_policy.steps_of(self, sample) | more, "policy"
+            )
         return {"policy": loss, "entropy": entropy}

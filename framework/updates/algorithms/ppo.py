@@ -14,6 +14,7 @@ from framework.config.defaults import Data, Fact
 from framework.config.flags import Trait, flag
 from framework.config.options import Options
 from framework.config.rules import AdvantageOptions
+from framework.config.spaces_to_search import ON_POLICY
 from framework.errors import UsageError
 from framework.updates.deferred import losses, nn, on_policy, returns, torch
 from framework.updates.rule import Rule, Sample, captured
@@ -25,10 +26,16 @@ if TYPE_CHECKING:
 
 
 CHUNK = 4096  # rows that are evaluated at once, so that a large rollout's activations fit in the cache
+KL_MARGIN = 1.5
+ESTIMATES = ("log_prob", "value", "advantage", "return")
 
 
 def _slice(rows: Any, start: int, stop: int) -> Any:
     return optree.tree_map(itemgetter(slice(start, stop)), rows)
+
+
+def _kl(log_ratio: Tensor) -> Tensor:
+    return (log_ratio.expm1() - log_ratio).mean()
 
 
 def _sequences(r: Tensor, length: int) -> Tensor:
@@ -46,6 +53,9 @@ class PPOOptions(AdvantageOptions):
     batchsize: int = flag(256, "the minibatch size, in steps", Trait.TUNING, gt=0)
     ppo_epochs: int = flag(10, "the number of passes over each rollout", gt=0)
     clip: float = flag(0.2, "the clip range of the probability ratio", gt=0)
+    target_kl: float | None = flag(
+        None, "end a rollout's passes once the KL exceeds 1.5 times this", Trait.TUNING, gt=0
+    )
     normalize_advantages: bool = flag(True, "standardize the advantages in each minibatch")
     sequence_length: int = flag(
         32, "the steps of backpropagation through time in a recurrent model", gt=0, only=Data.ENVIRONMENT
@@ -75,6 +85,7 @@ class PPO(Rule[PPOOptions]):
         # The other agents' actions are noise in each one's return, and each agent adds its own steps to a rollout.
         Fact.SEVERAL_AGENTS: {"gamma": 0.95, "rollout_length": 32},
     }
+    search_space = ON_POLICY | {"gae_lambda": [0.8, 0.9, 0.95, 0.98], "rollout_length": [16, 32, 64, 128, 256]}
     stream = "rollouts"
     continuous = "Gaussian"
     takes_memory = True
@@ -92,26 +103,42 @@ class PPO(Rule[PPOOptions]):
         with on_policy.as_it_acted(self):
             return self._passes(sample)
 
-    def _passes(self, sample: Sample) -> dict[str, Tensor]:
-        rows: Any = on_policy.rows_of(self, sample)
+    def estimate(self, sample: Sample) -> Sample:
+        with on_policy.as_it_acted(self):
+            found = self._estimates(sample, on_policy.rows_of(self, sample))
+        return sample | {name: part.view_as(sample["r"]) for name, part in found.items()}
+
+    def _estimates(self, sample: Sample, rows: Any) -> dict[str, Tensor]:
         both, size = (rows, on_policy.next_rows(sample)), len(rows["a"])
         parts = [self._evaluation(*_slice(both, start, start + CHUNK)) for start in range(0, size, CHUNK)]
-        rows["log_prob"], entropies, values, next_values = map(torch.cat, zip(*parts, strict=True))
-        r = on_policy.scaled_rewards(self, sample)
-        rows["advantage"] = on_policy.advantages(self, sample, r, values, next_values)
-        rows["return"] = rows["advantage"] + values
-        length = min(self.opt.sequence_length, len(r)) if self.bundle.recurrent else 1
-        sequences, passes = _sequences(r, length), range(self.opt.ppo_epochs)
-        steps = [self._minibatch_step(part, length) for _ in passes for part in self._minibatches(rows, sequences)]
+        log_prob, entropy, value, next_value = map(torch.cat, zip(*parts, strict=True))
+        advantage = on_policy.advantages(self, sample, on_policy.scaled_rewards(self, sample), value, next_value)
+        return dict(zip(ESTIMATES, (log_prob, value, advantage, advantage + value), strict=True), entropy=entropy)
+
+    def _passes(self, sample: Sample) -> dict[str, Tensor]:
+        rows: Any = on_policy.rows_of(self, sample)
+        if sample.keys() >= {*ESTIMATES, "entropy"}:  # a callback has asked for them, and may have changed them
+            found = {name: sample[name].detach().flatten() for name in (*ESTIMATES, "entropy")}
+        else:
+            found = self._estimates(sample, rows)
+        rows |= {name: found[name] for name in ("log_prob", "advantage", "return")}
+        if self.learner.extra_loss:
+            rows["steps"] = on_policy.steps_of(self, sample) | found
+        length = min(self.opt.sequence_length, len(sample["r"])) if self.bundle.recurrent else 1
+        sequences, steps = _sequences(sample["r"], length), []
+        for part in (part for _ in range(self.opt.ppo_epochs) for part in self._minibatches(rows, sequences)):
+            steps.append(self._minibatch_step(part, length))
+            if self.opt.target_kl and self.learner.group.mean(_kl(steps[-1][2]).cpu()) > KL_MARGIN * self.opt.target_kl:
+                break
         policy_losses, value_losses, log_ratios = zip(*steps, strict=True)
         log_ratio = torch.cat(log_ratios)
-        change = log_ratio.expm1()
         return {
             "policy": torch.stack(policy_losses).mean(),
             "value": torch.stack(value_losses).mean(),
-            "entropy": entropies.mean(),
-            "kl": (change - log_ratio).mean(),
-            "clipped": (change.abs() > self.opt.clip).float().mean(),
+            "entropy": found["entropy"].mean(),
+            "kl": _kl(log_ratio),
+            "clipped": (log_ratio.expm1().abs() > self.opt.clip).float().mean(),
+            "explained_variance": returns.explained_variance(found["value"], found["return"]),
         }
 
     @captured
@@ -145,7 +172,7 @@ class PPO(Rule[PPOOptions]):
         policy_loss = losses.clipped_surrogate_loss(log_ratio.exp(), advantages, opt.clip)
         value_loss = nn.functional.mse_loss(values, rows["return"])
         loss = self.regularized(policy_loss.add(value_loss, alpha=opt.value_weight), policy, rows)
-        self.learner.update(loss, "policy", "value")
+        self.update_actor(loss, lambda: rows["steps"] | {"distribution": policy}, "policy", "value")
         return policy_loss.detach(), value_loss.detach(), log_ratio.detach()
 
     def regularized(self, loss: Tensor, policy: Any, rows: Any) -> Tensor:

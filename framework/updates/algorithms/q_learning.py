@@ -9,6 +9,7 @@ from framework.config.defaults import Data, Fact
 from framework.config.flags import Trait, flag
 from framework.config.options import Options, view
 from framework.config.rules import PLAIN_BATCHES, OffPolicyOptions
+from framework.config.spaces_to_search import OFF_POLICY
 from framework.updates.deferred import nn, off_policy, torch
 from framework.updates.rule import Rule, Sample, captured
 
@@ -56,6 +57,7 @@ class QLearning(Rule[QOptions]):
         Data.EPISODES: {"return_steps": 3, "dueling": False, "layer_norm": False},
         Fact.OWN_RULE: PLAIN_BATCHES,
     }
+    search_space = OFF_POLICY | {"eps": [0.01, 0.02, 0.05, 0.1], "target_interval": [25, 100, 400]}
     stream = "replay"
     policy = "exploration:EpsilonGreedy"
     target_networks = ("q",)
@@ -83,7 +85,7 @@ class QLearning(Rule[QOptions]):
         q = self._choices("q", sample["s"]).score(self.actor.codec.encode(sample["a"]))
         estimate, target = off_policy.scaled(self, q), off_policy.scaled(self, target)
         loss = off_policy.critic_loss(self, nn.functional.smooth_l1_loss, sample, estimate, target)
-        self.learner.update(loss, "q")
+        self.update_actor(loss, lambda: self.actor.with_both_actions(sample), "q")
         metrics = {"q": loss, "mean_q": q.mean(), **off_policy.td_errors(self, target, estimate)}
         off_policy.update_targets(self)  # last, since a compiled graph ends there
         return metrics

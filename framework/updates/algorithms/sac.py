@@ -10,6 +10,7 @@ from framework.config.defaults import Data, Fact
 from framework.config.flags import flag
 from framework.config.options import Options, view
 from framework.config.rules import PLAIN_BATCHES, CriticOptions, OffPolicyOptions
+from framework.config.spaces_to_search import OFF_POLICY, span
 from framework.updates.algorithms.ddpg import DDPG
 from framework.updates.deferred import distributions, nn, off_policy, torch
 from framework.updates.rule import Rule, Sample, captured
@@ -43,6 +44,7 @@ class SAC(Rule[SACOptions]):
         Fact.RAW_REWARDS: {"initial_temperature": 1.0},
         Fact.OWN_RULE: PLAIN_BATCHES | {"initial_temperature": 1.0},
     }
+    search_space = OFF_POLICY | {"tau": span(0.002, 0.05), "initial_temperature": span(0.003, 1.0)}
     stream = "replay"
     policy = "exploration:EpsilonGreedy"
     continuous = "SquashedGaussian"
@@ -84,7 +86,7 @@ class SAC(Rule[SACOptions]):
 
         action, log_prob = self._draw(s)
         policy_loss = (temperature * log_prob - off_policy.min_q(self, ("q1", "q2"), s, action)).mean()
-        self.learner.update(off_policy.scaled(self, policy_loss), "policy")
+        self.update_actor(off_policy.scaled(self, policy_loss), lambda: self.actor.with_both_actions(sample), "policy")
         entropy = -log_prob.detach().mean()
         if tuned is not None:
             goal = -action.shape[1] if opt.target_entropy is None else opt.target_entropy

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeGuard
 from framework.capture.hooks import outside
 from framework.config.defaults import Data
 from framework.config.experience import RecordOptions
+from framework.config.spaces_to_search import ON_RECORDS
 from framework.errors import UsageError
 from framework.updates.deferred import bundles, nn, torch
 from framework.updates.rule import Rule, Sample, captured
@@ -24,6 +25,8 @@ class Supervised(Rule[RecordOptions]):
     name = "supervised"
     data = Data.RECORDS
     options = RecordOptions
+    search_space = ON_RECORDS
+    takes_extra_loss = False
     stream = "records"
     tests_on_records = True
     gives_predictions = True

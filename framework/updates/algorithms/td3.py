@@ -35,6 +35,7 @@ class TD3(Rule[TD3Options]):
     options = TD3Options
     defaults = DDPG.defaults
     cases = {Data.EPISODES: {"return_steps": 1, "tau": 0.01, "bc_weight": 0.4}, Fact.OWN_RULE: PLAIN_BATCHES}
+    search_space = DDPG.search_space
     stream = "replay"
     policy = "exploration:EpsilonGreedy"
     continuous = "Deterministic"
@@ -51,7 +52,7 @@ class TD3(Rule[TD3Options]):
     def update(self, sample: Sample) -> dict[str, Tensor]:
         metrics = self._critic_step(sample)
         if self.learner.count("critic_updates") % self.opt.policy_delay == 0:
-            metrics |= self._actor_step(sample["s"], sample["a"])
+            metrics |= self._actor_step(sample)
         return metrics
 
     @captured
@@ -64,14 +65,16 @@ class TD3(Rule[TD3Options]):
         return off_policy.fit_critics(self, sample, off_policy.bootstrap(self, sample, next_q), "q1", "q2")
 
     @captured
-    def _actor_step(self, s: Any, a: Tensor) -> dict[str, Tensor]:
+    def _actor_step(self, sample: Sample) -> dict[str, Tensor]:
+        s, a = sample["s"], sample["a"]
         action = off_policy.greedy_action(self, "policy", s)
         q = self.bundle.output("q1", s, action)
         metrics = {"policy": (loss := -q.mean())}
         if self.opt.bc_weight:
             metrics["bc"] = nn.functional.mse_loss(action, self.actor.codec.encode(a))
             loss = loss / q.detach().abs().mean().clamp(min=1e-6) + self.opt.bc_weight * metrics["bc"]
-        self.learner.update(loss if self.opt.bc_weight else off_policy.scaled(self, loss), "policy")
+        loss = loss if self.opt.bc_weight else off_policy.scaled(self, loss)
+        self.update_actor(loss, lambda: self.actor.with_both_actions(sample), "policy")
         off_policy.update_targets(self)
         return metrics
 

@@ -48,7 +48,7 @@ def test_a_checkpoint_plays_openspiels_own_states_between_the_rolls(name, flags)
     state, random, moves = pyspiel.load_game(name).new_initial_state(), np.random.default_rng(0), 0
     while not state.is_terminal() and moves < 20:
         if state.is_chance_node():
-            with pytest.raises(ForwardModelError, match="chance moves next"):
+            with pytest.raises(rl.UsageError, match="chance moves next"):
                 player.analyze(state=state)
             state.apply_action(random.choice(state.legal_actions()))
         else:

@@ -1,0 +1,1 @@
+"""`moyo sweep`: a search over the settings of any job, by Optuna."""
