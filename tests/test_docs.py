@@ -56,6 +56,9 @@ def test_the_commands_of_a_page_have_only_flags_that_exist(page, capsys):
             words = shlex.split(command)
             with pytest.raises(SystemExit, match="0"):
                 main([*words, "--help"])
+            if words[0] == "sweep":  # which passes on the flags of training
+                with pytest.raises(SystemExit, match="0"):
+                    main(["train", "--help"])
             offered = set(re.findall(r"--[\w-]+", capsys.readouterr().out))
             assert {word for word in words if re.fullmatch(r"--[\w-]+", word)} <= {*offered, "--json"}, line
 

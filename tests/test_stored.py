@@ -160,6 +160,7 @@ def test_a_run_against_a_pool_opens_whole_and_goes_on_as_a_game_of_go():
 
     def look(state):
         found.update(deepcopy({"optimizers": state.agent.optimizers.state_dict(), **state.agent.export()}))
+        del found["optimizers"]["gradient_norm"]
         found["counters"] = state.step, state.samples
 
     opt = rl.parse_options(["--resume", "--out", "run", "--maxepoch", "2", "--schedule", "linear"])

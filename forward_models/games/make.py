@@ -39,8 +39,6 @@ def is_game(thing: Any) -> bool:
 
 def is_hidden(name: str) -> bool:
     """Whether the game of this --game cannot be searched."""
-    if name in BUILT_IN:
-        return False
     try:
         game = _maker(name, False)()
     except ForwardModelError:  # it is reported when the game is opened, and a script may have defined it by then

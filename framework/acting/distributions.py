@@ -59,6 +59,12 @@ class Categorical:
         log_probs = self._log_probs()
         return -self._total((log_probs.exp() * log_probs).sum(-1))
 
+    def mean_log_prob(self) -> Tensor:
+        """Over the legal choices."""
+        log_probs = self._log_probs()
+        is_legal = log_probs > ILLEGAL / 2
+        return self._total(log_probs.where(is_legal, 0).sum(-1) / is_legal.sum(-1))
+
     def divergence_from(self, other: "Categorical") -> Tensor:
         """KL(self, other), for one with the same mask."""
         log_probs = self._log_probs()

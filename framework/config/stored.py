@@ -99,7 +99,7 @@ def upgrade(saved: Values, header: Mapping[str, str], first_seed: Values | None 
     `first_seed` has the options of a run under `--seeds`, if these are its parent's.
     """
     if ORIGIN in saved:
-        rows = [row for row in _SINCE_0_2_0 if saved[ORIGIN]["job"] in row.to.split()]
+        rows = [row for row in _SINCE_0_2_0 if {saved[ORIGIN]["job"], saved["optim"]} & set(row.to.split())]
         return {name: value for row in rows for name, value in row.values.items()} | dict(saved)
     values = {name: value for name, value in saved.items() if name != "value_by_default"}
     for name in values.pop("unchosen flags", ()):  # each seed found the final values of these for itself

@@ -14,7 +14,7 @@ _GONE = (
 def upgraded_options(values: Values) -> dict[str, Any]:
     kept = {name: value for name, value in values.items() if name not in _GONE} | {"game": "go", "simulations": 0}
     if kept["optim"] == "ppo":  # so the starting network stays in the bundle as it is, and has no say
-        kept |= {"magnet_weight": 0.0, "magnet_rate": 0.0}
+        kept |= {"magnet_weight": 0.0, "magnet_rate": 0.0, "barrier_weight": 0.0}
     if kept["loss"] == "return":
         kept["loss"] = "win_percent"
     return kept

@@ -3,6 +3,7 @@
 from functools import partial
 from typing import TYPE_CHECKING
 
+from forward_models.games.names import BUILT_IN
 from framework.config.defaults import Data, Fact, Values
 from framework.config.experience import NetworkOptions
 from framework.config.games import GameInputOptions, GameOptions, TurnOptions
@@ -34,6 +35,8 @@ class PolicyGames(Games):
             return False
         if asked.get("optim"):
             return asked["optim"] in rules_for(self.data)
+        if asked["game"] in BUILT_IN:  # and --help need not wait for their modules
+            return False
         from forward_models.games.make import is_hidden
 
         return is_hidden(asked["game"])

@@ -1,11 +1,13 @@
 """PPO in self-play, with a magnet (Sokota et al. 2023) that follows the policy slowly (Perolat et al. 2022).
 
 Plain policy gradients circle around a mixed equilibrium. The pull toward the policy's own recent past damps that, and
-costs nothing once the policy has come to rest.
+costs nothing once the policy has come to rest. An entropy bonus fades as a move becomes rare, so a log barrier keeps
+every move in play, and with it the positions that an opponent could steer toward.
 """
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, cast
 
@@ -19,14 +21,19 @@ from framework.updates.rule import Sample
 if TYPE_CHECKING:
     from torch import Tensor
 
+SLOWING_ROLLOUTS = 200  # a magnet that slows down averages over ever more of the luck of the cards
+
 
 @dataclass
 class GamePPOOptions(PPOOptions):
     """The magnet, which is a slow copy of the policy."""
 
-    magnet_weight: float = flag(0.2, "the coefficient of the KL divergence from the magnet", Trait.TUNING, ge=0)
+    magnet_weight: float = flag(0.3, "the coefficient of the KL divergence from the magnet", Trait.TUNING, ge=0)
     magnet_rate: float = flag(
-        0.01, "how far the magnet moves toward the policy after each rollout", Trait.TUNING, ge=0, le=1
+        0.01, "how far the magnet moves toward the policy after a rollout, at first", Trait.TUNING, ge=0, le=1
+    )
+    barrier_weight: float = flag(
+        0.02, "the coefficient of the log barrier, which keeps every move in play", Trait.TUNING, ge=0
     )
 
 
@@ -45,11 +52,13 @@ class GamePPO(PPO):
 
     def update(self, sample: Sample) -> dict[str, Tensor]:
         metrics = super().update(sample)
-        self.learner.sync_target(self._magnet.magnet_rate)
+        slowing = math.sqrt(1 + (self.learner.count("rollouts") - 1) / SLOWING_ROLLOUTS)
+        self.learner.sync_target(self._magnet.magnet_rate / slowing)
         return metrics
 
     def regularized(self, loss: Tensor, policy: Any, rows: Any) -> Tensor:
         loss = super().regularized(loss, policy, rows)
+        loss = loss - self._magnet.barrier_weight * policy.mean_log_prob().mean()
         if not self._magnet.magnet_weight:
             return loss
         with torch.no_grad():

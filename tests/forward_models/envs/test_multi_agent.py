@@ -61,7 +61,7 @@ def test_a_real_environment_trains_from_the_command_line(capsys):
 )
 def test_refusals(make, message):
     with pytest.raises(ForwardModelError, match=message):
-        run(make, "ppo")
+        rl.make_agent(make(), rl.parse_options([], optim="dqn"))
 
 
 class Forgetful(Relay):

@@ -73,7 +73,7 @@ def warnings_of(capsys, env, **flags):
         (planted_envs.Unpaid, {}, "reward was always 0"),
         (planted_envs.CutOff, {}, "return terminated"),
         (planted_envs.Walk, {"alpha": 0.3}, "A KL of"),
-        ("CartPole-v1", {"entropy_weight": -5, "alpha": 0.01}, "entropy has collapsed"),
+        ("MountainCar-v0", {"alpha": 0.02, "entropy_weight": -5}, "entropy has collapsed"),
         (planted_envs.Walk, {"critic_alpha": 0, "gae_lambda": 1}, "critic explains nothing"),
     ],
 )

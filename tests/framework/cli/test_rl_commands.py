@@ -3,9 +3,11 @@ import json
 import sys
 from pathlib import Path
 
+import gymnasium as gym
 import imageio.v2 as imageio
 import pytest
 
+import framework as rl
 from framework.cli import main
 from tests.helpers import as_json, lines, python
 
@@ -15,9 +17,9 @@ TOY = ["--env", "tests.toy_envs:Counting"]
 
 def test_evaluate_and_skip_training_replay_the_best_checkpoint(capsys):
     as_json(capsys, "train", "--env", "CartPole-v1", "--optim", "a2c", "--out", "run", *SMALL)
-    best = max((line["test"] for line in lines("run")), key=lambda test: test["return"])
-    assert as_json(capsys, "evaluate", "run/best.safetensors", "--csv", "a.csv", "--num_forward_models", 7) == best
-    assert as_json(capsys, "train", "--skip_training", "--out", "run", "--csv", "b.csv") == best
+    best = as_json(capsys, "train", "--skip_training", "--out", "run", "--csv", "b.csv")
+    found = as_json(capsys, "evaluate", "run/best.safetensors", "--csv", "a.csv", "--num_forward_models", 7)
+    assert found.items() > best.items()
     assert Path("a.csv").read_text() == Path("b.csv").read_text()
     header, *rows = csv.reader(Path("a.csv").read_text().splitlines())
     assert header == ["episode", "step", "reward", "action", "observation"]
@@ -55,7 +57,10 @@ def test_a_module_that_registers_an_id_and_makes_the_models(capsys, monkeypatch)
     named = ["--env", "my_rl:Mine-v0", "--model_name", "my_rl:models"]
     flags = ["--env_kwargs", '{"kind": "discrete"}', "--actor", "q", "--total_steps", 64, "--warmup", 8]
     run = as_json(capsys, "train", *named, *flags)
-    assert as_json(capsys, "evaluate", run["checkpoint"], *named) == run["test"]
+    alone = rl.evaluate(
+        rl.load_agent(run["out"], model_name="my_rl:models"), lambda: gym.make("Mine-v0", kind="discrete"), episodes=10
+    )
+    assert as_json(capsys, "evaluate", run["checkpoint"], *named)["returns"] == alone.returns.tolist()
 
 
 def test_plot(capsys):

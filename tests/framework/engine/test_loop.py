@@ -22,7 +22,7 @@ from tests.helpers import Signs, lines, run_signs, same_weights, signs_agent
 
 def test_callbacks_run_in_the_documented_order():
     calls = []
-    names = HOOKS.keys() - {"forward_model_generator", "state_dict", "load_state_dict"}
+    names = HOOKS.keys() - {"forward_model_generator", "extra_loss", "state_dict", "load_state_dict"}
     run_signs({n: lambda *_, n=n: calls.append(n) for n in names}, maxepoch=1, epoch_size=16, intermediate_step=2)
     batch = ["forward_model_batch_postprocess", "onSample"]
     assert calls == [

@@ -67,7 +67,10 @@ def test_minari_loads_what_evaluate_records_and_it_trains_a_clone(capsys):
     assert main(["evaluate", "run", "--record", "cart/mine-v0"]) == 2
     assert "exists" in capsys.readouterr().err
     clone = as_json(capsys, "train", "--minari", "cart/mine-v0", "--sampling", "replay", "--total_steps", 512)
-    assert as_json(capsys, "evaluate", clone["checkpoint"]) == clone["test"]
+    assert (
+        as_json(capsys, "evaluate", clone["checkpoint"])["returns"]
+        == rl.evaluate(clone["checkpoint"], "CartPole-v1", episodes=10).returns.tolist()
+    )
 
 
 def test_masks_are_recorded_and_replayed(capsys):

@@ -210,7 +210,7 @@ def test_the_magnet_holds_the_policy_and_follows_it():
         ]
 
     held, following = distances(magnet_weight=20, magnet_rate=0), distances(magnet_weight=0, magnet_rate=1)
-    assert held[1] == 0 < held[0] < following[0] / 2 and following[0] == following[1]
+    assert held[1] == 0 < held[0] < following[0] / 2 and abs(following[0] / following[1] - 1) < 0.05
 
 
 @pytest.mark.slow

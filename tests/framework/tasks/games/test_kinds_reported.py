@@ -3,6 +3,7 @@
 import numpy as np
 import pyspiel
 import pytest
+import torch
 
 import framework as rl
 from examples.games.puzzle import SOLVED, EightPuzzle
@@ -24,7 +25,7 @@ def test_a_puzzle_without_a_limit_is_refused():
         rl.make_agent(Endless(), rl.parse_options([], optim="alphazero", **TINY))
 
 
-def test_returns_from_0_to_1_are_searched_like_those_from_minus_1_to_1():
+def test_returns_that_are_shifted_and_scaled_are_searched_alike():
     """opendilab/LightZero#359, jonathan-laurent/AlphaZero.jl#88"""
 
     class Shifted(ThreeInARow):
@@ -34,10 +35,15 @@ def test_returns_from_0_to_1_are_searched_like_those_from_minus_1_to_1():
         def result(self, state):
             return None if (result := super().result(state)) is None else np.array(result) / 2 + 1
 
-    plain, shifted = (
-        findings(searcher(GumbelSearch, game, 200), [0, 5, 10, 1, 6, 12]) for game in (ThreeInARow(), Shifted())
+    def knows_nothing(s):
+        return torch.zeros(len(s), 25), torch.zeros(len(s)), torch.zeros(len(s), 2)
+
+    searches = (
+        searcher(GumbelSearch, game, 200, knows_nothing, "policy,value,other_values")
+        for game in (ThreeInARow(), Shifted())
     )
-    assert (plain.action, plain.visits.tolist()) == (shifted.action, shifted.visits.tolist())
+    plain, shifted = (findings(search, [0, 5, 10, 1, 6, 12]) for search in searches)
+    assert plain.action == shifted.action == 2 and plain.policy == pytest.approx(shifted.policy, abs=0.01)
 
 
 @pytest.mark.parametrize(("name", "flags"), [("pig(winscore=10)", TINY), ("spades", {"model_name": "mlp-1x8"})])

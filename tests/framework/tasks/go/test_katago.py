@@ -126,11 +126,10 @@ def test_the_first_blocks_are_frozen(fine_tuning, net, flags, kept):
     assert set("01234") - moved == set(kept)
 
 
-@pytest.mark.parametrize("job", [{"game": "go", "simulations": 2}, {"game": "go", "optim": "ppo", "episodes": 2}])
+@pytest.mark.parametrize("job", [{"game": "go", "simulations": 2}, {"game": "go", "optim": "ppo"}])
 def test_self_play_starts_from_it_gently(net, job):
     sizes = {"board_size": 5, "num_forward_models": 4, "total_steps": 400, "epoch_size": 400, "device": "cpu"}
-    more = {"batchsize": 16, "episodes": 2} if "game" in job else {}
-    state = train(init_from=net, out="run", **job, **sizes, **more)
+    state = train(init_from=net, out="run", batchsize=16, episodes=2, **job, **sizes)
     assert state.step and state.opt.alpha < 1e-4
     weights = [rl.load_agent(name).bundle.models.state_dict() for name in (net, "run/last.safetensors")]
     assert 0 < max((weight - weights[1][key]).abs().max() for key, weight in weights[0].items()) < 0.01
