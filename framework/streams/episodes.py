@@ -11,7 +11,6 @@ import numpy as np
 import optree
 
 from forward_models.envs.base import ENDLESS_EPISODE
-from forward_models.envs.symptoms import FEWEST_EPISODES
 from forward_models.seeds import derive_seed
 from forward_models.spaces import is_composite
 from framework.config.experience import EnvOptions
@@ -24,6 +23,7 @@ from framework.streams.loaders import NoTests
 from framework.streams.stream import Batch, no_exit
 
 ALONE, FINAL, OF_EPOCH, AGAIN = 1, 4, 5, 6  # what an episode is for, as a part of its seed
+TELLING_REPEATS = 9  # a few episodes may be alike by chance
 
 
 def episode_seed(seed: int, number: int) -> int:
@@ -52,6 +52,7 @@ class TestEpisodes(EnvStream):
         self._video = Video(opt.video, opt.replace) if opt.video else None
         self._minari = MinariWriter(opt) if opt.record else None
         self._returns: dict[int, float] = {}  # of this rank's episodes in the latest pass, by their numbers
+        self._repeats: int | None = 0  # episodes that were like another, until two differ
         super().open(make)
         if self.envs.agents > 1 and (opt.csv or opt.record):
             raise UsageError(f"--{'csv' if opt.csv else 'record'} cannot hold the steps of several agents")
@@ -134,7 +135,7 @@ class TestEpisodes(EnvStream):
     def _round(self, first: int, count: int, table: CsvWriter | None) -> Iterator[Batch]:
         self._begin((OF_EPOCH, self.state.epoch) if self.state.epoch else (ALONE,), first)
         self._show()
-        are_alike = count > 1 and self.envs.agents == 1
+        are_alike = self._repeats is not None and self.envs.agents == 1
         for made, valid in self.collector.episodes(count, self.env_opt.max_episode_steps):
             if are_alike:
                 parts = optree.tree_leaves([made["s_next"], made["r"], valid])
@@ -150,7 +151,8 @@ class TestEpisodes(EnvStream):
             yield to_device(rows, self.agent.device), len(rows["r"])
         if table:
             table.flush()
-        if are_alike and count >= FEWEST_EPISODES:
+        self._repeats = (self._repeats or 0) + count - 1 if are_alike else None
+        if (self._repeats or 0) >= TELLING_REPEATS:
             self.state.warn(
                 "identical",
                 "The evaluation's episodes are identical, so its figure rests on one. "

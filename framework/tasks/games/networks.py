@@ -5,15 +5,18 @@ from typing import Any
 
 from bundles import Bundle, GameResult, NextMoves
 from bundles.bundle import Criterion
-from bundles.games import FOR_HIDDEN, FOR_RECORDS, game_network
+from bundles.games import FOR_HIDDEN, FOR_RECORDS, FOR_VECTORS, game_network
 from forward_models.games.base import BatchedGame
 from framework.config import settle
 from framework.config.defaults import Data
 from framework.config.experience import NetworkOptions
+from framework.config.games import GameInputOptions
 from framework.config.options import Options, origin_of, view
 from framework.config.run import DeviceOptions
 from framework.tasks.networks import new_bundle
 from framework.updates.algorithms.alphazero import AlphaZero
+
+LONGEST_BOARD, FEW_ROWS = 64, 12
 
 
 def record_crits(opt: Options, outputs: Container[str]) -> dict[str, Criterion]:
@@ -28,6 +31,11 @@ def with_crits(bundle: Bundle, opt: Options) -> Bundle:
     return bundle
 
 
+def _is_a_table(shape: tuple[int, ...]) -> bool:
+    """Such as a row of one-hot scores for each player. Convolutions would be slow there, and find no shapes."""
+    return len(shape) > 1 and max(shape[-2:]) > LONGEST_BOARD and min(shape[-2:]) <= FEW_ROWS
+
+
 def new_game_bundle(opt: Options, observation_space: Any, action_space: Any, game: BatchedGame | None) -> Bundle:
     """Without a `game`, it is for a duel."""
     if view(opt, NetworkOptions).encoder or ":" in (opt.model_name or ""):
@@ -37,6 +45,8 @@ def new_game_bundle(opt: Options, observation_space: Any, action_space: Any, gam
         settle.fill(opt, model_name=FOR_RECORDS["mlp" if len(shape) == 1 else "resnet"])
     if game is not None and game.hidden:
         settle.fill(opt, model_name=FOR_HIDDEN)
+    elif _is_a_table(shape) and not view(opt, GameInputOptions).flat_cells:
+        settle.fill(opt, model_name=FOR_VECTORS)
     returns = 0 if game is None or game.is_duel else game.num_players if data is Data.GAME else 1
     move_points = None if game is None else game.move_points
     model = game_network(opt.model_name, shape, int(action_space.n), bfloat16, move_points, returns)

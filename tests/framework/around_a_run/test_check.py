@@ -88,6 +88,14 @@ def test_a_healthy_run_is_quiet(env, capsys):
     assert said == [] and 0.05 < train["explained_variance"] <= 1 and train["grad_norm"] > 0
 
 
+def test_a_few_episodes_that_are_alike_by_chance_are_no_fault(capsys):
+    class TwoStarts(planted_envs.Walk):
+        def first(self):
+            return self.np_random.integers(2) / 2
+
+    assert warnings_of(capsys, TwoStarts, rollout_length=32, epoch_size=128)[1] == []
+
+
 def test_the_gradient_norm_is_that_before_clipping():
     norms = []
     opt = rl.parse_options([], env=planted_envs.Walk, optim="a2c", total_steps=256, max_grad_norm=1e-3, episodes=1)

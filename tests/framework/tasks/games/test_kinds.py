@@ -126,6 +126,11 @@ def test_a_player_of_a_hidden_game_samples_and_never_searches(runs):
         rl.load_player(runs["pig"], game=Pig).analyze([0, 0])
 
 
+def test_rows_of_scores_are_no_board():
+    opt = rl.parse_options([], game="openspiel:pig(players=3)")
+    assert rl.make_agent(opt.game, opt).actor.observation_space.shape[-1] == 101 and opt.model_name.startswith("mlp")
+
+
 def test_each_players_moves_are_episodes_of_their_own():
     search = searcher(GumbelSearch, THREE, 0)
     games = trajectories.play(search.game, search.network, 5, 1.0, np.random.default_rng(0))
