@@ -76,6 +76,11 @@ CASES = {
     ),
     "winograd": Case(partial(train, GO), "bundles.board_conv:suits_processor", nothing, 2, board_conv.suits_processor),
     "folding": Case(think, "framework.acting.search.network:WORTH_FOLDING", 10**9, 2),
+    "fused_convolution": Case(
+        partial(train, "--game connect_four --epoch_size 1024 --replay_ratio 0.01"),
+        "bundles.fast_paths:CONVOLUTION",
+        None,
+    ),
     "compiled_kernels": Case(
         partial(train, "--env CartPole-v1 --compile --epoch_size 20480"),
         "framework.capture.backends:OWN_KERNELS",

@@ -28,6 +28,7 @@ def _private(name: str) -> Any:
 REGISTERS = _private("registers")
 FUSED_ADAM = _private("adam")
 ONEDNN = _private("onednn")
+CONVOLUTION = _private("convolution")
 LOADERS = _private("loaders")
 
 

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
 
+from bundles import fast_paths
 from bundles.board_conv import BoardConv
 from bundles.precision import has_bfloat16
 
@@ -60,14 +61,21 @@ class _Block(nn.Module):
         return self.branch(x).add_(x).relu_()
 
 
-class _Folded(NamedTuple):
-    """A convolution that keeps the board's size, with the batch norm that follows it."""
+class _Folded:
+    """A convolution that keeps the board's size, with the batch norm, any residual and the ReLU that follow it."""
 
-    weight: Tensor
-    bias: Tensor
+    def __init__(self, weight: Tensor, bias: Tensor) -> None:
+        self.weight, self.bias = weight, bias
+        self._fused: Any = None
+        suits = weight.is_cpu and (weight.dtype == torch.float32 or has_bfloat16(weight.device))
+        self._may_fuse = fast_paths.CONVOLUTION is not None and suits
 
-    def __call__(self, x: Tensor) -> Tensor:
-        return nn.functional.conv2d(x, self.weight, self.bias, padding=self.weight.shape[-1] // 2)
+    def __call__(self, x: Tensor, skipped: Tensor | None = None) -> Tensor:
+        if self._may_fuse and type(x) is Tensor and not (torch.compiler.is_compiling() or torch.is_grad_enabled()):
+            self._fused = self._fused or fast_paths.CONVOLUTION.Fused(self.weight, self.bias, x)
+            return self._fused(x, skipped)
+        y = nn.functional.conv2d(x, self.weight, self.bias, padding=self.weight.shape[-1] // 2)
+        return (y if skipped is None else y.add_(skipped)).relu_()
 
 
 class Tower(Trunk):
@@ -95,9 +103,9 @@ class Tower(Trunk):
         if self._frozen is None:
             return super().forward(input)
         stem, *convs = self._frozen
-        x = stem(input.to(stem.bias.dtype, memory_format=torch.channels_last)).relu_()
+        x = stem(input.to(stem.bias.dtype, memory_format=torch.channels_last))
         for first, second in zip(convs[::2], convs[1::2], strict=True):
-            x = second(first(x).relu_()).add_(x).relu_()
+            x = second(first(x), x)
         return x.float()
 
 

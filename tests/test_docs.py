@@ -88,6 +88,8 @@ def tiny_bert():
 @pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*/*.py")), ids=lambda path: path.stem)
 def test_an_example_trains(script, monkeypatch, capsys):
     more = ["--pretrained", tiny_bert()] if script.stem == "text" else []
+    if script.stem in ("pig", "puzzle"):  # few enough games for some to end
+        more = ["--num_envs", "4", "--episodes", "2"]
     monkeypatch.setattr(sys, "argv", [str(script), *(BRIEF_GO if script.parent.name == "go" else BRIEF), *more])
     runpy.run_path(str(script), run_name="__main__")
     out = capsys.readouterr().out

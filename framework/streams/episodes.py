@@ -138,7 +138,7 @@ class TestEpisodes(EnvStream):
         are_alike = self._repeats is not None and self.envs.agents == 1
         for made, valid in self.collector.episodes(count, self.env_opt.max_episode_steps):
             if are_alike:
-                parts = optree.tree_leaves([made["s_next"], made["r"], valid])
+                parts = optree.tree_leaves([made["s"], made["s_next"], made["r"], valid])
                 are_alike = all((part[:count] == part[0]).all() for part in parts)
             self._show()
             made["a"] = self.agent.actor.codec.whole(made["a"])

@@ -31,7 +31,7 @@ import framework as rl
 from bundles import fast_paths
 from tests.stored_jobs import ENV, REPLAY
 
-assert fast_paths.FUSED_ADAM is fast_paths.ONEDNN is None
+assert fast_paths.FUSED_ADAM is fast_paths.ONEDNN is fast_paths.CONVOLUTION is None
 for flags in (f"--env CartPole-v1 {ENV} --ema 0.9", f"--env Pendulum-v1 --optim sac {ENV} {REPLAY}"):
     assert rl.train(rl.parse_options(flags.split(), maxepoch=1)).step
 rl.train(rl.parse_options([], model_name="resnet-1x8", optimizer="muon", total_steps=8, batchsize=4, epoch_size_test=4))
