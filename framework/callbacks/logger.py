@@ -13,12 +13,6 @@ from framework.errors import writing
 from framework.io.run_folder import METRICS, RESUMABLE, read_metrics, replace_text, write_text
 
 
-def lines_so_far(state: State) -> list[dict[str, Any]]:
-    """Of a resumed run, once a MetricsLogger has dropped those that its checkpoint lacks."""
-    assert state.out is not None
-    return [line for _, line in read_metrics(state.out) if line] if (state.out / METRICS).exists() else []
-
-
 def keep_line(state: State) -> None:
     if not state.logged or state.logged[-1]["epoch"] < state.epoch:
         state.logged.append(state.epoch_record())

@@ -10,7 +10,7 @@ import numpy as np
 from framework.config.flags import Parser
 from framework.errors import UsageError
 from framework.io.intervals import interval, interval_text
-from framework.io.run_folder import METRICS, read_metrics
+from framework.io.run_folder import METRICS, logged_epochs
 from framework.io.run_groups import Experiment, differing, experiments_of, place_of, runs_in
 from framework.io.tables import table
 
@@ -41,7 +41,7 @@ def _row(experiment: Experiment, names: list[str]) -> dict[str, Any]:
 def _result(folder: Path) -> dict[str, Any]:
     from framework.io import checkpoints  # it brings in torch
 
-    lines = [line for _, line in read_metrics(folder) if line]
+    lines = logged_epochs(folder)
     if not lines:
         raise UsageError(f"{folder / METRICS} has no whole line")
     found = {"out": str(folder), "samples": lines[-1]["samples"], "seconds": lines[-1]["seconds"]}

@@ -15,7 +15,7 @@ from framework.callbacks.best_checkpoint import BestCheckpointer
 from framework.callbacks.console import Console
 from framework.callbacks.health import Health
 from framework.callbacks.last_checkpoint import LastCheckpointer, Part
-from framework.callbacks.logger import MetricsLogger, keep_line, lines_so_far
+from framework.callbacks.logger import MetricsLogger, keep_line
 from framework.callbacks.schedule import CriticWarmup, Schedule, check_plateau
 from framework.callbacks.state import State
 from framework.callbacks.table import Callbacks
@@ -34,7 +34,7 @@ from framework.engine.opening import opening_lines, starting_line
 from framework.engine.signals import Interrupts
 from framework.errors import UsageError, require_extra
 from framework.io import clock, trackers
-from framework.io.run_folder import LAST, named_folder, open_run, write_options
+from framework.io.run_folder import LAST, logged_epochs, named_folder, open_run, write_options
 from framework.io.terminal import shows_progress
 from framework.learning.all_reduce import AllReduceLearner
 from framework.learning.pass_metrics import PassMetrics
@@ -135,7 +135,8 @@ class Run:
             callbacks.add(self.logger)
             if tracker:
                 self._cleanup.enter_context(trackers.following(tracker, state.out))
-        state.logged = self._job.broadcast(None if state.rank else lines_so_far(state))
+        # After the logger, which drops the epochs that the checkpoint lacks.
+        state.logged = self._job.broadcast(None if state.rank else logged_epochs(state.out))
         callbacks.add({"onEndEpoch": keep_line})
         if not self.is_worker:
             callbacks.add(self.last)

@@ -148,6 +148,11 @@ def read_metrics(folder: Path) -> list[tuple[bytes, dict[str, Any] | None]]:
     return [(line + b"\n", parsed(line)) for line in (folder / METRICS).read_bytes().split(b"\n")[:-1]]
 
 
+def logged_epochs(folder: Path) -> list[dict[str, Any]]:
+    """The undamaged lines of metrics.jsonl, if it is there yet."""
+    return [line for _, line in read_metrics(folder) if line] if (folder / METRICS).exists() else []
+
+
 @contextmanager
 def open_run(opt: Options, out: str | None, resume: bool) -> Iterator[Path]:
     """Make the run's folder, or find it for `--resume`, and keep other runs out of it."""

@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 from framework.comm import siblings
 from framework.comm.launch import Command
 from framework.errors import UsageError
-from framework.io.run_folder import METRICS, read_metrics
 
 POLL_SECONDS, SAVING_SECONDS = 0.1, 30
 
@@ -58,9 +57,6 @@ class Running:
         command = Command(job.command(*flags, f"--out={folder}", "--resume"), None)
         with self.log.open("ab") as output:
             self.process = siblings.start(command, place, output)
-
-    def lines(self) -> list[dict[str, Any]]:
-        return [line for _, line in read_metrics(self.folder) if line] if (self.folder / METRICS).exists() else []
 
     @property
     def reason(self) -> str:

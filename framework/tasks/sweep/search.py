@@ -15,6 +15,7 @@ from framework.comm import siblings
 from framework.comm.ranks import say
 from framework.errors import UsageError
 from framework.io import checkpoints, shell
+from framework.io.run_folder import logged_epochs
 from framework.tasks.sweep.options import SweepOptions
 from framework.tasks.sweep.runs import Running, Runs
 from framework.tasks.sweep.space import as_flags, settings_of
@@ -102,7 +103,8 @@ class Search:
 
     def _report(self, run: Running) -> bool:
         """Whether it has a new figure."""
-        lines = [line for line in run.lines() if line["epoch"] > self._reported.get(run, 0)]
+        logged = logged_epochs(run.folder)
+        lines = [line for line in logged if line["epoch"] > self._reported.get(run, 0)]
         if lines and self._goal is None:
             with suppress(UsageError):  # it has no best checkpoint yet
                 metric, _, maximize = checkpoints.score_of(run.folder)
@@ -110,7 +112,7 @@ class Search:
         if not lines or self._goal is None:
             return False
         (metric, sign), self._reported[run] = self._goal, lines[-1]["epoch"]
-        part = "test" if any(line["test"] for line in run.lines()) else "train"
+        part = "test" if any(line["test"] for line in logged) else "train"
         figures = {line["epoch"]: line[part][metric] for line in lines if line[part].get(metric) is not None}
         for epoch, value in figures.items():
             self._trials[run].report(sign * value, epoch)
