@@ -15,10 +15,10 @@ from typing import Any
 
 import numpy as np
 
+from forward_models.data.indexing import TEST_FRACTION
 from forward_models.data.sources import read_file
 from forward_models.go import notation, results, scoring
 from forward_models.go.games import fingerprint, read_games
-from forward_models.records.index import TEST_FRACTION
 from framework.tasks.go.engine import GoEngine
 from framework.tasks.go.gtp import Commands
 from framework.tasks.go.player import open_go_player

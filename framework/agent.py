@@ -224,13 +224,16 @@ class Agent:
         """Return the greedy action, or the output of a regression model.
 
         `obs` is one observation or a batch, as NumPy or torch, and the result has the same form. `mask` is true for the
-        legal actions.
+        legal actions. A policy that has learned from a log also takes a row or a table by its column names.
         """
-        return self._answer(self.actor.for_policy(obs), mask, Episode(self.actor, self.policy.with_sampling("max")))
+        return self._act(obs, mask, self.policy.with_sampling("max"))
 
     def sample(self, obs: Any, mask: Any = None) -> Any:
         """Return an action that explores as `--sampling`, `--eps` and `--T` say. The arguments are `predict`'s."""
-        return self._answer(self.actor.for_policy(obs), mask, Episode(self.actor, self.policy))
+        return self._act(obs, mask, self.policy)
+
+    def _act(self, obs: Any, mask: Any, policy: Policy) -> Any:
+        return self.actor.as_logged(self._answer(self.actor.for_policy(obs), mask, Episode(self.actor, policy)))
 
     def value(self, obs: Any, mask: Any = None) -> Any:
         """Return V(s), or the Q value of the greedy action, for unscaled rewards. The arguments are `predict`'s."""
@@ -252,7 +255,7 @@ class Agent:
             values = EpisodeValues(self.actor, self.policy) if self.bundle.recurrent else self.rule.value
             return lambda obs, mask=None: self.actor.answer(obs, mask, values)
         episode = Episode(self.actor, self.policy.with_sampling("max") if method == "predict" else self.policy)
-        return lambda obs, mask=None: self.actor.answer(self.actor.for_policy(obs), mask, episode)
+        return lambda obs, mask=None: self.actor.as_logged(self.actor.answer(self.actor.for_policy(obs), mask, episode))
 
     def prepare_env(self, env: Any) -> Any:
         """Give the `NormalizeObservation` wrapper of `env` the training statistics, freeze them, and return `env`."""
@@ -334,6 +337,7 @@ class Agent:
         Their normalization statistics are copied too, and then stay fixed. It returns the names of the copied models.
         """
         parts, bundle = checkpoints.load(path, "models", "reward_scaling", "actor", "options"), self.bundle
+        self.actor.check_start(parts["actor"], path)
         saved = parts["models"]
         for old in [key for key in saved if key.startswith("policy") and "policy" in bundle and not model_names]:
             key = bundle.key_of("policy")

@@ -21,6 +21,18 @@ class Episode(NamedTuple):
     terminated: bool
     mask: np.ndarray | None = None
     earlier_terminations: Sequence[int] = ()  # steps after which the task ended, though the record goes on
+    last_reward: float | None = None  # of a step whose outcome was not recorded
+
+    @property
+    def total(self) -> float:
+        return float(self.r.sum(dtype=float)) + (self.last_reward or 0.0)
+
+
+class HeldOut(NamedTuple):
+    """Episodes on which to estimate a policy's return, with those to learn the task's dynamics from."""
+
+    train: Sequence[Episode]
+    test: Sequence[Episode]
 
 
 class FMEpisodes:
@@ -52,11 +64,18 @@ class FMEpisodes:
     def read(self, plan: list[Rows]) -> dict[str, Any]:
         episode = np.concatenate([rows.window[rows.group] for rows in plan])
         time = np.concatenate([rows.row for rows in plan])
-        row = self._starts[episode] + time
+        return self._transitions(episode, self._starts[episode] + time)
+
+    def draw(self, count: int, random: np.random.Generator) -> dict[str, Any]:
+        """Uniformly, with replacement."""
+        row = random.integers(len(self), size=count)
+        return self._transitions(np.searchsorted(self._starts, row, side="right") - 1, row)
+
+    def _transitions(self, episode: np.ndarray, row: np.ndarray) -> dict[str, Any]:
         end = np.searchsorted(self._ends, row)
         left = self._ends[end] + 1 - row
         steps, r = np.minimum(left, self._return_steps), self._r[row]
-        for ahead in range(1, min(self._return_steps, self._lengths.max())):
+        for ahead in range(1, steps.max(initial=1)):
             r = r + np.where(ahead < steps, self._gamma**ahead * self._r.take(row + ahead, mode="clip"), 0)
         frame, ends, terminated = row + episode, steps == left, self._terminated[end]
         sample = {"a": self._a[row], "r": r, "steps": steps}

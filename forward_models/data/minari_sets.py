@@ -148,7 +148,7 @@ def write(name: str, recorded: Recorded) -> None:
 def _buffers(episodes: Iterable[Episode]) -> Iterable[Any]:
     from minari.data_collector import EpisodeBuffer
 
-    for s, a, r, terminated, mask, _ in episodes:
+    for s, a, r, terminated, mask, *_ in episodes:
         last = np.arange(len(r)) == len(r) - 1
         infos = {} if mask is None else {"action_mask": mask.astype(np.int8)}
         parts: Any = s, a, r, last & terminated, last & (not terminated)

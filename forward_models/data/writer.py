@@ -69,6 +69,10 @@ class DatasetWriter:
         }
         return self
 
+    def describe(self, attrs: Mapping[str, Any]) -> None:
+        """Attributes that only the records could tell."""
+        self._file.attrs.update(attrs)
+
     def fill_in(self, defaults: Mapping[str, Any]) -> None:
         """Give the records that the file already had the keys that they lack."""
         for key in [key for key in defaults if self.count and key not in self._layout]:

@@ -11,6 +11,7 @@ from typing import IO, Any, Self
 import numpy as np
 
 from forward_models.data.indexed import IndexedDataset
+from forward_models.data.indexing import kept
 from forward_models.data.sources import Entry, read_file, whole
 from forward_models.go import games, lines, notation, ranks, results, rules, scoring, torchnet
 from forward_models.go.board import Board
@@ -19,7 +20,6 @@ from forward_models.go.terms import handicap_of
 from forward_models.protocol import ForwardModelError, Unusable
 from forward_models.records import details, json_lines
 from forward_models.records.format import TYPICAL_MOVES, RecordFormat, Stored
-from forward_models.records.index import kept
 from forward_models.records.pieces import pieces
 
 _NUMBER = r"(\d{1,9}(?:\.\d+)?)"

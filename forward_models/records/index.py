@@ -1,7 +1,6 @@
 """Builds a train and a test data set from game files, or adds to them."""
 
 import json
-import sqlite3
 from collections import Counter
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import ExitStack, closing
@@ -10,11 +9,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from filelock import FileLock, Timeout
 from tqdm import tqdm
 
-from forward_models.data import pairs
 from forward_models.data.indexed import IndexedDataset
+from forward_models.data.indexing import TEST_FRACTION, Seen, kept, locked
 from forward_models.data.sources import Entry
 from forward_models.data.writer import DatasetWriter
 from forward_models.protocol import ForwardModelError
@@ -23,7 +21,6 @@ from forward_models.records.format import RecordFormat
 from forward_models.records.reading import SKIPPED_SUFFIX, Kept, Reader, Skipped
 from forward_models.records.selection import Filters
 
-TEST_FRACTION = 0.1
 WRITTEN_AT_ONCE = 8192  # games
 
 
@@ -52,27 +49,6 @@ class Report:
         return ForwardModelError(f"no usable game {format.title}: {'; '.join(self.reasons()) or 'no files found'}")
 
 
-class _Seen:
-    """A set of fingerprints in a temporary file, so that memory does not grow with the games."""
-
-    def __init__(self) -> None:
-        self._database = sqlite3.connect("")
-        self._database.executescript(
-            "PRAGMA cache_size = -8192; PRAGMA journal_mode = OFF; "
-            "CREATE TABLE seen (digest BLOB PRIMARY KEY) WITHOUT ROWID"
-        )
-
-    def add(self, digest: bytes) -> bool:
-        """Whether it is new."""
-        try:
-            return bool(self._database.execute("INSERT OR IGNORE INTO seen VALUES (?)", (digest,)).rowcount)
-        except sqlite3.OperationalError as error:
-            raise OSError(f"{error}, in the folder for temporary files") from error
-
-    def close(self) -> None:
-        self._database.close()
-
-
 def index_games(
     sources: Sequence[str | Path],
     name: str,
@@ -93,15 +69,10 @@ def index_games(
     """
     folder, report, filters = Path(folder), Report(), filters or Filters()
     total = sum(format.bytes_in(path) for path, _ in Reader(format, encoding, filters).files(sources))
-    folder.mkdir(parents=True, exist_ok=True)
     names = {partition: f"{name}_{partition}" for partition in ("train", "test")}
     with ExitStack() as stack:
-        try:
-            stack.enter_context(FileLock(folder / f".{name}.lock", timeout=0))
-        except Timeout:
-            raise ForwardModelError(f"another `moyo index` is writing {name} in {folder}") from None
-        pairs.settle(folder / f"{names['test']}.h5")
-        seen = stack.enter_context(closing(_Seen()))
+        stack.enter_context(locked(folder, name))
+        seen = stack.enter_context(closing(Seen()))
         adding = not replace and any((folder / f"{each}.h5").exists() for each in names.values())
         if adding:
             with closing(IndexedDataset(list(names.values()), folder)) as old:
@@ -151,15 +122,6 @@ def index_games(
     report.train, report.test = writers["train"].count, writers["test"].count
     report.games = report.train + report.test
     return report
-
-
-def kept(old: IndexedDataset, name: str, stored: Any, given: Any) -> Any:
-    """A setting that adding cannot change."""
-    if None not in (stored, given) and stored != given:
-        raise ForwardModelError(
-            f"{old} were made with --{name} {stored}, not {given}: use the same value, or pass --replace"
-        )
-    return given if stored is None else stored
 
 
 def _write(waiting: dict[str, list[dict[str, Any]]], writers: dict[str, DatasetWriter]) -> None:

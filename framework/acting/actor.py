@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from copy import deepcopy
+from dataclasses import asdict
 from typing import Any, cast
 
 import numpy as np
@@ -18,6 +19,7 @@ from bundles.modules import has_lazy
 from bundles.scaling import Scaling
 from forward_models import spaces
 from forward_models.envs.normalizers import Statistics
+from forward_models.logs.columns import Columns, listed
 from framework.acting.action_codec import ActionCodec, CompositeCodec, codec_for
 from framework.acting.actor_keys import actor_keys, completed
 from framework.acting.distributions import Categorical, Continuous, Deterministic, Gaussian, Mixed
@@ -46,6 +48,7 @@ class Actor:
         self.regression = False
         self.masked: bool | None = None  # whether its environment or game says which actions are legal
         self.env_statistics: Statistics | None = None  # of the training environments' NormalizeObservation
+        self.columns: Columns | None = None  # of the log that it has learned from
 
     @property
     def name(self) -> str:
@@ -54,6 +57,8 @@ class Actor:
 
     def bind(self, observation_space: Space, action_space: Space) -> None:
         """Take on an environment's spaces, and refuse ones that the rule or the agent's past rules out."""
+        if self.columns is not None and self.columns.fits(observation_space, action_space):
+            observation_space, action_space = self.columns.observation_space, self.columns.action_space
         spaces.space_tree(observation_space)
         codec = codec_for(action_space, self.device)
         rule = f"--optim {self.opt.optim}"
@@ -160,6 +165,8 @@ class Actor:
 
     def answer(self, obs: Any, mask: Any, function: Callable[[Any, Tensor | None], Any]) -> Any:
         """Apply a function of batches to one observation or many, and answer in kind: NumPy or torch."""
+        if self.columns is not None and hasattr(obs, "keys"):
+            obs = self.columns.observation_of(obs)
         obs = dict(obs) if isinstance(obs, Mapping) else obs  # such as a tokenizer's BatchEncoding
         if isinstance(self.observation_space, Box) and isinstance(obs, dict) and obs.keys() == IN_TURNS:
             obs, mask = obs["observation"], obs["action_mask"] if mask is None else mask
@@ -181,6 +188,29 @@ class Actor:
 
         return optree.tree_map(in_kind, result)
 
+    def as_logged(self, action: Any) -> Any:
+        """An answer, with a log's categories in the place of their indices."""
+        if self.columns is None or self.columns.categories is None:
+            return action
+        if not isinstance(action, Tensor):
+            return self.columns.values_of(action)
+        values = self.columns.values_of(action.numpy(force=True))
+        return values if self.columns.has_text_actions else torch.as_tensor(values, device=action.device)
+
+    def check_start(self, saved: Mapping[str, Any], path: object) -> None:
+        """Refuse the weights of a log's policy where its inputs or its actions would mean something else."""
+        if not saved.get("columns") or self.action_space is None:
+            return
+        theirs, ours = Columns(**saved["columns"]), self.columns
+        if ours is not None and (ours.observations, ours.actions) != (theirs.observations, theirs.actions):
+            raise UsageError(f"{path} has learned from other columns: {listed(theirs.observations + theirs.actions)}")
+        if not theirs.has_actions_of(ours or self.action_space):
+            now = ours.describe_actions() if ours else f"the environment has {self.action_space}"
+            raise UsageError(
+                f"to {path}, {theirs.describe_actions()}, but here {now}. "
+                + ("Index both logs with one --action_range" if ours else "Train on the log with this --env first")
+            )
+
     def _batch(self, obs: Any) -> tuple[Any, bool]:
         shape = self.observation_shape
         if self.observation_space is not None:
@@ -201,8 +231,9 @@ class Actor:
 
     def state_dict(self) -> dict[str, Any]:
         known = [spaces.describe(space) for space in (self.observation_space, self.action_space) if space is not None]
-        inferred = {"observation_shape": self.observation_shape, "regression": self.regression}
+        inferred: dict[str, Any] = {"observation_shape": self.observation_shape, "regression": self.regression}
         inferred["spreads_inputs"] = self.bundle.spreads_inputs
+        inferred["columns"] = self.columns and asdict(self.columns)
         return {"spaces": known, **inferred, "env_statistics": self.env_statistics, "masked": self.masked}
 
     def load_state_dict(self, saved: Mapping[str, Any]) -> None:
@@ -214,6 +245,7 @@ class Actor:
         self.observation_shape, self.regression = saved["observation_shape"], saved["regression"]
         self.env_statistics = saved.get("env_statistics")
         self.masked = saved.get("masked")
+        self.columns = Columns(**saved["columns"]) if saved.get("columns") else None
         self.bundle.spreads_inputs |= saved.get("spreads_inputs", False)
 
 

@@ -30,6 +30,7 @@ class BestCheckpointer:
         self._maximize, self.has_tests = opt.maximize, has_tests
         # The figure that made a checkpoint the best is partly luck. This measures its metric again, if it can.
         self.measure_again: Callable[[str], float | None] = lambda name: None
+        self.may_lack_score = False  # whether a test pass may rightly give no number
         # The user's own code may add metrics, and then only the first test pass can tell.
         if not (
             own_rule or "onSample" in callbacks or "onForward" in callbacks or family_of(self.name or "", self._own)
@@ -78,7 +79,12 @@ class BestCheckpointer:
 
     def require_one(self, state: State) -> None:
         """At the end of a run."""
-        if self.has_tests and state.tested and state.best is None:
+        if self.may_lack_score and state.tested and state.best is None:
+            say(f"No evaluation has given {self.name}, so the best checkpoint holds the last weights.")
+            state.saved_filename = str(Path(state.out or "", BEST))
+            if not state.rank:
+                state.agent.save(state.saved_filename)
+        elif self.has_tests and state.tested and state.best is None:
             raise UsageError(
                 f"{self.name} was NaN in every evaluation, so there is no best checkpoint. Look for NaN in the test "
                 f"data, or for labels that are all ignored, or choose another --loss. The weights are in {LAST}"

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from forward_models.games.names import KNOWN
 from forward_models.processes import usable_cores
 from forward_models.user_code import names_code
+from framework.cli import index_logs
 from framework.config.flags import Parser, flag, flags_of, settings_of
 from framework.errors import UsageError, writing
 from framework.io import shell
@@ -28,9 +29,9 @@ class IndexOptions:
 
     datasource: str | None = flag(None, "the data set's name; its files are NAME_train.h5 and NAME_test.h5 (required)")
     dataset_dir: str = flag("./dataset", "the folder to write to")
-    replace: bool = flag(False, "replace the data set; by default the games are added to it")
+    replace: bool = flag(False, "replace the data set; by default the records are added to it")
     test_fraction: float | None = flag(
-        None, "the share of games held out for evaluation; 0.1 for a new data set", ge=0, le=1
+        None, "the share of games or episodes held out for evaluation; 0.1 for a new data set", ge=0, le=1
     )
     game: str | None = flag(None, f"{KNOWN}; go for a new data set by default")
     min_rank: str | None = flag(None, "keep games in which both players have this rank or rating or more: 5d, or 1800")
@@ -44,10 +45,13 @@ class IndexOptions:
 
 
 def run(argv: list[str]) -> dict[str, Any]:
-    flags = flags_of([IndexOptions]) | flags_of_kinds("index")
-    parser = Parser(flags, prog="moyo index", description="Turn game records into a data set.")
+    flags = flags_of([IndexOptions]) | flags_of_kinds("index") | flags_of([index_logs.LogOptions])
+    parser = Parser(flags, prog="moyo index", description="Turn game records, or a controller's logs, into a data set.")
     parser.add_argument(
-        "sources", nargs="+", metavar="SOURCE", help="PGN, JSON lines, SGF, GIB, NGF or .idx files, folders or archives"
+        "sources",
+        nargs="+",
+        metavar="SOURCE",
+        help="files, folders or archives of games (PGN, JSON lines, SGF, GIB, NGF, .idx), or logs (CSV, Parquet)",
     )
     parser.add_json()
     given = parser.parse(argv)
@@ -59,6 +63,8 @@ def run(argv: list[str]) -> dict[str, Any]:
 
     check_encoding(opt.encoding)
     folder = Path(opt.dataset_dir).expanduser()
+    if index_logs.is_meant(sources, given, opt, folder):
+        return index_logs.run(sources, given, opt, folder)
     (kind := kind_of(game := _game(opt, folder))).refuse_others("index", given)
     format = kind.record_format(game, given)
     with writing(f"the data set in {folder}", "any earlier one is unchanged"):

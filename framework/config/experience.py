@@ -179,6 +179,7 @@ class EpsilonOptions:
 
 # The flags of the replay buffer that do nothing without another.
 REPLAY_NEEDS = {"priority_exponent": "prioritized", "importance_exponent": "prioritized", "her_share": "her"}
+REPLAY_NEEDS |= {"prefill_share": "prefill"}
 
 
 @dataclass
@@ -193,7 +194,7 @@ class ReplayOptions(EpsilonOptions, ControlOptions):
     opt_interval: int = flag(1, "environment steps between updates", gt=0, only=LIVE)
     updates_per_opt: int = flag(1, "gradient steps after each --opt_interval", Trait.TUNING, gt=0, only=LIVE)
     return_steps: int = flag(1, "n of the n-step return", gt=0)
-    normalize_reward: bool = flag(False, "scale rewards by their running root mean square", only=LIVE)
+    normalize_reward: bool = flag(False, "scale rewards by their running root mean square")
     normalize_interval: int = flag(
         0, "environment steps between updates of the normalization; 0 fixes it after the warm-up", ge=0, only=LIVE
     )
@@ -202,6 +203,10 @@ class ReplayOptions(EpsilonOptions, ControlOptions):
     importance_exponent: float = flag(
         0.4, "the initial beta of prioritized replay, which rises to 1", ge=0, le=1, only=LIVE
     )
+    prefill: tuple[str, ...] = flag(
+        (), "also replay these data sets: logs, as NAME or FOLDER/NAME, or Minari's", only=ONLINE
+    )
+    prefill_share: float = flag(0.5, "the share of a batch that comes from --prefill", gt=0, lt=1, only=ONLINE)
     her: bool = flag(False, "use hindsight experience replay, in a goal environment", only=LIVE)
     her_share: float = flag(0.8, "the share of a batch that --her relabels", ge=0, le=1, only=LIVE)
 

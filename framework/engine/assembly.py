@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from bundles.modules import has_lazy
+from forward_models.data.episodes import HeldOut
 from framework.agent import Agent
 from framework.asynchronous.actors import ActorRollouts
 from framework.asynchronous.parameter_server import ParameterServer
@@ -25,7 +26,8 @@ from framework.comm.rendezvous import JOB
 from framework.config import settle
 from framework.config.defaults import Data
 from framework.config.experience import EnvOptions, WorkerOptions
-from framework.config.options import Options, origin_of, view
+from framework.config.flags import Trait
+from framework.config.options import Options, names_with, origin_of, view
 from framework.config.rules import CriticOptions
 from framework.config.run import RunOptions
 from framework.config.stored import stored
@@ -40,6 +42,7 @@ from framework.learning.all_reduce import AllReduceLearner
 from framework.learning.pass_metrics import PassMetrics
 from framework.streams.environments import as_simulator, facts_of
 from framework.streams.episodes import NoEpisodes, TestEpisodes
+from framework.streams.estimates import EstimatedReturns
 from framework.streams.loaders import NoTests, TestLoader, TrainLoader, is_torch_data
 from framework.streams.named_envs import NamedEnvs
 from framework.streams.records import TestRecords, TrainRecords
@@ -164,6 +167,7 @@ class Run:
         self.best = BestCheckpointer(state, callbacks, self.test.metrics(), not isinstance(self.test, NoTests))
         if isinstance(self.test, TestEpisodes):
             self.best.measure_again = self.test.measure_again
+        self.best.may_lack_score = isinstance(self.test, EstimatedReturns)
         callbacks.add(self.best)
         check_plateau(agent, self.best)
         schedule = self._schedule = Schedule()
@@ -216,13 +220,21 @@ class Run:
             for name in ("train", "test")
             if agent.bundle.metrics
         }
+        opt = view(self.opt, EnvOptions)
+        lacks_env = origin_of(self.opt).job.data is Data.EPISODES and not opt.env
+        if lacks_env and (shown := [name for name in names_with(self.opt, Trait.OUTPUT) if getattr(opt, name)]):
+            raise UsageError(f"--{shown[0]} shows episodes, but the data set names no environment: give --env")
         if agent.rule.tests_on_records:
             return self._open_records("test", TestRecords, TestLoader)
         if self._plays_a_game:
             return self._open(_stream(TEST_GAMES)(self.state, self.callbacks))
-        opt = view(self.opt, EnvOptions)
         if not opt.episodes:
             return NoEpisodes(self.state, self.callbacks)
+        if lacks_env:
+            with no_exit():
+                first = [(make := self.callbacks.generator("test"))()]
+            kind = EstimatedReturns if isinstance(first[0], HeldOut) else TestEpisodes
+            return self._open(kind(self.state, self.callbacks), lambda: first.pop() if first else make())
         generator = self.callbacks.hooks["forward_model_generator"][0]
         if (opt.test_env or opt.test_env_kwargs) and not isinstance(generator, NamedEnvs):
             raise UsageError(

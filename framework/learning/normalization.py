@@ -13,15 +13,23 @@ REWARD_CLIP = 10.0
 REPLAY_REWARD_RMS = 0.1  # with the usual discount, values are then at most about 10
 
 
-def observe_rewards(learner: Learner, r: Tensor) -> None:
+def reward_moments(r: Tensor) -> Moments:
     """For a replay buffer, whose rewards are scaled and not centred: a shift would change the best policy."""
-    observe_sizes(learner, r.float() / REPLAY_REWARD_RMS)
+    return _sizes(r.float() / REPLAY_REWARD_RMS)
+
+
+def _sizes(returns: Tensor) -> Moments:
+    square = returns.square().mean()
+    return len(returns), {0: (square, torch.zeros_like(square))}, set()
+
+
+def observe_rewards(learner: Learner, r: Tensor) -> None:
+    learner.observe("returns", [reward_moments(r)] if len(r) else [])
 
 
 def observe_sizes(learner: Learner, returns: Tensor) -> None:
     """The bundle's `reward_scaling` then brings such numbers to a root mean square of 1."""
-    square = returns.square().mean()
-    learner.observe("returns", [(len(returns), {0: (square, torch.zeros_like(square))}, set())] if len(returns) else [])
+    learner.observe("returns", [_sizes(returns)] if len(returns) else [])
 
 
 def fit_once(learner: Learner, batches: Iterable[Any]) -> None:

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterator, Mapping
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from forward_models.envs.plain import as_env
 from forward_models.envs.pool import Pool
 from forward_models.spaces import space_tree
 from framework.buffers.endings import Ending
+from framework.buffers.prefill import Prefill
 from framework.buffers.replay import ReplayBuffer, Sampler, n_step
 from framework.buffers.storage import FrameStorage
 from framework.config.experience import REPLAY_NEEDS, ReplayOptions
@@ -43,6 +45,7 @@ class Replay(ContinuingStream):
                 raise UsageError(f"--{name} needs --{needed}")
         self._ending = Ending()
         self.buffer = ReplayBuffer(self.storage, self._sampler(), self._transform(make))
+        self._prefill = Prefill(opt, *spaces, self.run.seed) if opt.prefill else None
         self._warm, self._unspent_steps, self._owed_updates, self._progress = False, 0, 0, 1.0
         budget = self._budget.total_steps or (self._budget.maxepoch or 0) * self._budget.epoch_size
         learners = self.state.peers // self.group.size  # asynchronous ones warm up each for itself
@@ -79,11 +82,17 @@ class Replay(ContinuingStream):
             if self._owed_updates:
                 self._owed_updates -= 1
                 count = len(self.group.part(self.opt.batchsize)) * self.opt.batches_per_update
-                yield to_device(self.buffer.sample(count, self._random, self._progress), self.agent.device), 0
+                yield to_device(self._sample(count), self.agent.device), 0
             else:
                 yield None, self._gather()
         for name, value in self.collector.policy.metrics().items():
             self.log(name, Latest(value))
+
+    def _sample(self, count: int) -> dict[str, Any]:
+        if self._prefill is None:
+            return self.buffer.sample(count, self._random, self._progress)
+        recorded = int(count * self.opt.prefill_share)
+        return self._prefill.join(self.buffer.sample(count - recorded, self._random), recorded, self._random)
 
     def after_update(self, metrics: Mapping[str, Any]) -> None:
         if self.opt.prioritized or getattr(metrics.get("td_error"), "shape", None):  # by row, it is no metric
@@ -117,10 +126,13 @@ class Replay(ContinuingStream):
         self._warm, storage, learner = True, self.storage, self.agent.learner
         indices = np.flatnonzero(storage.valid)
         chunks = np.split(indices, range(CHUNK, len(indices), CHUNK))
+        recorded = [self._prefill.for_statistics()] if self._prefill else []
         if self.opt.normalize_obs:
-            fit_once(learner, (to_device(storage.read(rows, rows)["s"], self.agent.device) for rows in chunks))
+            batches = chain(recorded, (storage.read(rows, rows) for rows in chunks))
+            fit_once(learner, (to_device(batch["s"], self.agent.device) for batch in batches))
         if self.opt.normalize_reward:
-            observe_rewards(learner, to_device(storage.column("r", indices), self.agent.device))
+            r = np.concatenate([storage.column("r", indices), *(each["r"] / each["steps"] for each in recorded)])
+            observe_rewards(learner, to_device(r, self.agent.device))
         reward = sum(storage.column("r", rows).sum() for rows in chunks)
         rewards, steps = zip(*self.group.gather((reward, len(indices))), strict=True)
         learner.saved["warmup_reward"] = float(sum(rewards) / sum(steps))
@@ -148,7 +160,12 @@ class Replay(ContinuingStream):
 
     def experience(self) -> dict[str, Any]:
         counters = [self._warm, self._unspent_steps, self._owed_updates, self._progress]
-        ours = {"memory": self.storage.state_dict(), "random": self._random.bit_generator.state, "counters": counters}
+        ours: dict[str, Any] = {
+            "memory": self.storage.state_dict(),
+            "random": self._random.bit_generator.state,
+            "counters": counters,
+        }
+        ours["prefill"] = self._prefill and self._prefill.digest
         return ours | {"sampler": self.buffer.sampler.state_dict(), "ending": self._ending.state_dict()}
 
     def load_state_dict(self, saved: dict[str, Any]) -> None:
@@ -161,6 +178,8 @@ class Replay(ContinuingStream):
         self._load_counters(saved)
 
     def _load_counters(self, saved: dict[str, Any]) -> None:
+        if saved.get("prefill") != (self._prefill and self._prefill.digest):
+            raise UsageError("the data of --prefill has changed since the run began: start a new run with --init_from")
         self._warm, self._unspent_steps, self._owed_updates, self._progress = saved["counters"]
         if "ending" in saved:
             self._ending.load_state_dict(saved["ending"])

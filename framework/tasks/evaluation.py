@@ -124,6 +124,8 @@ def _beginning(policy: Any, envs: Environments) -> Callable[[int], alone.Act]:
 
 
 def _require_fit(agent: Agent, envs: Environments) -> None:
+    if (columns := agent.actor.columns) and columns.fits(envs.observation_space, envs.action_space):
+        return
     actor, keys = agent.actor, agent.actor.needed_keys
     if actor.observation_space is None or actor.action_space is None:
         raise UsageError("this agent has not acted in an environment: give its `predict` as the policy")

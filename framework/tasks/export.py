@@ -62,10 +62,18 @@ class _Acting(nn.Module):
             action = actor.codec.decode(actor.distribution(action, mask).mode())
         if bounds := actor.codec.bounds:
             action = action.clamp(*to_device(bounds, action.device))
+        if actor.columns and actor.columns.categories and not actor.columns.has_text_actions:
+            action = _logged_values(action, actor.columns.categories)
         if "value" in outputs:
             outputs["value"] = outputs["value"] / self.bundle.reward_scaling.factor
         further = (outputs[name] for name in self._further)
         return *(outputs[name] for name in self._names), action, *further, *optree.tree_leaves(carry)
+
+
+def _logged_values(indices: Tensor, categories: list[list[Any]]) -> Tensor:
+    if len(categories) == 1:
+        return torch.tensor(categories[0])[indices]
+    return torch.stack([torch.tensor(values)[indices[:, place]] for place, values in enumerate(categories)], 1)
 
 
 def _examples(parts: list[Any], count: int) -> tuple[Tensor, ...]:
@@ -139,6 +147,10 @@ def _metadata(agent: Agent, observation_space: spaces.Space) -> dict[str, str]:
         actions = spaces.Discrete(agent.actor.next_logits(policy).shape[1])
     known = {"observation_space": observation_space, "action_space": actions}
     found = {name: json.dumps(_plain(describe(space))) for name, space in known.items() if space is not None}
+    if columns := agent.actor.columns:
+        names = {"observation_columns": columns.observations, "action_columns": columns.actions}
+        found |= {key: json.dumps(value) for key, value in names.items()}
+        found |= {"action_categories": json.dumps(columns.categories)} if columns.categories else {}
     shaping = {name: value for name, value in opt.to_dict().items() if name in names_with(opt, Trait.NETWORK)}
     return (
         found | {"moyo_version": version("moyo-rl"), "options": json.dumps(shaping)} | ({"game": game} if game else {})

@@ -1,7 +1,8 @@
 """The built-in job for recorded episodes."""
 
 import warnings
-from functools import partial
+from collections.abc import Callable
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 from framework.comm.ranks import say
@@ -16,6 +17,9 @@ from framework.tasks.recipes import PLAIN
 from framework.tasks.task import Task
 
 if TYPE_CHECKING:
+    from gymnasium import Space
+
+    from forward_models.data.episodes import HeldOut
     from framework.agent import Agent
 
 HELD_OUT = 10  # with no environment to play, every tenth episode is for the test pass
@@ -27,7 +31,7 @@ class Offline(Task):
     title = "recorded episodes"
     source = "minari"
     data = Data.EPISODES
-    groups = (OfflineOptions, EnvOptions, ControlOptions, NetworkOptions)
+    groups: tuple[type, ...] = (OfflineOptions, EnvOptions, ControlOptions, NetworkOptions)
     usual_rule = "supervised"
     recipes = {"plain": PLAIN}
     named_bundle = Control().named_bundle
@@ -52,22 +56,36 @@ class Offline(Task):
 
     def new_agent(self, opt: Options) -> "Agent":
         from forward_models.data import minari_sets
-        from framework.agent import Agent
-        from framework.tasks.networks import new_bundle
 
         _, observation_space, action_space, spec = minari_sets.read(opt.minari, with_episodes=False)
         if spec is not None and not (opt.out and has_begun(named_folder(opt.out))):  # a saved run has its own
             settle.fill(opt, **_recorded_environment(view(opt, EnvOptions), spec, observation_space.shape))
         settle.fill(opt, atari=bool(opt.atari))
-        if not opt.env and opt.optim != "supervised":
-            raise UsageError(f"--optim {opt.optim} is evaluated in an environment, but there is none: give --env")
+        return self._agent_for(opt, observation_space, action_space)
+
+    def _agent_for(self, opt: Options, observation_space: "Space", action_space: "Space") -> "Agent":
+        from framework.agent import Agent
+        from framework.tasks.networks import new_bundle
+
         agent = Agent(new_bundle(opt, observation_space, action_space), opt)
         agent.actor.bind(observation_space, action_space)
         return agent
 
+    def episodes(self, agent: "Agent") -> "HeldOut":
+        """With an environment to play, none are held out."""
+        from forward_models.data import minari_sets
+        from forward_models.data.episodes import HeldOut
+
+        episodes = minari_sets.read(agent.opt.minari).episodes
+        if agent.opt.env:
+            return HeldOut(episodes, [])
+        if len(episodes) < 2:
+            raise UsageError("one episode cannot serve both training and testing: record more, or give --env")
+        return HeldOut([each for n, each in enumerate(episodes) if n % HELD_OUT], episodes[::HELD_OUT])
+
     def callbacks(self, agent: "Agent") -> Any:
         playing = Control().callbacks(agent)["forward_model_generator"] if agent.opt.env else None
-        return {"forward_model_generator": partial(_generate, agent, playing)}
+        return {"forward_model_generator": partial(_generate, agent, playing, cache(partial(self.episodes, agent)))}
 
 
 def _recorded_environment(opt: EnvOptions, spec: Any, shape: Any) -> Values:
@@ -98,24 +116,27 @@ def _recorded_environment(opt: EnvOptions, spec: Any, shape: Any) -> Values:
     return {"env": name, "max_episode_steps": spec.max_episode_steps, "env_kwargs": kwargs, "atari": preprocessed}
 
 
-def _generate(agent: "Agent", make_env: Any, context: None, partition: str) -> Any:
-    from forward_models.data import minari_sets
+def _generate(agent: "Agent", make_env: Any, read: Callable[[], "HeldOut"], context: None, partition: str) -> Any:
     from forward_models.data.episodes import FMEpisodes
-    from framework.io.tensors import to_device
 
     if partition == "test" and make_env:  # so a checkpoint can be tested without the data
         return make_env(context, partition)
-    opt, episodes = agent.opt, minari_sets.read(agent.opt.minari).episodes
-    if partition == "train":
-        mean = sum(episode.r.sum() for episode in episodes) / len(episodes)
-        say(f"The {len(episodes):,} recorded episodes have a mean return of {mean:.4g}.")
-    if not make_env:
-        if len(episodes) < 2:
-            raise UsageError("one episode cannot serve both training and testing: record more, or give --env")
-        episodes = [each for n, each in enumerate(episodes) if (n % HELD_OUT == 0) == (partition == "test")]
-    model = FMEpisodes(episodes, view(opt, ReplayOptions).return_steps, opt.gamma)
-    if partition == "train" and opt.normalize_obs:
-        s = to_device(model.read(model.plan(0, 0, min(len(model), SCALING_ROWS)))["s"], agent.device)
-        for scaling in agent.bundle.scaling.values():
-            scaling.observe(s)  # type: ignore[operator]
+    opt, data = view(agent.opt, ReplayOptions), read()
+    if partition == "test":
+        return FMEpisodes(data.test) if agent.rule.tests_on_records else data
+    returns = [episode.total for episode in (*data.train, *data.test)]
+    say(f"The {len(returns):,} recorded episodes have a mean return of {sum(returns) / len(returns):.4g}.")
+    model = FMEpisodes(data.train, opt.return_steps, opt.gamma)
+    _fit_normalization(agent, opt, model)
     return model
+
+
+def _fit_normalization(agent: "Agent", opt: ReplayOptions, model: Any) -> None:
+    from framework.io.tensors import to_device
+    from framework.learning.normalization import reward_moments
+
+    rows = to_device(model.read(model.plan(0, 0, min(len(model), SCALING_ROWS))), agent.device)
+    for scaling in agent.bundle.scaling.values() if opt.normalize_obs else ():
+        scaling.observe(rows["s"])  # type: ignore[operator]
+    if opt.normalize_reward:
+        agent.bundle.reward_scaling.merge(reward_moments(rows["r"] / rows["steps"]))

@@ -2,7 +2,7 @@
 
 from collections.abc import Set
 
-from framework.config.defaults import Values
+from framework.config.defaults import Data, Values
 from framework.config.stored import ORIGIN
 from framework.errors import UsageError, suggestion
 from framework.tasks.control import Control
@@ -12,6 +12,7 @@ from framework.tasks.games.self_play import Games
 from framework.tasks.go.alphazero import GoAlphaZero
 from framework.tasks.go.policy_play import GoPolicyGames
 from framework.tasks.go.records import GoRecords
+from framework.tasks.logs import Logs
 from framework.tasks.offline import Offline
 from framework.tasks.own_data import OwnData, OwnDataSet
 from framework.tasks.task import Task
@@ -22,6 +23,7 @@ POLICY_GAME = PolicyGames()
 # The first that is named counts.
 TASKS: tuple[Task, ...] = (
     Offline(),
+    Logs(),
     SAMPLE_JOB,
     GameRecords(),
     GoPolicyGames(),
@@ -60,7 +62,8 @@ def choose_job(asked: Values, mentioned: Set[str], has_own_data: bool, takes_tur
         raise UsageError(f"--recipe {asked['recipe']} does not fit {task.title}{fitting}")
     rule = rule or task.default_rule(asked)
     if rule not in rules_for(task.data):
-        rules = sorted({name for each in TASKS if each.source == task.source for name in rules_for(each.data)})
+        alike = [each for each in TASKS if each.source == task.source and task.data in Data.GAMES] or [task]
+        rules = sorted({name for each in alike for name in rules_for(each.data)})
         raise UsageError(f"--{task.source} works with --optim {', '.join(rules)}, not {rule}")
     return task, rule
 

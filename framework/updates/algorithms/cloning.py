@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
 from framework.config.defaults import Data
-from framework.config.experience import RecordOptions
-from framework.config.flags import Trait, flag
-from framework.config.options import Options, names_with
+from framework.config.experience import OfflineOptions, RecordOptions
+from framework.config.flags import flag
+from framework.config.options import Options, view
 from framework.config.spaces_to_search import ON_RECORDS
 from framework.errors import UsageError
 from framework.updates.deferred import distributions, nn
@@ -45,10 +45,8 @@ class Cloning(Rule[CloningOptions]):
     def __init__(self, learner: Learner, actor: Actor) -> None:
         super().__init__(learner, actor)
         actor.continuous = getattr(distributions, POLICIES[self.opt.clone_for])
-        self.tests_on_records = not actor.opt.env
-        for name in names_with(actor.opt, Trait.OUTPUT):
-            if self.tests_on_records and getattr(actor.opt, name):
-                raise UsageError(f"--{name} shows episodes, but the data set names no environment: give --env")
+        # On a log, it has the same estimate as the algorithms that it is compared with.
+        self.tests_on_records = not actor.opt.env and bool(view(actor.opt, OfflineOptions).minari)
 
     @staticmethod
     def models(networks: Networks, opt: Options) -> dict[str, nn.Module]:

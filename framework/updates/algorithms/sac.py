@@ -40,7 +40,7 @@ class SAC(Rule[SACOptions]):
     defaults = DDPG.defaults
     # The usual temperature is in the units of normalized rewards.
     cases = {
-        Data.EPISODES: {"return_steps": 1, "tau": 0.01, "initial_temperature": 1.0},
+        Data.EPISODES: {"return_steps": 1, "tau": 0.01},
         Fact.RAW_REWARDS: {"initial_temperature": 1.0},
         Fact.OWN_RULE: PLAIN_BATCHES | {"initial_temperature": 1.0},
     }

@@ -1,0 +1,1 @@
+"""A controller's logs: tables with a row for each step."""
