@@ -10,10 +10,11 @@ import argparse
 import csv
 import json
 import time
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from statistics import mean, median
 from typing import Any
+from unittest import mock
 
 import gymnasium as gym
 import numpy as np
@@ -96,13 +97,16 @@ def train(env: str, folder: Path, rule: str, seed: int, more: list[str], out: Pa
     return {**test, "seconds": time.perf_counter() - began, "true": true_return(out, env)}
 
 
-def estimates(controllers: list[rl.Agent], folder: Path, seed: int) -> list[list[float]]:
-    """For each controller without its noise: the estimate and the ends of its interval."""
+def estimator_of(folder: Path, seed: int) -> Estimator:
     opt = rl.parse_options([], datasource=f"log{seed}", dataset_dir=str(folder))
     task: Any = task_of(opt)
     agent = task.new_agent(opt)
-    estimator, encode = Estimator(task.episodes(agent), agent.actor.action_space), agent.actor.codec.encode
-    return [list(estimator.estimate(lambda s, each=each: encode(each.predict(s)))) for each in controllers]
+    return Estimator(task.episodes(agent), agent.actor.action_space)
+
+
+def estimates(controllers: list[rl.Agent], estimator: Estimator) -> list[list[float]]:
+    """For each controller without its noise: the estimate and the ends of its interval."""
+    return [list(estimator.estimate(lambda s, each=each: estimator.encode(each.predict(s)))) for each in controllers]
 
 
 def trial(env: str, folder: Path, truth: dict[str, float], seed: int, rules: list[str], more: list[str]) -> dict:
@@ -111,11 +115,13 @@ def trial(env: str, folder: Path, truth: dict[str, float], seed: int, rules: lis
     if not (folder / f"log{seed}_train.h5").exists():
         columns = ["--episode_column", "episode", "--reward_column", "reward", "--action_columns", *action_names(env)]
         index.run([str(log), "--datasource", f"log{seed}", "--dataset_dir", str(folder), *columns])
+    estimator = cache(partial(estimator_of, folder, seed))
     for rule in rules:
         out = folder / "_".join([rule, str(seed), *more])
         if rule != "td3" or gym.make(env).action_space.shape:
-            found[rule] = kept(Path(f"{out}.json"), partial(train, env, folder, rule, seed, more, out))
-    return found | {"stages": kept(folder / f"stages{seed}.json", lambda: estimates(controllers, folder, seed))}
+            with mock.patch("framework.streams.estimates.Estimator", lambda *_: estimator()):  # each would fit the same
+                found[rule] = kept(Path(f"{out}.json"), partial(train, env, folder, rule, seed, more, out))
+    return found | {"stages": kept(folder / f"stages{seed}.json", lambda: estimates(controllers, estimator()))}
 
 
 def report(env: str, trials: list[dict], truth: list[float], span: float, rules: list[str]) -> None:
@@ -125,16 +131,14 @@ def report(env: str, trials: list[dict], truth: list[float], span: float, rules:
         judged = [run for run in runs if "estimated_return" in run]
         errors = [abs(run["estimated_return"] - run["true"]) / span for run in judged]
         held = sum(run["estimated_return_low"] <= run["true"] <= run["estimated_return_high"] for run in judged)
-        print(
-            f"  {rule}: {median(run['true'] for run in runs):,.0f} of {[round(run['true']) for run in runs]} in "
-            f"{median(run['seconds'] for run in runs):.0f} s; estimates off by {[f'{e:.0%}' for e in errors]}, "
-            f"{held} of {len(judged)} intervals hold"
-        )
+        returns, off = [round(run["true"]) for run in runs], ", ".join(f"{error:.0%}" for error in errors)
+        print(f"  {rule}: {median(returns):,} of {returns} in {median(run['seconds'] for run in runs):.0f} s")
+        print(f"    its estimates are off by {off}, and {held} of {len(judged)} intervals hold")
     figures = np.array([each["stages"] for each in trials])  # [seed, stage, figure]
     spearman = [np.corrcoef(np.argsort(np.argsort([row, truth])))[0, 1] for row in figures[..., 0]]
     errors, holds = np.abs(figures[..., 0] - truth) / span, (figures[..., 1] <= truth) & (truth <= figures[..., 2])
     print(
-        f"  six controllers: Spearman {median(spearman):.2f} of {np.round(spearman, 2)}; off by {np.median(errors):.0%} "
+        f"  the six: Spearman {median(spearman):.2f} of {np.round(spearman, 2)}; off by {np.median(errors):.0%} "
         f"in the median and {errors.max():.0%} at most; {holds.sum()} of {holds.size} intervals hold",
         flush=True,
     )

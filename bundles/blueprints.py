@@ -9,6 +9,7 @@ from bundles.errors import BundleError
 
 # Checkpoints hold these names and their arguments, so both must stay valid.
 NETWORKS = {
+    "control.distributional": "bundles.distributional:DistributionalCritic",
     "control.network": "bundles.control:Network",
     "control.recurrent": "bundles.control:RecurrentNetwork",
     "control.temperature": "bundles.control:Temperature",

@@ -13,6 +13,7 @@ from gymnasium import Space, spaces
 from torch import Tensor, nn
 
 from bundles.blueprints import build
+from bundles.distributional import DistributionalCritic
 from bundles.encoders import Encoder, layout
 from bundles.errors import BundleError
 from bundles.fast_paths import EvalMode, child
@@ -180,6 +181,12 @@ class Networks:
 
     def value(self, recurrent: str | None = None) -> nn.Module:
         return _orthogonal(self._build(self._critic_space, 1, "scalar", recurrent), head_gain=1)
+
+    def distributional_q(self, limit: float) -> nn.Module:
+        sizes = {"hidden_sizes": list(self._sizes), "action_size": self._width, "limit": limit}
+        if self._encoder:
+            return DistributionalCritic([], **sizes, encoder=self._encoder(self._critic_space))  # type: ignore[arg-type]
+        return build("control.distributional", inputs=layout(self._critic_space), **sizes)
 
     def q(self, dueling: bool = False, layer_norm: bool = False) -> nn.Module:
         more: dict[str, Any] = {"layer_norm": True} if layer_norm else {}  # stored blueprints must stay equal

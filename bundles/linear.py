@@ -45,5 +45,5 @@ class WideLinear(nn.Linear):
         return _Product.apply(x, self.weight, self.bias)
 
 
-def linear(inputs: int, outputs: int) -> nn.Linear:
-    return (WideLinear if inputs * outputs >= MIN_WEIGHTS else nn.Linear)(inputs, outputs)
+def linear(inputs: int, outputs: int, bias: bool = True) -> nn.Linear:
+    return (WideLinear if inputs * outputs >= MIN_WEIGHTS else nn.Linear)(inputs, outputs, bias)

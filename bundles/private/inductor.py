@@ -14,6 +14,14 @@ def compile_graph(traced: Any, examples: list[Tensor], settings: dict[str, Any])
     return _inductor.compile(traced, examples, settings)  # type: ignore[arg-type]
 
 
+def known(settings: dict[str, Any]) -> dict[str, Any]:
+    """Those that this version of torch has."""
+    from torch._inductor import config
+
+    names = config.get_config_copy()
+    return {name: value for name, value in settings.items() if name in names}
+
+
 def build_package(exported: Any, path: str, settings: dict[str, Any]) -> None:
     from torch import _inductor
 

@@ -65,6 +65,7 @@ def why_no_number(value: str | None, decimal: Decimal | None) -> str:
         return "the value is missing"
     if re.fullmatch(AMBIGUOUS, value):
         return f"{value!r} is ambiguous, since its mark may separate thousands: give --decimal point or --decimal comma"
-    if decimal and re.fullmatch(_written_with("comma" if decimal == "point" else "point"), value):
+    other: Decimal = "comma" if decimal == "point" else "point"
+    if decimal and MARKS[other] in value and re.fullmatch(_written_with(other), value):
         return f"{value!r} does not fit the decimal {decimal} of the other numbers"
     return f"{value[:60]!r} is not a finite number"

@@ -1,5 +1,6 @@
 """What the columns of a log mean. Data sets and checkpoints both keep this."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -8,7 +9,7 @@ import numpy as np
 from gymnasium import spaces
 
 from forward_models.protocol import ForwardModelError
-from forward_models.spaces import category_sizes, category_starts, same_space
+from forward_models.spaces import category_sizes, category_starts
 
 SAME_RANGE = 0.02  # a log seldom reaches the very bounds of its actions
 Category = int | float | str
@@ -68,12 +69,21 @@ class Columns:
         return bool((np.abs(ours - theirs) <= SAME_RANGE * (ours[1] - ours[0])).all())
 
     def fits(self, observation_space: spaces.Space, action_space: spaces.Space) -> bool:
-        """Whether a policy for these columns can act in an environment as it is."""
+        """Whether a policy's answers, as the log would write them, are actions of an environment."""
         if not isinstance(observation_space, spaces.Box) or observation_space.shape != (len(self.observations),):
             return False
-        if self.categories is not None or not isinstance(action_space, spaces.Box):
-            return self.has_actions_of(action_space) and same_space(self.action_space, action_space)
-        return all(action_space.contains(np.array(bound, action_space.dtype)) for bound in (self.low, self.high))
+        if self.categories is None:
+            extremes = np.array([self.low, self.high])
+        elif self.has_text_actions:
+            return False
+        else:
+            extremes = np.array([[pick(values) for values in self.categories] for pick in (min, max)])
+        if action_space.shape is None or math.prod(action_space.shape) != len(self.actions):
+            return False
+        if not isinstance(action_space, spaces.Box) and extremes.dtype.kind == "f":
+            return False
+        actions = extremes.astype(action_space.dtype).reshape(2, *action_space.shape)
+        return all(action in action_space for action in actions)
 
     def values_of(self, actions: np.ndarray) -> np.ndarray:
         """Actions as the log writes them, from those of `action_space`."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from forward_models.logs import cells
 from forward_models.logs.columns import Category, Columns, listed
-from forward_models.logs.table import Table
+from forward_models.logs.table import SORTING, Table
 from forward_models.protocol import ForwardModelError
 
 FEW_VALUES = 10  # so many whole numbers are taken for categories
@@ -66,7 +66,8 @@ class Reader:
             elif not table.first(f"SELECT 1 FROM log WHERE {number} IS NOT NULL"):
                 kinds[name] = "text"
             else:
-                kinds[name] = "numbers" if len(self._distinct(name, FEW_VALUES)) > FEW_VALUES else "few"
+                is_few = self._has_about(name, FEW_VALUES) and len(self._distinct(number)) <= FEW_VALUES
+                kinds[name] = "few" if is_few else "numbers"
         if {"numbers", "text"} <= set(kinds.values()):
             raise ForwardModelError(
                 f"{table.path}: some of the actions {listed(list(kinds))} are numbers and some are text. "
@@ -74,16 +75,22 @@ class Reader:
             )
         return "numbers" if "numbers" in kinds.values() else "categories"
 
-    def _distinct(self, name: str, most: int) -> list[str]:
-        query = f"SELECT DISTINCT {self._category(name)} AS value FROM log WHERE value IS NOT NULL LIMIT {most + 1}"
+    def _has_about(self, name: str, most: int) -> bool:
+        """Whether it may have no more values than that. Unlike a list of them, this takes no memory."""
+        found = self._table.first(f"SELECT approx_count_distinct({self._category(name)}) FROM log")
+        return found is None or found[0] <= 3 * most
+
+    def _distinct(self, expression: str) -> list[Any]:
+        query = f"SELECT DISTINCT {expression} AS value FROM log WHERE value IS NOT NULL"
         return [row[0] for rows in self._table.batches(query) for row in rows]
 
     def find_categories(self, may_mix: bool) -> None:
         """Add those of this table to `columns`. Unless they `may_mix`, text among numbers is a mistake."""
         found = []
         for name, known in zip(self.columns.actions, self.columns.categories or (), strict=True):
-            values = [_as_category(text) for text in self._distinct(name, MAX_CATEGORIES)]
-            if len(values) > MAX_CATEGORIES:
+            may_fit = self._has_about(name, MAX_CATEGORIES)
+            values = [_as_category(text) for text in self._distinct(self._category(name))] if may_fit else []
+            if not may_fit or len(values) > MAX_CATEGORIES:
                 raise ForwardModelError(f"{self._table.path}: column {name!r} has over {MAX_CATEGORIES} categories")
             is_numeric = any(not isinstance(value, str) for value in known or values)
             if is_numeric and not may_mix and not any(isinstance(value, str) for value in known):
@@ -93,7 +100,8 @@ class Reader:
 
     def _query(self, numeric: list[str]) -> str:
         table, columns = self._table, self.columns
-        parts = [cells.text(table.cell(name)) for name in columns.episode]
+        # Day 3.0 is day 3.
+        parts = [rf"regexp_replace({cells.text(table.cell(name))}, '^(\d+)[.,]0+$', '\1')" for name in columns.episode]
         episode = " || ' ' || ".join(parts) or cells.literal(table.path.stem)
         selected = [f"{episode} AS episode", "line", table.surplus, *map(self._number, numeric)]
         if columns.time:
@@ -112,6 +120,8 @@ class Reader:
         """Each row's episode, and its line, numbers and category indices."""
         table, columns, numeric = self._table, self.columns, self._numeric_columns()
         indices = [{value: place for place, value in enumerate(values)} for values in columns.categories or ()]
+        if columns.time:
+            table.limit_memory(SORTING)
         for rows in table.batches(self._query(numeric)):
             episodes, lines, surplus, *values = zip(*rows, strict=True)
             if any(surplus):

@@ -20,9 +20,10 @@ TITLE_ROWS = 100  # the most that may stand above the header
 SPARE_CELLS = 2  # read beyond the header, to notice a row that is too long
 SAMPLED_BYTES = 2**20
 ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "cp1252")
-# DuckDB keeps what it has read until this is full, and sorts on disk beyond it.
-SETTINGS = {"memory_limit": "160MB", "threads": 1, "autoinstall_known_extensions": False}
-BATCH = 8192  # rows
+SETTINGS: dict[str, Any] = {"threads": 1, "enable_external_file_cache": False, "autoinstall_known_extensions": False}
+# In megabytes. DuckDB keeps the text that it has read until its limit is reached, and sorts on disk beyond it.
+STREAMING, PER_COLUMN, SORTING = 32, 1, 512
+BATCH = 2048  # rows
 
 
 class Table:
@@ -59,6 +60,7 @@ class Table:
             ) from None
         places = [f"c{place}" for place in range(len(self.names) + SPARE_CELLS)]
         self._types = ["VARCHAR"] * len(places)
+        self.limit_memory(STREAMING)
         layout = ", ".join(f"{place}: 'VARCHAR'" for place in places)
         source = (
             f"read_csv({cells.literal(glob.escape(str(copy)))}, columns={{{layout}}}, auto_detect=false, header=false, "
@@ -92,6 +94,9 @@ class Table:
         raise ForwardModelError(
             f"{self.path} has no column {listed(absent)}; its header seems to be {listed(nearest[:40])}"
         )
+
+    def limit_memory(self, megabytes: int) -> None:
+        self._database.execute(f"SET memory_limit = '{megabytes + PER_COLUMN * len(self.names)}MB'")
 
     def cell(self, name: str) -> str:
         if name not in self.names:

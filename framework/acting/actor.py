@@ -57,8 +57,9 @@ class Actor:
 
     def bind(self, observation_space: Space, action_space: Space) -> None:
         """Take on an environment's spaces, and refuse ones that the rule or the agent's past rules out."""
-        if self.columns is not None and self.columns.fits(observation_space, action_space):
-            observation_space, action_space = self.columns.observation_space, self.columns.action_space
+        if (log := self.columns) and log.fits(observation_space, action_space):
+            observation_space = log.observation_space
+            action_space = log.action_space if log.categories is None else action_space
         spaces.space_tree(observation_space)
         codec = codec_for(action_space, self.device)
         rule = f"--optim {self.opt.optim}"

@@ -1,5 +1,7 @@
 """Compiles one graph for the CPU. It has a process of its own, which takes Inductor's memory and workers with it."""
 
+import gc
+import os
 import pickle
 import sys
 from collections.abc import Callable
@@ -22,6 +24,16 @@ _REPLACED = {
 }
 # Fused multiply-add; and no patterns, which would put products and their biases together again.
 _SETTINGS = {"cpp.enable_floating_point_contract_flag": "fast", "pattern_matcher": False}
+# These spare work that pays only in a process that compiles many graphs, or that gains nothing when the graph runs.
+_QUICKLY = {
+    "aot_inductor.precompile_headers": False,
+    "aot_inductor.compile_wrapper_opt_level": "O0",
+    "aot_inductor.enable_line_tables": False,
+    "cpp.vec_isa_ok": True,
+    "use_joint_graph_passes": False,
+    "use_pre_grad_passes": False,
+    "reorder_for_peak_memory": False,
+}
 
 
 class _Module(nn.Module):
@@ -51,9 +63,10 @@ def _build(module: _Module, layouts: list[Layout], settings: dict[str, Any], pat
 def main() -> None:
     source, layouts, threads, settings, own_kernels, path = pickle.load(sys.stdin.buffer)
     torch.set_num_threads(threads)
+    gc.disable()  # the process is short, and makes millions of objects
     if own_kernels:
         try:
-            return _build(_Module(_with_own_kernels(source)), layouts, settings, path)
+            return _build(_Module(_with_own_kernels(source)), layouts, settings | inductor.known(_QUICKLY), path)
         except Exception as error:  # they rest on Inductor's private parts
             print(f"building again with torch's own kernels, after {error!r}")
     plain = source.replace(f"torch.ops.{inductor.ONEDNN_LINEAR}(", "linear(")
@@ -63,3 +76,4 @@ def main() -> None:
 
 if __name__ == "__main__":
     main()
+    os._exit(0)  # tearing down the compiler would take a second

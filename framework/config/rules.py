@@ -32,6 +32,14 @@ class OffPolicyOptions(ReplayOptions):
 
 
 @dataclass
+class NearDataOptions:
+    """Staying near the data."""
+
+    bc_weight: float = flag(0.0, "the weight of the behaviour cloning loss, which is 1/alpha in TD3+BC", ge=0)
+    bc_fade: int = flag(0, "the updates over which --bc_weight falls to nothing; with 0 it stays", ge=0)
+
+
+@dataclass
 class EntropyOptions:
     """Entropy."""
 

@@ -56,6 +56,8 @@ _SINCE_0_2_0 = (
     _Added("minari environment", {"test_env": None, "test_env_kwargs": {}}),
     _Added("minari environment game", {"actor_keys": [], "critic_state": False}),
     _Added(_REPLAY, {"prefill": [], "prefill_share": 0.5}),
+    _Added("td3 sac", {"bc_fade": 0}),
+    _Added("sac", {"critic": "plain", "policy_delay": 1, "bc_weight": 0.0}),
     _Added("ppo", {"target_kl": None}),
     _Added("self_play minari environment", {"replace": False}),
     _Added("game", {"flat_cells": True, "userank": False}),

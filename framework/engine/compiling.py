@@ -12,8 +12,8 @@ from framework.config.run import DeviceOptions, EpochOptions
 from framework.errors import UsageError
 from framework.streams.stream import Stream
 
-# On two cores, compiling takes about a minute and saves about a millisecond for each call.
-CALLS_THAT_REPAY, SECONDS_THAT_REPAY = 60_000, 300
+# On two cores, compiling takes about half a minute and saves about a millisecond for each call.
+CALLS_THAT_REPAY, SECONDS_THAT_REPAY = 40_000, 300
 ACTING_SHARE = 0.1  # of what an update's call saves
 COMPILED_UNASKED = ("cpu", "cuda")  # Inductor is a prototype on other devices
 COMPILES_CONVOLUTIONS = ("cuda",)  # on the CPU, they spend their time in kernels that compiling does not change

@@ -35,7 +35,7 @@ class Estimator:
 
     def __init__(self, data: HeldOut, action_space: Space) -> None:
         self._data, self._sizes = data, category_sizes(action_space)
-        encode = codec_for(action_space, torch.device("cpu")).encode
+        self.encode = encode = codec_for(action_space, torch.device("cpu")).encode
         self._train, self._test = rows_of(data.train, encode), rows_of(data.test, encode)
         self.logged_return = float(np.mean([episode.total for episode in data.test]))
 

@@ -11,6 +11,8 @@ from framework.learning.ensembles import BATCH, Ensemble, Rows, Standard, bounde
 
 MEMBERS, HIDDEN = 4, [96, 96, 96]
 MOST_STEPS, MOST_PASSES, LEAST_STEPS = 5000, 100, 300
+LEAST_RESIDUALS, MOST_RESIDUALS = 200, 10_000
+ALL_NOISE, LEAST_NOISE = 0.5, 0.4  # as an error, in deviations of the change; as a share of the error
 UNLIKELY = 0.01  # a category with less chance than this is one that the controller does not choose
 FAR = 4.0  # deviations from the controller's mean
 NOTICEABLE = 0.1  # of an action's deviation over the whole log
@@ -58,6 +60,20 @@ class Dynamics:
         self._network = Ensemble(MEMBERS, [inputs, *HIDDEN, sum(self._parts)], random)
         train, test = self._prepared(train), self._prepared(test)
         self._network.fit(self._loss, self._loss_held_out, train, test, _steps(train, MOST_STEPS))
+        self._noise = self._residuals(test if test["kind"][:, 0].sum() >= LEAST_RESIDUALS else train)
+
+    @torch.no_grad()
+    def _residuals(self, rows: Rows) -> Tensor:
+        """In deviations, as [member, row, part]. Unlike Gaussian noise, they keep how the parts err together."""
+        chosen = rows["kind"][:, 0].nonzero()[:, 0]
+        chosen = chosen[:: 1 + len(chosen) // MOST_RESIDUALS]
+        mean, log_std, *_ = self._network(rows["x"][chosen].expand(MEMBERS, -1, -1)).split(self._parts, -1)
+        if not len(chosen):
+            return mean.new_zeros(MEMBERS, 1, mean.shape[2])
+        errors = rows["target"][chosen] - mean
+        # Where nearly all of a change is predicted, the rest is mostly the model's error, and no noise of the task's.
+        is_noise = (errors.square().mean((0, 1)).sqrt() / ALL_NOISE).clamp(LEAST_NOISE, 1)
+        return is_noise * (errors / bounded_log_std(log_std).exp()).clamp(-FAR, FAR)
 
     def _input(self, s: Tensor, a: Tensor) -> Tensor:
         if self._sizes is None:
@@ -93,7 +109,8 @@ class Dynamics:
     def step(self, s: Tensor, a: Tensor, random: torch.Generator) -> tuple[Tensor, Tensor, Tensor]:
         """For [member, row, ...]: a next observation, the expected reward, and the chance that the task ends."""
         mean, log_std, r, _, end = self._network(self._input(s, a)).split(self._parts, -1)
-        noise, chance = torch.randn(mean.shape, generator=random), torch.rand(mean.shape, generator=random)
+        noise = self._noise[:, torch.randint(self._noise.shape[1], s.shape[1:2], generator=random)]
+        chance = torch.rand(mean.shape, generator=random)
         s_next = s + self._change.undo(torch.addcmul(mean, bounded_log_std(log_std).exp(), noise))
         s_next = torch.where(self._is_whole, s_next.round(), s_next)
         s_next = torch.where(self._is_switch, torch.where(chance < mean.sigmoid(), self._high, self._low), s_next)

@@ -11,6 +11,7 @@ from forward_models.games.make import as_game, is_game
 from forward_models.games.turns import with_turns
 from framework.agent import Agent, Update
 from framework.config import settle
+from framework.config.defaults import Fact
 from framework.config.experience import EnvOptions, NetworkOptions
 from framework.config.games import GameInputOptions
 from framework.config.options import Options, origin_of, view
@@ -62,7 +63,7 @@ def make_agent(
     if plays and view(opt, GameInputOptions).userank and not env.takes_ranks:
         raise UsageError(f"--userank needs a game with an input for the ratings, and {env.name} has none")
     spaces, facts = spaces_of(env), facts_of(env)
-    settle.fill_defaults(opt, facts)
+    settle.fill_defaults(opt, {**facts, Fact.OWN_RULE: optim is not None})
     if bundle is None:
         bundle = new_game_bundle(opt, *spaces, env) if plays else new_bundle(opt, *spaces)
     agent = Agent(with_crits(bundle, opt) if plays else bundle, opt, optim, optimizer=optimizer, scheduler=scheduler)

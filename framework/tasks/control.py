@@ -17,6 +17,9 @@ if TYPE_CHECKING:
     from bundles import Bundle
     from framework.agent import Agent
 
+# A policy that has learned from the data must not be led astray by critics that have seen nothing else yet.
+GOING_ONLINE = {"eps_start": None, "eps_repeat": 1, "critic_warmup": 1000, "bc_weight": 0.4, "bc_fade": 50_000}
+
 
 class Control(Task):
     name = "environment"
@@ -41,6 +44,10 @@ class Control(Task):
         found: dict[str, Any] = {}
         if values.get("her"):
             found |= {"return_steps": 1, "eps_repeat": 1}
+        if values.get("prefill") and values["init_from"]:
+            found |= GOING_ONLINE
+        if values.get("normalize_reward") is False and "critic" not in start:
+            found["critic"] = "plain"
         if values["atari"] and values.get("critic_alpha") and not start:
             found["shared_model"] = False
         return found

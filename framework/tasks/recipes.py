@@ -18,6 +18,7 @@ PLAIN = {
     "eps_repeat": 1,
     "dueling": False,
     "layer_norm": False,
+    "critic": "plain",
 }
 _ATARI = {"atari": True, "total_steps": 10_000_000, "epoch_size": 250_000, "gamma": 0.99, "normalize_reward": False}
 # Ten episodes often all reach the cap by luck, and no later checkpoint could then count as better.

@@ -22,15 +22,16 @@ if TYPE_CHECKING:
 
     import bundles
     from framework.acting import distributions
-    from framework.updates import losses, off_policy, on_policy, returns
+    from framework.updates import distributional, losses, off_policy, on_policy, returns
 else:
     torch = _Deferred("torch")
     nn = _Deferred("torch.nn")
     bundles = _Deferred("bundles")
     distributions = _Deferred("framework.acting.distributions")
+    distributional = _Deferred("framework.updates.distributional")
     losses = _Deferred("framework.updates.losses")
     off_policy = _Deferred("framework.updates.off_policy")
     on_policy = _Deferred("framework.updates.on_policy")
     returns = _Deferred("framework.updates.returns")
 
-__all__ = ["bundles", "distributions", "losses", "nn", "off_policy", "on_policy", "returns", "torch"]
+__all__ = ["bundles", "distributional", "distributions", "losses", "nn", "off_policy", "on_policy", "returns", "torch"]

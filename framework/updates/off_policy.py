@@ -1,13 +1,14 @@
 """What the rules on a replay buffer share."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from bundles.outputs import TARGET
-from framework.capture.hooks import outside, recording
+from framework.capture.hooks import live, outside, recording
 from framework.updates.returns import td_target
 from framework.updates.rule import Rule, Sample
 
@@ -66,6 +67,19 @@ def greedy_action(rule: Rule[Any], name: str, s: Any) -> Tensor:
 def min_q(rule: Rule[Any], names: tuple[str, str], s: Any, action: Tensor) -> Tensor:
     outputs = rule.bundle(s, *names, action=action)
     return torch.minimum(outputs[names[0]], outputs[names[1]])
+
+
+def actor_loss(rule: Rule[Any], loss: Tensor, q: Tensor, action: Tensor, sample: Sample) -> tuple[Tensor, Sample]:
+    """`loss` in normalized units or, under --bc_weight, as in TD3+BC (Fujimoto and Gu 2021); and its metrics."""
+    if not rule.opt.bc_weight:
+        return scaled(rule, loss), {}
+    distance = nn.functional.mse_loss(action, rule.actor.codec.encode(sample["a"]))
+    weight = rule.opt.bc_weight * live(partial(_unfaded_share, rule)) if rule.opt.bc_fade else rule.opt.bc_weight
+    return loss / q.detach().abs().mean().clamp(min=1e-6) + weight * distance, {"bc": distance}
+
+
+def _unfaded_share(rule: Rule[Any]) -> float:
+    return max(1 - rule.learner.saved.get("critic_updates", 0) / rule.opt.bc_fade, 0.0)
 
 
 def fit_critics(rule: Rule[Any], sample: Sample, target: Tensor, *names: str) -> dict[str, Tensor]:

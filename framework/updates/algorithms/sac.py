@@ -1,18 +1,22 @@
-"""Soft actor-critic (Haarnoja et al. 2018, "Soft Actor-Critic Algorithms and Applications")."""
+"""Soft actor-critic (Haarnoja et al. 2018, "Soft Actor-Critic Algorithms and Applications").
+
+By default its critics are those of XQC (Palenicek et al. 2025).
+"""
 
 from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from framework.config.defaults import Data, Fact
-from framework.config.flags import flag
+from framework.config.flags import Trait, flag
 from framework.config.options import Options, view
-from framework.config.rules import PLAIN_BATCHES, CriticOptions, OffPolicyOptions
+from framework.config.rules import PLAIN_BATCHES, CriticOptions, NearDataOptions, OffPolicyOptions
 from framework.config.spaces_to_search import OFF_POLICY, span
+from framework.errors import UsageError
 from framework.updates.algorithms.ddpg import DDPG
-from framework.updates.deferred import distributions, nn, off_policy, torch
+from framework.updates.deferred import distributional, distributions, nn, off_policy, torch
 from framework.updates.rule import Rule, Sample, captured
 
 if TYPE_CHECKING:
@@ -22,14 +26,22 @@ if TYPE_CHECKING:
     from bundles.control import Networks
 
 
+LARGEST_REWARD = 0.3  # that can go on for ever, in normalized units
+PLAIN_CRITICS = {"critic": "plain", "policy_delay": 1}
+
+
 @dataclass
-class SACOptions(CriticOptions, OffPolicyOptions):
+class SACOptions(NearDataOptions, CriticOptions, OffPolicyOptions):
     """SAC."""
 
+    critic: Literal["xqc", "plain"] = flag(
+        "xqc", "the default critics: with batch norm and a distribution of returns, or plain MLPs", Trait.NETWORK
+    )
+    policy_delay: int = flag(2, "critic updates for each update of the actor", gt=0)
     temperature: float | None = flag(None, "a fixed entropy coefficient; by default it is tuned automatically", ge=0)
-    initial_temperature: float = flag(0.03, "the entropy coefficient from which tuning starts", gt=0)
+    initial_temperature: float = flag(0.01, "the entropy coefficient from which tuning starts", gt=0)
     target_entropy: float | None = flag(
-        None, "the entropy that tuning aims at; by default, minus the number of action dimensions"
+        None, "the entropy that tuning aims at; by default -0.5 for each action dimension, or -1 with plain critics"
     )
 
 
@@ -37,12 +49,12 @@ class SAC(Rule[SACOptions]):
     name = "sac"
     data = Data.ENVIRONMENT | Data.EPISODES
     options = SACOptions
-    defaults = DDPG.defaults
+    defaults = {**DDPG.defaults, "hidden_sizes": (128, 128, 128), "opt_interval": 2, "eps": 0.0}
     # The usual temperature is in the units of normalized rewards.
     cases = {
-        Data.EPISODES: {"return_steps": 1, "tau": 0.01},
-        Fact.RAW_REWARDS: {"initial_temperature": 1.0},
-        Fact.OWN_RULE: PLAIN_BATCHES | {"initial_temperature": 1.0},
+        Data.EPISODES: PLAIN_CRITICS | {"return_steps": 1, "tau": 0.01},
+        Fact.RAW_REWARDS: {"initial_temperature": 1.0, "opt_interval": 1, "policy_delay": 1},
+        Fact.OWN_RULE: PLAIN_BATCHES | PLAIN_CRITICS | {"initial_temperature": 1.0, "opt_interval": 1},
     }
     search_space = OFF_POLICY | {"tau": span(0.002, 0.05), "initial_temperature": span(0.003, 1.0)}
     stream = "replay"
@@ -53,7 +65,11 @@ class SAC(Rule[SACOptions]):
 
     @staticmethod
     def models(networks: Networks, opt: Options) -> dict[str, nn.Module]:
-        return {"policy": networks.squashed_policy(), "q1": networks.q(), "q2": networks.q()}
+        own, policy = view(opt, SACOptions), networks.squashed_policy()
+        if own.critic == "plain":
+            return {"policy": policy, "q1": networks.q(), "q2": networks.q()}
+        limit = round(LARGEST_REWARD / min(max(1 - own.gamma, 0.001), 0.01))
+        return {"policy": policy, "q1": networks.distributional_q(limit), "q2": networks.distributional_q(limit)}
 
     @classmethod
     def complete_bundle(cls, bundle: Bundle, opt: Options) -> None:
@@ -67,32 +83,64 @@ class SAC(Rule[SACOptions]):
 
     def check(self) -> None:
         self.require("policy", "q1", "q2")
+        if distributional.has_atoms(self) and not (self.opt.normalize_reward or self.bundle.reward_scaling.fitted):
+            raise UsageError("--critic xqc needs --normalize_reward, since its values are bounded: use --critic plain")
 
     def _draw(self, s: Any) -> tuple[Tensor, Tensor]:
         """A reparameterized action and its log density. --T shapes acting only."""
         policy = distributions.SquashedGaussian(self.bundle.output("policy", s), 1)
         return policy.squash(policy.gaussian.sample())
 
-    @captured
     def update(self, sample: Sample) -> dict[str, Any]:
-        opt, s, s_next = self.opt, sample["s"], sample["s_next"]
-        tuned = self.bundle.output("temperature", s) if opt.temperature is None else None
-        # A fixed temperature is in the environment's units, and a tuned one in those of the normalized rewards.
-        temperature: Any = opt.temperature if tuned is None else off_policy.unscaled(self, tuned.detach())
+        is_due = self.learner.count("critic_updates") % self.opt.policy_delay == 0
+        if self.opt.policy_delay == 1:
+            return self._both_steps(sample)
+        return self._critic_step(sample) | (self._actor_step(sample) if is_due else {})
+
+    @captured
+    def _both_steps(self, sample: Sample) -> dict[str, Any]:
+        metrics = self._fit_critics(sample) | self._actor_step(sample)
+        off_policy.update_targets(self)  # last, since a compiled graph ends there
+        return metrics
+
+    @captured
+    def _critic_step(self, sample: Sample) -> dict[str, Any]:
+        metrics = self._fit_critics(sample)
+        off_policy.update_targets(self)
+        return metrics
+
+    def _temperature(self, s: Any) -> Any:
+        """A fixed one is in the environment's units, and a tuned one in those of the normalized rewards."""
+        if self.opt.temperature is not None:
+            return self.opt.temperature
+        return off_policy.unscaled(self, self.bundle.output("temperature", s).detach())
+
+    def _fit_critics(self, sample: Sample) -> dict[str, Any]:
+        s_next = sample["s_next"]
         with torch.no_grad():
             action, log_prob = self._draw(s_next)
-            soft_value = off_policy.min_q(self, ("fix_q1", "fix_q2"), s_next, action) - temperature * log_prob
-        metrics = off_policy.fit_critics(self, sample, off_policy.bootstrap(self, sample, soft_value), "q1", "q2")
+            bonus = -self._temperature(s_next) * log_prob
+        if distributional.has_atoms(self):
+            return distributional.fit_critics(self, sample, action, bonus)
+        with torch.no_grad():
+            soft_value = off_policy.min_q(self, ("fix_q1", "fix_q2"), s_next, action) + bonus
+        return off_policy.fit_critics(self, sample, off_policy.bootstrap(self, sample, soft_value), "q1", "q2")
 
+    @captured
+    def _actor_step(self, sample: Sample) -> dict[str, Any]:
+        opt, s, temperature = self.opt, sample["s"], self._temperature(sample["s"])
         action, log_prob = self._draw(s)
-        policy_loss = (temperature * log_prob - off_policy.min_q(self, ("q1", "q2"), s, action)).mean()
-        self.update_actor(off_policy.scaled(self, policy_loss), lambda: self.actor.with_both_actions(sample), "policy")
+        q = off_policy.min_q(self, ("q1", "q2"), s, action)
+        loss, metrics = off_policy.actor_loss(
+            self, policy_loss := (temperature * log_prob - q).mean(), q, action, sample
+        )
+        self.update_actor(loss, lambda: self.actor.with_both_actions(sample), "policy")
         entropy = -log_prob.detach().mean()
-        if tuned is not None:
-            goal = -action.shape[1] if opt.target_entropy is None else opt.target_entropy
-            self.learner.update(tuned.log() * (entropy - goal), "temperature")
-        off_policy.update_targets(self)
-        return {**metrics, "policy": policy_loss, "entropy": entropy, "temperature": temperature}
+        if opt.temperature is None:
+            usual = action.shape[1] * (-0.5 if distributional.has_atoms(self) else -1)
+            goal = usual if opt.target_entropy is None else opt.target_entropy
+            self.learner.update(self.bundle.output("temperature", s).log() * (entropy - goal), "temperature")
+        return {"policy": policy_loss, "entropy": entropy, "temperature": temperature, **metrics}
 
     def value(self, s: Any, mask: Tensor | None) -> Tensor:
         return off_policy.min_q(self, ("q1", "q2"), s, off_policy.greedy_action(self, "policy", s))

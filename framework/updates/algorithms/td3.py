@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from framework.config.defaults import Data, Fact
 from framework.config.flags import flag
 from framework.config.options import Options
-from framework.config.rules import PLAIN_BATCHES
+from framework.config.rules import PLAIN_BATCHES, NearDataOptions
 from framework.updates.algorithms.ddpg import DDPG, DeterministicOptions
 from framework.updates.deferred import nn, off_policy, torch
 from framework.updates.rule import Rule, Sample, captured
@@ -20,13 +20,12 @@ if TYPE_CHECKING:
 
 
 @dataclass
-class TD3Options(DeterministicOptions):
+class TD3Options(NearDataOptions, DeterministicOptions):
     """TD3."""
 
     policy_delay: int = flag(2, "critic updates for each update of the actor and the target networks", gt=0)
     target_noise: float = flag(0.2, "the standard deviation of the noise in target policy smoothing", ge=0)
     target_noise_clip: float = flag(0.5, "the bound on that noise", ge=0)
-    bc_weight: float = flag(0.0, "the weight of the behaviour cloning loss, which is 1/alpha in TD3+BC", ge=0)
 
 
 class TD3(Rule[TD3Options]):
@@ -66,17 +65,12 @@ class TD3(Rule[TD3Options]):
 
     @captured
     def _actor_step(self, sample: Sample) -> dict[str, Tensor]:
-        s, a = sample["s"], sample["a"]
-        action = off_policy.greedy_action(self, "policy", s)
-        q = self.bundle.output("q1", s, action)
-        metrics = {"policy": (loss := -q.mean())}
-        if self.opt.bc_weight:
-            metrics["bc"] = nn.functional.mse_loss(action, self.actor.codec.encode(a))
-            loss = loss / q.detach().abs().mean().clamp(min=1e-6) + self.opt.bc_weight * metrics["bc"]
-        loss = loss if self.opt.bc_weight else off_policy.scaled(self, loss)
+        action = off_policy.greedy_action(self, "policy", sample["s"])
+        q = self.bundle.output("q1", sample["s"], action)
+        loss, metrics = off_policy.actor_loss(self, policy_loss := -q.mean(), q, action, sample)
         self.update_actor(loss, lambda: self.actor.with_both_actions(sample), "policy")
         off_policy.update_targets(self)
-        return metrics
+        return {"policy": policy_loss, **metrics}
 
     def value(self, s: Any, mask: Tensor | None) -> Tensor:
         return off_policy.min_q(self, ("q1", "q2"), s, off_policy.greedy_action(self, "policy", s))
