@@ -28,6 +28,11 @@ TASKS = [  # the rule with its flags, the environment, and the steps
     ("sac", "Pendulum-v1", 10_000),
     ("sac", "MountainCarContinuous-v0", 50_000),
     ("sac", "LunarLanderContinuous-v3", 100_000),
+    ("sac", "Hopper-v5", 100_000),
+    ("sac", "Walker2d-v5", 100_000),
+    ("sac", "HalfCheetah-v5", 100_000),
+    ("sac", "Reacher-v5", 20_000),
+    ("ppo", "InvertedDoublePendulum-v5", 200_000),
     ("ppo --recurrent gru", "task_envs:cartpole_without_velocities", 150_000),
     ("ppo --recurrent gru", "task_envs:Cue", 150_000),
     ("double_q_learning --her", "task_envs:Bits", 100_000),
@@ -40,8 +45,6 @@ TASKS = [  # the rule with its flags, the environment, and the steps
     ("sac", "task_envs:rescaled_pendulum", 10_000),
     # never used for tuning
     ("double_q_learning", "Taxi-v4", 100_000),
-    ("ppo", "InvertedDoublePendulum-v5", 200_000),
-    ("sac", "Reacher-v5", 20_000),
 ]
 BY_SUCCESS = ("task_envs:Bits", "FetchReach-v4")
 

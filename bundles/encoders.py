@@ -73,13 +73,15 @@ class _Image(nn.Module):
         for outputs, kernel, stride in (
             [(32, 8, 4), (64, 4, 2), (64, 3, 1)] if min(sides) >= NATURE_CNN_SIDE else [(16, 3, 1)]
         ):
-            self.layers.extend([nn.Conv2d(channels, outputs, kernel, stride), nn.ReLU()])
+            self.layers.extend([nn.Conv2d(channels, outputs, kernel, stride), nn.ReLU(inplace=True)])
             channels, sides = outputs, [(side - kernel) // stride + 1 for side in sides]
         self.width = channels * math.prod(sides)
 
     def forward(self, x: Tensor) -> Tensor:
         x = x.movedim(-1, -3) if self.channels_last else x
-        return self.layers(x.reshape(x.shape[0], -1, *self.sides).float() * self.scale).flatten(1)
+        # Convolutions on few channels are far quicker with those last.
+        x = x.reshape(x.shape[0], -1, *self.sides).contiguous(memory_format=torch.channels_last)
+        return self.layers(x.float() * self.scale).flatten(1)
 
 
 _PARTS: dict[str, Any] = {"vector": _Vector, "categories": _Categories, "image": _Image}

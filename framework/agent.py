@@ -14,6 +14,7 @@ from bundles import Bundle
 from bundles.blueprints import blueprint
 from bundles.modules import has_lazy
 from bundles.mps import guard_batch_norms
+from bundles.precision import has_bfloat16
 from bundles.scaling import Scaling
 from forward_models.envs import normalizers
 from framework.acting import distributions
@@ -23,6 +24,7 @@ from framework.capture.compiler import Compiler
 from framework.comm.devices import device_for
 from framework.config import settle
 from framework.config.defaults import Fact, Facts
+from framework.config.experience import EnvOptions
 from framework.config.flags import Trait
 from framework.config.options import Options, names_with, origin_of, view
 from framework.config.run import DeviceOptions
@@ -73,7 +75,7 @@ class Agent:
         self.device = device_for(opt, bundle)
         bundle.to(self.device).train().zero_grad()
         guard_batch_norms(bundle, self.device)
-        bundle.uses_bfloat16 = bool(view(opt, DeviceOptions).bfloat16)
+        bundle.uses_bfloat16 = self._wants_bfloat16(opt)
         continuous = getattr(distributions, rule.continuous) if rule.continuous else None
         self.actor = Actor(bundle, opt, self.device, continuous, rule.discrete)
         self.policy: Policy = pkgutil.resolve_name(f"framework.acting.{rule.policy}")(self.actor)
@@ -89,6 +91,12 @@ class Agent:
     @property
     def has_own_models(self) -> bool:
         return not all(map(blueprint, self.bundle.models.values()))
+
+    def _wants_bfloat16(self, opt: Options) -> bool:
+        """The networks of board games decide for themselves."""
+        if (asked := view(opt, DeviceOptions).bfloat16) is not None:
+            return asked
+        return bool(view(opt, EnvOptions).atari) and not self.has_own_models and has_bfloat16(self.device)
 
     def _own_facts(self) -> dict[Fact, bool]:
         """A model keeps the units that it was made for, or that it has learned in."""
@@ -131,7 +139,7 @@ class Agent:
         settle.fill_defaults(opt, self._facts)
         if before != [settle.expected(opt, name) for name in names_with(opt, Trait.OPTIMIZER)]:
             self.learner.optimizers = Optimizers(self.bundle, opt, *self.optimizers.brought)
-        self.bundle.uses_bfloat16 = bool(view(opt, DeviceOptions).bfloat16)
+        self.bundle.uses_bfloat16 = self._wants_bfloat16(opt)
         self.opt = self.actor.opt = opt
         self.use_learner(self.learner)
         self.settle()

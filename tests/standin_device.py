@@ -5,6 +5,8 @@ real devices are: it does not mix its tensors with the CPU's, has no float64 (li
 dtype (like CUDA's).
 """
 
+from collections import Counter
+
 import torch
 from torch.utils import backend_registration
 from torch.utils._pytree import tree_leaves, tree_map_only
@@ -13,6 +15,9 @@ NAME = "standin"
 CPU_KEYS = torch._C.DispatchKeySet(torch._C.DispatchKey.CPU)
 TAKES_CPU_TENSORS = ("copy_", "index", "index_put_", "_index_put_impl_")
 NOT_REGISTERED_FOR_CPU = ("copy_", "convolution", "convolution_backward")
+# Each of these gives the host a value, so a real device would first have to finish its work.
+WAITS = ("_local_scalar_dense", "nonzero", "masked_select", "equal", "_unique2", "unique_consecutive", "bincount")
+COUNTS = Counter(waits=0, uploads=0)
 
 
 class Backend(backend_registration._DummyBackendModule):
@@ -61,6 +66,10 @@ def on_host(operator, name):
             raise RuntimeError(f"{name} got tensors on both {NAME} and the CPU")
         if name.startswith("_fused_adam") and len({weight.dtype for weight in arguments[0]}) > 1:
             raise RuntimeError(f"{name} got weights of several dtypes")
+        if name == "copy_" and arguments[0].is_cpu != arguments[1].is_cpu:
+            COUNTS["waits" if arguments[0].is_cpu else "uploads"] += 1
+        elif name in WAITS:
+            COUNTS["waits"] += 1
         twins = {id(tensor): tensor if tensor.is_cpu else to_host(tensor) for tensor in tensors}
         originals = {id(twins[id(tensor)]): tensor for tensor in tensors}
 

@@ -9,9 +9,13 @@ from torch import Tensor
 
 
 def compile_graph(traced: Any, examples: list[Tensor], settings: dict[str, Any]) -> Callable[..., Any]:
-    from torch import _inductor
+    """Inductor keeps a graph in its cache only if the tracing context has a shape environment."""
+    from torch import _guards, _inductor
+    from torch._subclasses import FakeTensorMode
+    from torch.fx.experimental.symbolic_shapes import ShapeEnv
 
-    return _inductor.compile(traced, examples, settings)  # type: ignore[arg-type]
+    with _guards.tracing(_guards.TracingContext(FakeTensorMode(shape_env=ShapeEnv(), static_shapes=True))):
+        return _inductor.compile(traced, examples, settings)  # type: ignore[arg-type]
 
 
 def known(settings: dict[str, Any]) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """Who owned each point at the end of a recorded game, and by how much it was won."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,11 +12,16 @@ TOLERANCE = 4.0  # points: a playout that misses the counted result by this much
 CONTRARY = 0.02  # the weight of a playout that the player who resigned wins
 MOST_NEUTRAL = 0.2  # of the board; marks that leave more are unfinished
 RESIGNED_BY = 0.25  # points for each line of the board: nobody resigns when less behind
+OWNED = 127  # by Black, as a data set keeps it
+UNKNOWN = {"ownership": np.zeros(0, np.int8), "margin": np.float32(np.nan)}  # in data sets before version 3
 
 
 class Ending(NamedTuple):
     ownership: np.ndarray  # by point, from 1 for Black to -1 for White
     margin: float  # Black's lead by area, after komi
+
+    def stored(self) -> dict[str, Any]:
+        return {"ownership": np.rint(self.ownership * OWNED).astype(np.int8), "margin": np.float32(self.margin)}
 
 
 def ending(board: Board, result: str, territory: np.ndarray, seed: int) -> Ending:

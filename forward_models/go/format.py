@@ -13,7 +13,7 @@ import numpy as np
 from forward_models.data.indexed import IndexedDataset
 from forward_models.data.indexing import kept
 from forward_models.data.sources import Entry, read_file, whole
-from forward_models.go import games, lines, notation, ranks, results, rules, scoring, torchnet
+from forward_models.go import endings, games, lines, notation, ranks, results, rules, scoring, torchnet
 from forward_models.go.board import Board
 from forward_models.go.state import GoState
 from forward_models.go.terms import handicap_of
@@ -41,7 +41,8 @@ class GoFormat(RecordFormat):
     max_handicap: int | None = None
 
     game_name, sides, move_keys = "go", ("black", "white"), ("stones", "setup")
-    newer_keys = games.NEWER_KEYS
+    newer_keys = {**games.NEWER_KEYS, **endings.UNKNOWN}
+    derived_keys = tuple(endings.UNKNOWN)
 
     def for_data_set(self, old: IndexedDataset | None) -> Self:
         size = self.size if old is None else kept(old, "board_size", board_size(old), self.size)
@@ -79,6 +80,13 @@ class GoFormat(RecordFormat):
             return games.read_games(entry.name, entry.data, self.size, encoding)
         found = json_lines.games(entry.data, [self.game_name])
         return (line if isinstance(line, Unusable) else lines.record_of(line, self.size) for line in found)
+
+    def derived(self, record: Stored) -> Stored:
+        komi, handicap = results.komi(record["komi"]), self.handicap(record)
+        bonus = (scoring.named(record["rules"]) or scoring.JAPANESE).area_bonus(handicap)
+        board = Board(self._size_of(record), (results.usual_komi(handicap) if math.isnan(komi) else komi) + bonus)
+        board.stones, result = record["stones"], "" if math.isnan(komi) else record["result"]
+        return endings.ending(board, result, record["territory"], len(board.stones)).stored()
 
     def fingerprint(self, record: Stored) -> bytes:
         return games.fingerprint(record, self._size_of(record))

@@ -11,7 +11,7 @@ from forward_models.data.indexed import IndexedDataset
 from forward_models.data.shuffle import Rows
 from forward_models.go import planes, ranks, results, rules
 from forward_models.go.board import Board
-from forward_models.go.endings import ending
+from forward_models.go.endings import OWNED, ending
 from forward_models.go.features import Features
 from forward_models.go.format import GoFormat, board_size
 from forward_models.go.terms import TERMS, RecordedTerms, komi_shifts
@@ -42,7 +42,7 @@ class _Window(NamedTuple):
     plies: np.ndarray  # the plies that are samples, end to end
     first_ply: np.ndarray
     ends: np.ndarray  # of their tables
-    # Filled in as they are needed. Threads that meet write the same values, and the margin last.
+    # Those of older data sets are filled in as needed. Threads that meet write the same values, and the margin last.
     ownership: np.ndarray
     margins: np.ndarray
     territory: list[np.ndarray]
@@ -156,7 +156,10 @@ class FMGo(samples.RecordedSamples):
         territory = self._column_of(games, "territory") if self._needs_endings else []
         plies = [self._plies(game, stones) for game, stones in zip(games, tables, strict=True)]
         ends, ownership = np.cumsum([*map(len, tables)]), np.zeros((len(territory), self._size**2), np.float16)
-        endings = ends, ownership, np.full(len(territory), np.nan, np.float32), territory, dict[int, Record]()
+        margins = np.array(self._column_of(games, "margin") if self._needs_endings else [], np.float32)
+        if len(known := np.flatnonzero(~np.isnan(margins))):
+            ownership[known] = np.stack(self._column_of(games[known], "ownership")).astype(np.float32) / OWNED
+        endings = ends, ownership, margins, territory, dict[int, Record]()
         return _Window(games, np.concatenate(tables), _starts(tables), np.concatenate(plies), _starts(plies), *endings)
 
     def read(self, plan: list[Rows]) -> dict[str, np.ndarray]:

@@ -36,6 +36,7 @@ class RecordFormat(ABC):
     sides: tuple[str, str]  # the keys of the names of player 0 and player 1
     move_keys: tuple[str, ...]  # all that `fingerprint` and `length` look at
     newer_keys: Stored = {}  # those that older data sets lack, with the values that their games have
+    derived_keys: tuple[str, ...] = ()  # those that `derived` gives
 
     def for_data_set(self, old: IndexedDataset | None) -> Self:
         """As it must be for a new data set, or to add to an old one."""
@@ -63,6 +64,10 @@ class RecordFormat(ABC):
     @abstractmethod
     def read(self, entry: Entry, encoding: str | None) -> Iterator[dict[str, Any] | Unusable]:
         """For each game. Under `tags`, a record may have more details, which a data set does not keep."""
+
+    def derived(self, record: Stored) -> Stored:
+        """What a data set keeps beside a record, because training would be slow to work it out."""
+        return {}
 
     @abstractmethod
     def fingerprint(self, record: Stored) -> bytes:

@@ -93,7 +93,7 @@ def index_games(
             writer.fill_in(format.newer_keys)
         disable = None if progress is None else not progress
         bar = stack.enter_context(tqdm(total=total, desc="indexing", unit="B", unit_scale=True, disable=disable))
-        reader = Reader(format, encoding, filters)
+        reader = Reader(format, encoding, filters, derives=True)
         listing = folder / f".{name}{SKIPPED_SUFFIX}"  # until the import has succeeded, the old list stays
         stack.callback(listing.unlink, missing_ok=True)
         games = _usable(reader.games(_entries(reader, sources, bar), processes), format, report, listing)

@@ -52,6 +52,7 @@ class Reader:
     encoding: str | None
     filters: Filters
     keeps_tags: bool = False
+    derives: bool = False
 
     def files(self, sources: Sequence[str | Path]) -> Iterator[tuple[Path, str]]:
         """Each, with the folders above its source, which records do not keep. Our own output may lie among them."""
@@ -100,6 +101,8 @@ class Reader:
         record["learn_from"], record["source"] = self.filters.learn_from(record, self.format), entry.source
         if not self.keeps_tags:
             record.pop("tags", None)
+        if self.derives:
+            record |= self.format.derived(record)
         return Kept(entry.name, record, self.format.fingerprint(record), entry.partition)
 
     def job(self, entries: list[Entry]) -> list[_Found]:

@@ -67,7 +67,7 @@ class Record:
     @cached_property
     def info(self) -> dict[str, Any]:
         """The players, their ranks, the result and the other details. `read_games` adds a PGN file's tags."""
-        own = {*self.format.move_keys, "tags", "learn_from"}
+        own = {*self.format.move_keys, *self.format.derived_keys, "tags", "learn_from"}
         details = {key: self.stored[key] for key in self.stored if key not in own}
         plain = {key: value.item() if getattr(value, "ndim", None) == 0 else value for key, value in details.items()}
         return {**self.stored.get("tags", {}), **plain}

@@ -67,7 +67,7 @@ class DeviceOptions:
     )
     cuda_graphs: bool = flag(False, "--compile, and on a GPU replay the kernels as CUDA graphs", Trait.FREE)
     bfloat16: bool | None = flag(
-        None, "train in mixed precision; on by default for the networks of games, if the hardware supports it"
+        None, "train in mixed precision; on by default for the networks of games and Atari, if the hardware supports it"
     )
     num_forward_models: int | None = flag(
         None, "the number of parallel environments, or of games that are read at once", Trait.SOFT, gt=0

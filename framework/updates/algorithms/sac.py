@@ -27,7 +27,6 @@ if TYPE_CHECKING:
 
 
 LARGEST_REWARD = 0.3  # that can go on for ever, in normalized units
-PLAIN_CRITICS = {"critic": "plain", "policy_delay": 1}
 
 
 @dataclass
@@ -37,7 +36,7 @@ class SACOptions(NearDataOptions, CriticOptions, OffPolicyOptions):
     critic: Literal["xqc", "plain"] = flag(
         "xqc", "the default critics: with batch norm and a distribution of returns, or plain MLPs", Trait.NETWORK
     )
-    policy_delay: int = flag(2, "critic updates for each update of the actor", gt=0)
+    policy_delay: int | None = flag(None, "critic updates for each of the actor; 2, or 1 with plain critics", gt=0)
     temperature: float | None = flag(None, "a fixed entropy coefficient; by default it is tuned automatically", ge=0)
     initial_temperature: float = flag(0.01, "the entropy coefficient from which tuning starts", gt=0)
     target_entropy: float | None = flag(
@@ -52,9 +51,9 @@ class SAC(Rule[SACOptions]):
     defaults = {**DDPG.defaults, "hidden_sizes": (128, 128, 128), "opt_interval": 2, "eps": 0.0}
     # The usual temperature is in the units of normalized rewards.
     cases = {
-        Data.EPISODES: PLAIN_CRITICS | {"return_steps": 1, "tau": 0.01},
-        Fact.RAW_REWARDS: {"initial_temperature": 1.0, "opt_interval": 1, "policy_delay": 1},
-        Fact.OWN_RULE: PLAIN_BATCHES | PLAIN_CRITICS | {"initial_temperature": 1.0, "opt_interval": 1},
+        Data.EPISODES: {"critic": "plain", "return_steps": 1, "tau": 0.01},
+        Fact.RAW_REWARDS: {"initial_temperature": 1.0, "opt_interval": 1},
+        Fact.OWN_RULE: PLAIN_BATCHES | {"critic": "plain", "initial_temperature": 1.0, "opt_interval": 1},
     }
     search_space = OFF_POLICY | {"tau": span(0.002, 0.05), "initial_temperature": span(0.003, 1.0)}
     stream = "replay"
@@ -92,8 +91,9 @@ class SAC(Rule[SACOptions]):
         return policy.squash(policy.gaussian.sample())
 
     def update(self, sample: Sample) -> dict[str, Any]:
-        is_due = self.learner.count("critic_updates") % self.opt.policy_delay == 0
-        if self.opt.policy_delay == 1:
+        delay = self.opt.policy_delay or (2 if distributional.has_atoms(self) else 1)
+        is_due = self.learner.count("critic_updates") % delay == 0
+        if delay == 1:
             return self._both_steps(sample)
         return self._critic_step(sample) | (self._actor_step(sample) if is_due else {})
 

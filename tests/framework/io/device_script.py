@@ -5,6 +5,7 @@ A new kind of job or rule belongs in JOBS.
 
 import contextlib
 import json
+import re
 import signal
 import sys
 import traceback
@@ -52,6 +53,7 @@ JOBS = {
     "--epoch_size_test 5 --maxepoch 2 --no-bfloat16 --optimizer sgd",
     "clone": f"--minari data-v0 {OFFLINE}",
     "td3_bc": f"--minari data-v0 --optim td3 {OFFLINE}",
+    "iql": f"--minari data-v0 --optim iql {OFFLINE}",
     "double_q_learning": f"--optim double_q_learning {MASKED} {REPLAY}",
     "policy_gradient": f"--optim policy_gradient {MASKED} --batchsize 6",
     "actor_critic": f"--optim actor_critic {BOX} {ROLLOUTS}",
@@ -81,6 +83,27 @@ class Total:
 
     def load_state_dict(self, saved):
         self.sums = saved
+
+
+class Traffic:
+    """The waits and uploads from one update to the next, when nothing else has fallen due."""
+
+    def __init__(self):
+        self.marks = []
+
+    def onUpdate(self, state):
+        self.marks.append([state.epoch, standin.COUNTS["waits"], standin.COUNTS["uploads"]])
+
+    def least(self):
+        steps = np.diff(self.marks, axis=0)
+        return steps[steps[:, 0] == 0][:, 1:].min(0).tolist()
+
+
+def traffic(flags, out):
+    watch, budget = Traffic(), {"maxepoch": 1, "epoch_size": 96}
+    words = re.sub(r"--(total_steps|epoch_size|maxepoch) \d+", "", flags).split()
+    rl.train(rl.parse_options(words, device=standin.NAME, out=out, **budget), watch)
+    return watch.least()
 
 
 def job(flags, out, device, ranks):
@@ -155,6 +178,8 @@ def main(games, ranks):
         }
         found[device]["loader"] = outcome(loader_job, f"{device}/loader", device, ranks)
     if ranks == 1:
+        flags = {name: JOBS[name].format(games=games, device=standin.NAME) for name in JOBS.keys() - UNREPEATABLE}
+        found["traffic"] = {name: outcome(traffic, each, f"traffic/{name}") for name, each in flags.items()}
         found["mixed"] = [outcome(own_model, standin.NAME, optimizer=name) for name in ("adam", "muon")]
         found["planted"] = outcome(own_model, standin.NAME, forgotten=torch.ones(3))
         found["generator"] = outcome(generator_after_resuming, standin.NAME)

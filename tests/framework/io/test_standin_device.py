@@ -12,8 +12,9 @@ from forward_models.data.episodes import Episode
 from tests.helpers import ROOT, python
 
 SCRIPT = ROOT / "tests/framework/io/device_script.py"
-REPEATABLE = "loader go self_play alphazero clone td3_bc double_q_learning policy_gradient actor_critic"
+REPEATABLE = "loader go self_play alphazero clone td3_bc iql double_q_learning policy_gradient actor_critic"
 REPEATABLE += " three hidden ppo recurrent ddpg sac cacla"
+TRAFFIC = {}
 
 
 @pytest.fixture(scope="module")
@@ -55,6 +56,10 @@ def test_an_asynchronous_job_ends_with_one_agent(results, ranks, name):
     first, *others = (on_device(found, name) for found in results(ranks))
     assert np.isfinite(first["weights"]).all()
     assert others == [first] * (ranks - 1)
+
+
+def test_an_update_waits_and_uploads_no_more_often_than_it_must(results):
+    assert results(1)[0]["traffic"] == TRAFFIC
 
 
 def test_a_tensor_that_is_left_on_the_cpu_is_caught(results):
