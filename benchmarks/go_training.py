@@ -1,6 +1,7 @@
-"""Go training: its speed beside a bare loop, and its accuracy beside DarkForest's method at the same size and time.
+"""Go training: its speed beside a bare loop, what its heads cost, and its accuracy beside DarkForest's method.
 
 python benchmarks/go_training.py speed --datasource kgs [flags of moyo train]
+python benchmarks/go_training.py heads --datasource kgs [flags of moyo train]
 python benchmarks/go_training.py accuracy --datasource kgs --max_seconds 600 [--out FOLDER]
 """
 
@@ -19,6 +20,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 import framework as rl
 from bundles.go.networks import DarkForest
+from bundles.precision import has_bfloat16
 from framework.tasks import jobs
 from framework.tasks.go.records import GoRecords
 
@@ -70,6 +72,49 @@ def speed(flags: list[str], rounds: int = 9, steps: int = 30) -> Speed:
     return Speed(median(engine), median(bare), ratio, counter.get_total_flops() / 2)
 
 
+class Rate(NamedTuple):
+    samples: float  # a second
+    flop: float  # of each, forward and backward
+
+
+def rate(flags: list[str], steps: int) -> Rate:
+    """Of a run as it is, loader included, after a first stretch in which it warms up."""
+    marks = []
+
+    def mark(state: rl.State) -> None:
+        if state.step in (steps // 4, steps // 4 + steps):
+            marks.append((clock(state.agent.device), state.samples, state.sample["s"][:2]))
+        if len(marks) == 2:
+            state.stop()
+
+    with tempfile.TemporaryDirectory() as out:
+        opt = rl.parse_options(flags, out=out, quiet=True, epoch_size=10**9, epoch_size_test=64, maxepoch=1)
+        bundle = rl.train(opt, {"onUpdate": mark}).agent.bundle
+    (began, before, s), (ended, after, _) = marks
+    with FlopCounterMode(display=False) as counter:
+        sum(output.sum() for output in bundle.train()(s).values()).backward()
+    return Rate((after - before) / (ended - began), counter.get_total_flops() / len(s))
+
+
+def product_rate(device: torch.device) -> float:
+    """Operations a second in a large matrix product, in the precision that training has by default."""
+    side, dtype = 2048 if device.type == "cpu" else 8192, torch.bfloat16 if has_bfloat16(device) else torch.float32
+    x, times = torch.randn(side, side, device=device).to(dtype), []
+    for _ in range(8):
+        began = clock(device)
+        x @ x
+        times.append(clock(device) - began)
+    return 2 * side**3 / min(times)
+
+
+def heads(flags: list[str], rounds: int = 3, steps: int = 200) -> None:
+    turns = [(rate(flags, steps), rate([*flags, "--no-with_value"], steps)) for _ in range(rounds)]
+    whole, bare = (median(turn[place].samples for turn in turns) for place in (0, 1))
+    ratio, peak = median(a.samples / b.samples for a, b in turns), product_rate(torch.device("cpu"))
+    print(f"{whole:,.0f} samples/s with the heads and {bare:,.0f} without: {ratio:.1%}")
+    print(f"That is {whole * turns[0][0].flop / peak:.0%} of the {peak / 1e9:,.0f} GFLOP/s of a large matrix product.")
+
+
 def plain_network(opt: rl.Options) -> nn.Module:
     """DarkForest's design with the nine layers of 48 channels that go-cpu has."""
     model = DarkForest(opt.num_planes, opt.nstep, (48,) * 9).to(memory_format=torch.channels_last)
@@ -93,6 +138,8 @@ if __name__ == "__main__":
     if sys.argv[1:2] == ["speed"]:
         found = speed(sys.argv[2:])
         print(f"engine {found.engine:,.0f} samples/s, bare loop {found.bare:,.0f}: {found.ratio:.1%}")
+    elif sys.argv[1:2] == ["heads"]:
+        heads(sys.argv[2:])
     elif sys.argv[1:2] == ["accuracy"]:
         accuracy(sys.argv[2:])
     else:

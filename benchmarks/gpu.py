@@ -1,6 +1,14 @@
-"""All that needs a GPU: its tests, the speed of both Go recipes, top-1 against time, and compiled RL.
+"""All that needs a GPU, in parts that are each meant to take under ten minutes. The most important come first.
 
-python benchmarks/gpu.py --datasource kgs [--seconds 150] [--peak_tflops X] [--no_tests] [--no_control] [FLAGS]
+python benchmarks/gpu.py [PART...] [--go kgs] [--chess masters] [--katago FILE] [--dataset_dir dataset]
+
+tests      the tests that are marked `gpu`
+go         the default run on Go records with its heads, and top-1 against time
+katago     fine-tuning one of KataGo's networks
+chess      the default run on chess records
+self_play  AlphaZero in Connect Four and in 9×9 Go
+control    PPO, DQN and SAC: eager, compiled, and as CUDA graphs
+darkforest that recipe beside a bare loop
 """
 
 import argparse
@@ -9,73 +17,109 @@ import io
 import subprocess
 import sys
 import tempfile
+import traceback
 from pathlib import Path
 
 import torch
-from go_training import speed
+from go_training import product_rate, rate, speed
 
 import framework as rl
-from framework.tasks import jobs
 
-PEAK_TFLOPS = {"H100 PCIe": 756, "H100 NVL": 835, "H100": 989, "H200": 989, "A100": 312}  # dense bfloat16, by NVIDIA
 CONTROL = {
     "PPO": "--env CartPole-v1 --optim ppo --vector_env",
     "DQN": "--env CartPole-v1 --optim dqn --warmup 200",
     "SAC": "--env Pendulum-v1 --optim sac --warmup 200 --hidden_sizes 256,256 --batchsize 256",
 }
-POINTS = 5  # of the curve
+POINTS = 5  # of a curve
 
 
-def curve(flags: list[str], seconds: float, rate: float) -> None:
+def tests(args: argparse.Namespace) -> None:
+    subprocess.run([sys.executable, "-m", "pytest", "-q", "-m", "gpu"], cwd=Path(__file__).parent.parent, check=True)
+
+
+def on_records(args: argparse.Namespace, name: str, *more: str) -> None:
     def show(state: rl.State) -> None:
-        print(f"| {state.seconds:.0f} | {state.samples:,} | {state.test_errs['1pi@1']:.1f}% |", file=sys.__stdout__)
+        print(f"| {state.seconds:.0f} | {state.samples:,} | {state.test_errs['1pi@1']:.1f}% |", flush=True)
 
-    print("\n| seconds of `go-gpu` | samples | top-1 |\n|---|---|---|", flush=True)
-    with tempfile.TemporaryDirectory() as out, contextlib.redirect_stdout(io.StringIO()):
-        sizes = {"epoch_size": max(int(rate * seconds / POINTS), 1), "epoch_size_test": 25_600}
-        jobs.train(
-            rl.parse_options(flags, recipe="go-gpu", max_seconds=seconds, out=out, **sizes), {"onEndEpoch": show}
-        )
+    flags = ["--datasource", name, "--dataset_dir", args.dataset_dir, "--device", args.device, *more]
+    found, peak = rate(flags, args.steps), product_rate(torch.device(args.device))
+    share = found.samples * found.flop / peak
+    print(f"{found.samples:,.0f} samples/s, which is {share:.0%} of a matrix product's {peak / 1e12:.3g} TFLOP/s")
+    print("\n| seconds | samples | top-1 |\n|---|---|---|", flush=True)
+    with tempfile.TemporaryDirectory() as out:
+        sizes = {"epoch_size": max(int(found.samples * args.seconds / POINTS), 1), "epoch_size_test": 6400}
+        opt = rl.parse_options(flags, max_seconds=args.seconds, out=out, quiet=True, **sizes)
+        rl.train(opt, {"onEndEpoch": show})
 
 
-def control(steps: int) -> None:
-    print("\n| steps/s | eager | `--compile` | `--cuda_graphs` |\n|---|---|---|---|", flush=True)
+def go(args: argparse.Namespace) -> None:
+    on_records(args, args.go)
+
+
+def katago(args: argparse.Namespace) -> None:
+    if args.katago is None:
+        print("It needs --katago FILE.")
+    else:
+        on_records(args, args.go, "--init_from", args.katago)
+
+
+def chess(args: argparse.Namespace) -> None:
+    on_records(args, args.chess)
+
+
+def self_play(args: argparse.Namespace) -> None:
+    for game in ("connect_four", "go"):
+        with tempfile.TemporaryDirectory() as out:
+            sizes = {"max_seconds": args.seconds / 2, "epoch_size": 10**9, "episodes": 2}
+            state = rl.train(rl.parse_options([], game=game, device=args.device, out=out, quiet=True, **sizes))
+        print(f"{game}: {state.times.samples_per_second:,.0f} moves/s", flush=True)
+
+
+def control(args: argparse.Namespace) -> None:
+    print("| steps/s | eager | `--compile` | `--cuda_graphs` |\n|---|---|---|---|", flush=True)
     for name, case in CONTROL.items():
         rates = []
         for flag in ("--no-compile", "--compile", "--cuda_graphs"):
             with tempfile.TemporaryDirectory() as out, contextlib.redirect_stdout(io.StringIO()) as said:
-                sizes = {"epoch_size": steps * (16 if name == "PPO" else 1), "maxepoch": 2, "episodes": 1}
-                opt = rl.parse_options([*case.split(), flag], device="cuda", out=out, **sizes)
-                rate = jobs.train(opt).times.samples_per_second
-            rates.append(
-                "; ".join(line for line in said.getvalue().splitlines() if "eagerly" in line) or f"{rate:,.0f}"
-            )
+                sizes = {"epoch_size": 25 * args.steps * (16 if name == "PPO" else 1), "maxepoch": 2, "episodes": 1}
+                opt = rl.parse_options([*case.split(), flag], device=args.device, out=out, **sizes)
+                found = rl.train(opt).times.samples_per_second
+            refusals = [line for line in said.getvalue().splitlines() if "eagerly" in line]
+            rates.append("; ".join(refusals) or f"{found:,.0f}")
         print(f"| {name} | {' | '.join(rates)} |", flush=True)
+
+
+def darkforest(args: argparse.Namespace) -> None:
+    data = ["--datasource", args.go, "--dataset_dir", args.dataset_dir, "--device", args.device]
+    found = speed(["--recipe", "darkforest", *data], rounds=3, steps=args.steps)
+    print(f"{found.engine:,.0f} samples/s, and {found.bare:,.0f} in a bare loop: {found.ratio:.1%}")
+
+
+PARTS = {part.__name__: part for part in (tests, go, katago, chess, self_play, control, darkforest)}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--seconds", type=float, default=150, help="of training for the curve")
-    parser.add_argument("--steps", type=int, default=40, help="in each round of a speed")
-    parser.add_argument("--peak_tflops", type=float, help="the card's, if it is not a known one")
-    parser.add_argument("--no_tests", action="store_true")
-    parser.add_argument("--no_control", action="store_true", help="leave out the RL cases, which compile for minutes")
-    args, flags = parser.parse_known_args()
-    tests = [sys.executable, "-m", "pytest", "-q", "-m", "gpu"]
-    failed = not args.no_tests and subprocess.run(tests, cwd=Path(__file__).parent.parent, check=False).returncode
-    card = torch.cuda.get_device_name() if torch.cuda.is_available() else "no GPU"
-    peak = args.peak_tflops or next((peak for name, peak in PEAK_TFLOPS.items() if name in card), None)
-    print(f"{card}, torch {torch.__version__}\n")
-    print("| recipe | samples/s | bare loop | ratio | GFLOP a sample | of bf16 peak |\n|---|---|---|---|---|---|")
-    for recipe in ("darkforest", "go-gpu"):
-        found = speed(["--recipe", recipe, *flags], rounds=3, steps=args.steps)
-        share = f"{found.engine * found.flop / (peak * 1e12):.0%}" if peak else "unknown"
-        cells = f"{found.engine:,.0f} | {found.bare:,.0f} | {found.ratio:.1%} | {found.flop / 1e9:.1f} | {share}"
-        print(f"| `{recipe}` | {cells} |", flush=True)
-    curve(flags, args.seconds, found.engine)
-    if torch.cuda.is_available() and not args.no_control:
-        control(1000)
-    sys.exit(failed)
+    parser.add_argument("parts", nargs="*", metavar="PART", help="all by default")
+    parser.add_argument("--go", default="kgs", help="a data set of Go")
+    parser.add_argument("--chess", default="masters", help="a data set of chess")
+    parser.add_argument("--katago", help="a network file, such as b10c128.bin.gz")
+    parser.add_argument("--dataset_dir", default="dataset")
+    parser.add_argument("--device", default="cuda", help="cpu tries the script without a card")
+    parser.add_argument("--seconds", type=float, default=150, help="of training for a curve")
+    parser.add_argument("--steps", type=int, default=40, help="that are timed for a speed")
+    args, failed = parser.parse_args(), []
+    if unknown := set(args.parts) - PARTS.keys():
+        parser.error(f"there is no part {unknown.pop()}")
+    print(f"{torch.cuda.get_device_name() if torch.cuda.is_available() else 'no GPU'}, torch {torch.__version__}")
+    for name in args.parts or PARTS:
+        print(f"\n## {name}\n", flush=True)
+        try:
+            PARTS[name](args)
+        except Exception:  # time on a card is scarce, so the other parts go on
+            traceback.print_exc()
+            failed.append(name)
+    sys.exit(f"These parts have failed: {', '.join(failed)}" if failed else 0)
 
 
 if __name__ == "__main__":

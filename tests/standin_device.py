@@ -97,7 +97,8 @@ def register(library):
             if operator.is_view or name == "set_":  # these touch no memory
                 kernel = lambda *given, operator=operator, **named: operator.redispatch(CPU_KEYS, *given, **named)  # noqa: E731
             else:
-                kernel = on_host(operator, name)
+                # A number arrives as it is, even where this overload wants a tensor.
+                kernel = on_host(operator.overloadpacket if name == "remainder" else operator, name)
             library.impl(operator, kernel, "PrivateUse1")
 
 

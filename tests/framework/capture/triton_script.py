@@ -42,6 +42,7 @@ def triton_source(source, layouts):
             settings = {
                 "fallback_random": True,
                 "compile_threads": 1,
+                "joint_graph_constant_folding": False,
                 "pattern_matcher": False,
                 "fx_graph_cache": False,
             }

@@ -14,7 +14,28 @@ from tests.helpers import ROOT, python
 SCRIPT = ROOT / "tests/framework/io/device_script.py"
 REPEATABLE = "loader go self_play alphazero clone td3_bc iql double_q_learning policy_gradient actor_critic"
 REPEATABLE += " three hidden ppo recurrent ddpg sac cacla"
-TRAFFIC = {}
+# The most waits for the device, and uploads to it, from one update to the next. Uploads are one for each key of a batch.
+TRAFFIC = {
+    "go": (0, 14),
+    "chess": (0, 9),
+    "katago": (4, 15),  # a teacher's answers are kept on the host
+    "clone": (0, 7),
+    "td3_bc": (0, 7),
+    "iql": (0, 7),
+    "alphazero": (0, 4),
+    "three": (0, 5),
+    # The rest act several times between two updates, and an environment on the host must wait for its action.
+    "hidden": (5, 12),
+    "self_play": (94, 55),
+    "double_q_learning": (11, 22),
+    "policy_gradient": (5, 14),
+    "actor_critic": (8, 10),
+    "ppo": (8, 16),
+    "recurrent": (16, 19),
+    "ddpg": (14, 17),
+    "sac": (14, 16),
+    "cacla": (12, 18),
+}
 
 
 @pytest.fixture(scope="module")
@@ -58,8 +79,10 @@ def test_an_asynchronous_job_ends_with_one_agent(results, ranks, name):
     assert others == [first] * (ranks - 1)
 
 
-def test_an_update_waits_and_uploads_no_more_often_than_it_must(results):
-    assert results(1)[0]["traffic"] == TRAFFIC
+@pytest.mark.parametrize("name", TRAFFIC)
+def test_an_update_stays_within_its_waits_and_uploads(results, name):
+    waits, uploads = results(1)[0]["traffic"][name]
+    assert waits <= TRAFFIC[name][0] and 0 < uploads <= TRAFFIC[name][1]
 
 
 def test_a_tensor_that_is_left_on_the_cpu_is_caught(results):
