@@ -7,14 +7,14 @@ INSTALL := $(BIN)/python -m pip install --quiet -c constraints.txt
 demo: .venv/.run
 	$(BIN)/python -m framework.run --actor policy --sampling replay
 
-test: .venv/.dev
+test: .venv/.test
 	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile
 
 test-slow: .venv/.dev
-	$(BIN)/python -m pytest -m slow
+	$(BIN)/python -m pytest -n auto --maxprocesses 4 -m slow
 
 test-docs: .venv/.dev
-	$(BIN)/python -m pytest -n auto --maxprocesses 4 -m docs tests/test_docs.py
+	$(BIN)/python -m pytest -n auto --maxprocesses 4 -m docs tests/test_docs.py tests/test_site.py
 
 docs: .venv/.dev
 	$(BIN)/mkdocs build
@@ -32,6 +32,10 @@ $(BIN)/python:
 	$(INSTALL) -e .
 	touch $@
 
+.venv/.test: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) -e '.[test]'
+	touch $@ .venv/.run
+
 .venv/.dev: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) -e '.[dev]'
-	touch $@ .venv/.run
+	touch $@ .venv/.test .venv/.run

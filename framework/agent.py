@@ -5,17 +5,16 @@ from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal, cast, overload
+from typing import Any, Literal, overload
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from bundles import Bundle
 from bundles.blueprints import blueprint
 from bundles.modules import has_lazy
 from bundles.mps import guard_batch_norms
 from bundles.precision import has_bfloat16
-from bundles.scaling import Scaling
 from forward_models.envs import normalizers
 from framework.acting import distributions
 from framework.acting.actor import Actor
@@ -34,20 +33,15 @@ from framework.io import checkpoints
 from framework.io.tensors import to_device
 from framework.learning.learner import Learner
 from framework.learning.metrics import Metrics
-from framework.learning.optimizers import Optimizers, is_critic
+from framework.learning.optimizers import Optimizers
 from framework.learning.terms import FIRST_COUNTED, Term
+from framework.learning.transfer import copy_models
 from framework.updates import rule_of
 from framework.updates.extra_loss import ExtraLoss
 from framework.updates.rule import Rule
 
 EXPORTED = ("options", "models", "crits", "reward_scaling", "actor")  # the parts of `Agent.export`
 Update = Callable[["Agent", dict[str, Any]], Mapping[str, Any] | None]
-
-
-def _difference(model: nn.Module, saved: Mapping[str, Any]) -> str:
-    ours, theirs = blueprint(model) or {}, saved["blueprint"] or {}
-    names = [name for name in ours if name in theirs and ours[name] != theirs[name]]
-    return "".join(f"; the saved one has {name} {theirs[name]}, not {ours[name]}" for name in names[:1])
 
 
 class Agent:
@@ -344,31 +338,9 @@ class Agent:
 
         Their normalization statistics are copied too, and then stay fixed. It returns the names of the copied models.
         """
-        parts, bundle = checkpoints.load(path, "models", "reward_scaling", "actor", "options"), self.bundle
+        parts = checkpoints.load(path, "models", "reward_scaling", "actor", "options")
         self.actor.check_start(parts["actor"], path)
-        saved = parts["models"]
-        for old in [key for key in saved if key.startswith("policy") and "policy" in bundle and not model_names]:
-            key = bundle.key_of("policy")
-            grow = getattr(bundle.models[key], "grown_from", None)  # a network that can gain heads or input planes
-            if grow and (grown := grow(vars(self.opt), saved[old], parts["options"])):
-                saved = {key: grown}
-                break
-        matching = [key for key, model in saved.items() if bundle.fits(key, model)]
-        keys = [bundle.key_of(name) for name in model_names] or matching
-        # SAC's temperature matches that of any task, so alone it is no match.
-        if not set(keys) <= set(matching) or not (model_names or set(keys) - {"temperature"}):
-            raise UsageError(
-                f"no model of {path} ({', '.join(saved)}) matches {', '.join(keys or bundle.models)} in name and shape"
-                + "".join(_difference(bundle.models[key], saved[key]) for key in saved if key in bundle.models)
-            )
+        keys = copy_models(self.bundle, parts, model_names, vars(self.opt), path)
         self.optimizers.average.forget()
-        bundle.restore({key: saved[key] for key in keys})
-        for key in set(keys) & set(bundle.trainable):  # new statistics would undo what a model has learned
-            cast(Scaling, bundle.scaling[key]).freeze()
-        has_value = "value" in bundle and bundle.key_of("value") in keys
-        if has_value or any(map(is_critic, keys)):  # a critic has learned in the units of the scaled rewards
-            bundle.reward_scaling.load_state_dict(parts["reward_scaling"])
-            if not has_value:
-                bundle.reward_scaling.freeze()
         self.actor.env_statistics = parts["actor"].get("env_statistics", self.actor.env_statistics)
         return keys

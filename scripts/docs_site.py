@@ -9,8 +9,6 @@ import re
 from pathlib import Path
 from typing import Any
 
-from mkdocs.structure.files import File, Files
-
 from framework.cli import COMMANDS, main
 from framework.tasks.registry import TASKS
 from framework.updates import rules_for
@@ -33,12 +31,17 @@ MEMBERS = {
     "forward_models.go.FMGo": "",
 }
 # The flags that name each job of the command. The rest follow from the algorithm.
-SWITCHES = {"go_game": "--game go ", "game": "", "go_records": "", "environment": ""}
-SWITCHES |= {
+SWITCHES = {
+    "go_game": "--game go ",
+    "game": "",
+    "go_records": "",
+    "environment": "",
     "go_policy": "--game go ",
     "game_policy": "--game chess ",
+    "minari": "--minari ID ",
+    "game_records": "--datasource NAME --game chess ",
 }
-SWITCHES |= {"minari": "--minari ID ", "game_records": "--datasource NAME --game chess "}
+LOG_COMMAND = "train --datasource LOG --optim iql"  # its other algorithms have the flags that they have with --minari
 OUTSIDE = {"README.md": "index.md", "CONTRIBUTING.md": "contributing.md", "CHANGELOG.md": "changelog.md"}
 
 
@@ -52,7 +55,8 @@ def help_of(command: str) -> str:
 def train_commands() -> list[str]:
     """One for each kind of job and algorithm."""
     data = {task.name: task.data for task in TASKS}
-    return [f"train {switch}--optim {rule}" for job, switch in SWITCHES.items() for rule in rules_for(data[job])]
+    jobs = [f"train {switch}--optim {rule}" for job, switch in SWITCHES.items() for rule in rules_for(data[job])]
+    return [*jobs, LOG_COMMAND]
 
 
 def flags_page() -> str:
@@ -71,7 +75,9 @@ def api_page() -> str:
     return "\n".join(lines)
 
 
-def on_files(files: Files, config: Any) -> Files:
+def on_files(files: Any, config: Any) -> Any:
+    from mkdocs.structure.files import File  # the tests read this module without MkDocs
+
     pages = {page: (ROOT / source).read_text(encoding="utf-8") for source, page in OUTSIDE.items()}
     for name, text in (pages | {"flags.md": flags_page(), "api.md": api_page()}).items():
         files.append(File.generated(config, name, content=text))

@@ -1,5 +1,14 @@
-"""Makes a trained checkpoint the network that ships as `builtin`. docs/playing.md has the command that trains it.
+r"""Makes a trained checkpoint the network that ships as `builtin`.
 
+These commands made it, in three hours of two cores. The first ran under Moyo 0.2.0.
+
+moyo train --datasource kgs --model_name resnet-8x64-sym --nGPU 2 --device cpu --batchsize 128 --alpha 0.005 \
+    --weight_decay 0.04 --max_seconds 6900 --out runs/first
+moyo train --datasource kgs --init_from b10c128.bin.gz --max_seconds 600 --out runs/teacher
+moyo train --datasource kgs --init_from runs/first/last.safetensors --userank --with_rank_gap \
+    --teacher runs/teacher/last.safetensors --teacher_policy 0.7 --value_weight 0.75 --ownership_weight 3 \
+    --nGPU 2 --device cpu --batchsize 64 --alpha 0.001 --weight_decay 0.04 --max_seconds 3500 \
+    --epoch_size 64000 --epoch_size_test 3200 --out runs/builtin
 python scripts/ship_builtin.py runs/builtin/last.safetensors
 """
 

@@ -1,3 +1,4 @@
+import shutil
 import signal
 
 import pytest
@@ -41,6 +42,14 @@ def graphs(monkeypatch):
     monkeypatch.setattr(backends, "for_cpu", lambda graph, *_: made.append(graph) or interpreted(graph))
     monkeypatch.setattr("framework.engine.compiling.missing_for_compile", lambda device: None)
     return made
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (program := shutil.which("chromium")):
+        pytest.skip("needs chromium")
+    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program)
 
 
 @pytest.fixture(scope="session")

@@ -1,4 +1,4 @@
-"""A slow, plain Go board and encoder, written from docs/go.md. Points are (row, column); a pass is None."""
+"""A slow, plain Go board and encoder, written from the list of planes. Points are (row, column); a pass is None."""
 
 import math
 import random

@@ -1,4 +1,4 @@
-"""The programs whose runs are in stored/0.2.0. That release ran each for one epoch."""
+"""The programs whose runs are in stored/0.2.0 and stored/0.3.0. Those releases ran each for one epoch."""
 
 import warnings
 from dataclasses import make_dataclass
@@ -34,6 +34,25 @@ COMMANDS = {
     "accumulate": f"--env CartPole-v1 {ENV} --rollout_length 8 --ppo_epochs 1 --accumulate 3",
     "ownership": "--datasource toy --dataset_dir . --model_name resnet-1x2 --batchsize 2 --epoch_size 4 --userank",
 }
+RECORDS = "--datasource go --dataset_dir dataset --batchsize 2 --epoch_size 4 --epoch_size_test 4"
+OF_0_3_0 = {
+    "iql": "--datasource plant --dataset_dir dataset --hidden_sizes 2 --batchsize 4 --epoch_size 8",
+    "prefill": f"--env tests.toy_logs:Battery --optim sac --prefill plant {ENV} {REPLAY}",
+    "hidden": "--game examples.games.kuhn:Kuhn --model_name mlp-0x2 --num_envs 4 --rollout_length 2 --epoch_size 8 "
+    "--episodes 2",
+    "three": f"--game examples.games.three_in_a_row:ThreeInARow --model_name mlp-0x2 {GAME} --episodes 3",
+    "go_ppo": f"--game go --optim ppo {GO} --num_envs 2 --rollout_length 4 --epoch_size 8 --episodes 2",
+    "endings": f"{RECORDS} --model_name resnet-1x2",
+    "student": f"{RECORDS} --model_name resnet-1x2 --teacher endings/best.safetensors",
+    "katago": f"{RECORDS} --init_from toy.bin.gz",
+}
+
+
+def outputs(name):
+    """The first of the policy's, for an input of ones."""
+    agent = rl.load_agent(f"{name}/last.safetensors", device="cpu")
+    s = torch.ones(1, *(agent.actor.observation_shape or agent.actor.observation_space.shape))
+    return agent.bundle.eval().output("policy", s).flatten()[:4].tolist()
 
 
 def write_episodes():

@@ -1,6 +1,7 @@
 """Files written by earlier versions. They are never regenerated: what users stored must keep opening."""
 
 import json
+import re
 import shutil
 from copy import deepcopy
 from functools import partial
@@ -15,6 +16,7 @@ import torch
 import framework as rl
 from forward_models import IndexedDataset, Record
 from forward_models.go import FMGo
+from forward_models.logs.data_sets import columns_of
 from forward_models.records.move_lists import MoveLists
 from framework.cli import main
 from framework.config.flags import Trait
@@ -23,7 +25,7 @@ from framework.io import checkpoints
 from framework.io.run_folder import read_options
 from framework.tasks.go.records import GoRecords
 from framework.tasks.registry import stored_task
-from tests import stored_jobs
+from tests import stored_jobs, toy_logs
 from tests.helpers import ROOT, lines
 from tests.toy_envs import Match
 
@@ -151,6 +153,26 @@ def test_a_run_of_0_2_0_resumes_with_the_settings_that_it_had(name):
     assert changed <= {"resume", "maxepoch", "out", "dataset_dir", "versions"}
     assert [line["epoch"] for line in lines(run)] == [1, 2]
     assert after[ORIGIN]["job"] == JOBS.get(name, "environment")
+
+
+@pytest.mark.parametrize("name", stored_jobs.OF_0_3_0)
+def test_a_run_of_0_3_0_acts_as_it_did_and_resumes(name, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(ROOT / "tests/stored/0.3.0", "stored"))
+    np.testing.assert_allclose(stored_jobs.outputs(name), json.loads(Path("outputs.json").read_text())[name], atol=1e-4)
+    code = re.findall(r"--(?:game|env) \S+:\S+", stored_jobs.OF_0_3_0[name])
+    assert (
+        main(["train", "--resume", "--maxepoch", "2", "--device", "cpu", "--out", name, *" ".join(code).split()]) == 0
+    )
+    assert [line["epoch"] for line in lines(name)] == [1, 2]
+
+
+def test_the_data_sets_of_0_3_0():
+    folder = ROOT / "tests/stored/0.3.0/dataset"
+    log = IndexedDataset(["plant_train", "plant_test"], folder)
+    assert columns_of(log).observations == ["price", "charge"] and len(log) == 14
+    assert np.allclose(np.column_stack([log[0][key] for key in "sar"]), np.array(toy_logs.rows(1))[:, 1:])
+    game = IndexedDataset(["go_train"], folder)[0]
+    assert game["ownership"].shape == (25,) and np.isfinite(game["margin"])
 
 
 def test_a_run_against_a_pool_opens_whole_and_goes_on_as_a_game_of_go():

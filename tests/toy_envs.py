@@ -13,9 +13,9 @@ import framework as rl
 from tests.helpers import same_weights
 
 DISCRETE_RULES = ["q_learning", "double_q_learning", "policy_gradient", "actor_critic", "ppo"]
-BOX_RULES = ["policy_gradient", "actor_critic", "ppo", "ddpg", "td3", "sac", "cacla"]
+BOX_RULES = ["policy_gradient", "actor_critic", "ppo", "ddpg", "td3", "sac", "cacla", "iql"]
 SYNCHRONOUS_RULES = list(dict.fromkeys([*DISCRETE_RULES, *BOX_RULES]))
-REPLAY_RULES = ["q_learning", "double_q_learning", "ddpg", "td3", "sac", "cacla"]
+REPLAY_RULES = ["q_learning", "double_q_learning", "ddpg", "td3", "sac", "cacla", "iql"]
 
 
 def tiny(rule, **options):

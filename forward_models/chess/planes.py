@@ -1,6 +1,20 @@
 """The input planes of chess. The mover's pieces start at the bottom, and file a is on the left for both sides.
 
-docs/chess.md lists the planes. Networks depend on their order.
+Networks depend on their order. Where planes come in two halves, the mover's come first.
+
+0–11    pawns, knights, bishops, rooks, queens and kings
+12–23   the squares that each kind of piece attacks
+24, 25  half the number of a square's attackers
+26, 27  pieces that are attacked and not defended, or attacked by a lesser one
+28–30   the squares from which their king is checked: by a knight, along a diagonal, and along a rank or file
+31, 32  where legal moves begin and end
+33–36   the last four moves, the latest first, with −1 where each began and 1 where it ended
+37      where a piece was just captured, its worth in pawns divided by 3
+38      the rooks that may still castle, and the square of a capture en passant
+39, 40  the rank and the file, from −1 to 1
+41–43   whether the mover is White, the share of the fifty moves that has passed, and whether the position has
+        occurred before
+44–47   each player's (rating − 2000) / 500, and whether it is known
 """
 
 import numpy as np

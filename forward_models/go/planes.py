@@ -1,4 +1,39 @@
-"""Kernels that turn positions into feature planes. docs/go.md defines each plane."""
+"""Kernels that turn positions into feature planes, as the player to move sees them.
+
+`tactical` has planes 0–38, `extended` 0–15 and `complete` 0–11. Networks depend on their order.
+
+0–2     our stones in chains of 1, 2, and 3 or more liberties
+3–5     the same for the opponent
+6       the point that simple ko forbids; a pass clears it
+7–9     our stones, the opponent's, empty points
+10, 11  exp(−0.1 × age) on our stones and on theirs; the last move has age 1, and setup is one move older than the
+        first
+12      the first line
+13      exp(−0.5 × the squared distance from the centre)
+14, 15  points strictly nearer, in Manhattan distance, to a stone of ours, or of theirs
+16–19   the last four moves, the latest first
+20, 21  exp(−0.2 × d) around the last two moves, where d is the rows plus the columns plus the larger of the two
+22, 23  our stones, and theirs, in chains of 4 or more liberties
+24      on each stone, exp(−0.2 × the size of its chain, up to 20)
+25–28   legal points where our move would leave its chain 1, 2, 3, and 4 or more liberties
+29–31   points where their move would leave its chain at most 1, 2 and 3 liberties
+32, 33  points where our move would capture one stone, and more
+34      stones of either side that a ladder takes
+35, 36  our moves that start a ladder that works, and that escape from one
+37, 38  the third and the fourth line
+9 more, with `--userank`: all of one plane, for the mover's rank from 1d to 9d; kyu and unknown are 1d, professionals
+        9d
+2 more, with `--all_ranks`: the kyu grade divided by 10, and the professional grade divided by 9, so that all ranks
+        from 30k to 9p differ. They come along with the rank planes, except in the recipe `darkforest`
+1 more, with `--with_rank_gap`: by how many stones the mover is the stronger player, up to 12, divided by 4
+2 more, with `--with_value`: all 1 if Black is to move; the komi in the mover's favour, divided by 7.5. With
+        `--with_ownership`, the komi includes White's points for the handicap, when counting area under the record's
+        rules
+
+A chain is out of a ladder once it can capture a neighbour or extend to three liberties. The ladder reader ignores ko,
+and gives up after 120 ataris. Two things differ from DarkForest's code on purpose: its plane 6 repeats our stones, by a
+known bug, and its history planes are not zero off the stones.
+"""
 
 from typing import NamedTuple
 

@@ -1,4 +1,4 @@
-"""The planes that `tactical` adds to `extended`. docs/go.md defines each."""
+"""The planes that `tactical` adds to `extended`. planes.py defines each."""
 
 import numpy as np
 

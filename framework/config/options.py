@@ -7,11 +7,13 @@ import json
 from collections.abc import Callable, Mapping
 from enum import Enum
 from numbers import Real
+from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, NamedTuple, NoReturn, Protocol
 
 from forward_models.user_code import Factory
 from framework.config.defaults import Data, OpenDefault, Values
+from framework.config.experience import DataSetOptions
 from framework.config.flags import Group, Trait, flags_of
 from framework.errors import suggestion
 
@@ -90,7 +92,10 @@ class Options(SimpleNamespace):
 
     def portable(self) -> dict[str, Any]:
         """`to_dict`, made to mean the same when it is read from another working folder."""
-        return self.to_dict()
+        values = self.to_dict()
+        if "datasource" in values and (folder := view(self, DataSetOptions).dataset_dir):
+            values["dataset_dir"] = str(Path(folder).expanduser().absolute())
+        return values
 
 
 def as_json(value: Any) -> Any:

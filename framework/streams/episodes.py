@@ -37,11 +37,15 @@ def where_given(scores: np.ndarray) -> np.ndarray:
     return np.nan_to_num(scores) if np.isin(scores[given], (0, 1)).all() else scores[:, given.all(0)]
 
 
+def _episode_metrics(opt: EnvOptions) -> dict[str, bool]:
+    return dict.fromkeys(["return", "length", *opt.info_keys], True)
+
+
 class NoEpisodes(NoTests):
     """For --episodes 0. The training episodes stand in."""
 
     def metrics(self) -> dict[str, bool]:
-        return dict.fromkeys(["return", "length", *view(self.state.opt, EnvOptions).info_keys], True)
+        return _episode_metrics(view(self.state.opt, EnvOptions))
 
 
 class TestEpisodes(EnvStream):
@@ -63,7 +67,7 @@ class TestEpisodes(EnvStream):
         return 1 if self.env_opt.render or self.env_opt.video else min(super()._count(), self.env_opt.episodes)
 
     def metrics(self) -> dict[str, bool]:
-        return dict.fromkeys(["return", "length", *self.env_opt.info_keys], True)
+        return _episode_metrics(self.env_opt)
 
     def batches(self) -> Iterator[Batch]:
         opt = self.env_opt

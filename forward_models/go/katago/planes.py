@@ -1,4 +1,25 @@
-"""The 22 planes and 19 numbers that KataGo's networks take, from model version 8 on. docs/katago.md lists them.
+"""The 22 planes and 19 numbers that KataGo's networks take, from model version 8 on.
+
+The planes:
+0–2     the board, our stones, the opponent's
+3–5     stones with 1, 2 and 3 liberties
+6       points that the ko rule forbids
+9–13    the last five moves, the latest first
+14–16   stones that a ladder takes: now, a move ago and two moves ago
+17      our ataris that start such a ladder
+18, 19  where area counts, each side's area without the stones in pass-alive territory
+
+The numbers, as constant planes:
+0–4     which of the last five moves were passes
+5       the komi in the mover's favour over 20, with the points for a handicap and, where territory counts, one for
+        each stone played
+6, 7    superko; 0.5 if it is positional and −0.5 if situational
+8–10    suicide, territory scoring, no points in a seki
+14      a pass would end play
+17, 18  the button; the parity of the komi
+
+Where area counts, the moves are hidden after a pass, or the network would think that it must capture dead stones.
+`katago-strict` is for networks whose file asks for pass-alive stones to withstand suicide.
 
 Those of the clean-up phases, of the group tax and of unequal searches stay 0.
 """

@@ -1,7 +1,6 @@
 """The flags of records, and of the commands that play. This module stays free of torch, for `--help`."""
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from pydantic import PositiveFloat
@@ -34,8 +33,6 @@ class GameRunOptions(Options):
 
     def portable(self) -> dict[str, Any]:
         values = super().portable()
-        if "datasource" in values and (folder := view(self, DataSetOptions).dataset_dir):
-            values["dataset_dir"] = str(Path(folder).expanduser().absolute())
         if teacher := view(self, TeacherOptions).teacher:
             values["teacher"] = absolute(teacher)
         return values

@@ -55,13 +55,13 @@ class IQL(Rule[IQLOptions]):
 
     @classmethod
     def complete_bundle(cls, bundle: Bundle, opt: Options) -> None:
-        """The `temperature` follows the mean size of the advantages, so that one weight suits all tasks."""
+        """The `spread` follows the mean size of the advantages, so that one weight suits all tasks."""
         from bundles.blueprints import build
 
         super().complete_bundle(bundle, opt)
-        if all(name in bundle for name in ("policy", "q1", "q2", "value")) and "temperature" not in bundle:
-            bundle.add("temperature", temperature := build("control.temperature"))
-            nn.init.constant_(temperature.get_parameter("log"), math.log(FIRST_SPREAD))
+        if all(name in bundle for name in ("policy", "q1", "q2", "value")) and "spread" not in bundle:
+            bundle.add("spread", spread := build("control.temperature"))
+            nn.init.constant_(spread.get_parameter("log"), math.log(FIRST_SPREAD))
 
     def check(self) -> None:
         self.require("policy", "q1", "q2", "value")
@@ -84,9 +84,9 @@ class IQL(Rule[IQLOptions]):
         value_loss = (torch.where(advantage > 0, opt.expectile, 1 - opt.expectile) * advantage.square()).mean()
         estimates = self._q("q1", s, a), self._q("q2", s, a)
         q1_loss, q2_loss = (off_policy.critic_loss(self, nn.functional.mse_loss, sample, q, target) for q in estimates)
-        advantage, spread = advantage.detach(), bundle.output("temperature", s)
+        advantage, spread = advantage.detach(), bundle.output("spread", s)
         spread_loss = (advantage.abs().mean() + LEAST_SPREAD) / spread + spread.log()
-        self.learner.update(value_loss + q1_loss + q2_loss + spread_loss, "value", "q1", "q2", "temperature")
+        self.learner.update(value_loss + q1_loss + q2_loss + spread_loss, "value", "q1", "q2", "spread")
 
         weight = (opt.advantage_weight * advantage / spread.detach()).clamp(max=math.log(MAX_WEIGHT)).exp()
         policy = self.actor.distribution(bundle.output("policy", s), sample.get("mask"))

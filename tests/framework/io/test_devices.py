@@ -3,12 +3,14 @@ import pytest
 import torch
 
 import framework as rl
+from forward_models import IndexedDataset
 from forward_models.go import FMGo
 from framework.cli import main
 from framework.comm.devices import choose_device
 from framework.io.tensors import pinned, upload
 from framework.streams import records
 from framework.tasks import jobs
+from framework.tasks.go.records import GoRecords
 from tests.helpers import lines
 
 
@@ -27,6 +29,7 @@ def test_a_missing_device_is_refused(name):
 @pytest.mark.gpu
 def test_copies_are_pinned_and_arrive_whole():
     device, sums = choose_device("auto"), []
+    assert pinned({"s": torch.ones(1).expand(3)}, device)["s"].tolist() == [1, 1, 1]
     for number in range(50):
         staged = pinned({"s": np.full((512, 1024), number, np.float32)}, device)
         assert staged["s"].is_pinned()
@@ -69,10 +72,14 @@ def test_compact_positions_are_widened_to_the_same_planes(go_flags, monkeypatch,
     torch.testing.assert_close(planes_seen("cpu"), plain, atol=1e-8, rtol=0, equal_nan=True)
 
 
-def test_a_subclass_that_changes_read_is_not_passed_over():
+def test_a_subclass_that_changes_read_is_not_passed_over(go_flags, monkeypatch):
     class Own(FMGo):
         def read(self, plan):
-            return super().read(plan)
+            return (sample := super().read(plan)) | {"own": sample["ply"]}
 
-    assert records._reads_compact(FMGo.__new__(FMGo))
-    assert not records._reads_compact(Own.__new__(Own))
+    monkeypatch.setattr(records, "COMPACT_ON", ("cpu",))
+    opt = rl.parse_options(go_flags)
+    table = {
+        "forward_model_generator": lambda _, part: Own(IndexedDataset([f"toy_{part}"], opt.dataset_dir), part, opt)
+    }
+    assert "own" in rl.run_rl(GoRecords().new_agent(opt), table).sample

@@ -1,7 +1,7 @@
 """What CUDA, macOS and Windows need, as far as it can be told without them."""
 
-import contextlib
 import io
+import subprocess
 import sys
 from types import SimpleNamespace
 
@@ -16,18 +16,10 @@ from bundles.mps import guard_batch_norms
 from bundles.precision import has_bfloat16
 from framework.cli import COMMANDS, main
 from framework.comm import devices, launch, siblings
-from framework.comm.group import uses_nccl
 from framework.io import shell
-from framework.io.tensors import pinned
 from framework.tasks.games.process import EngineProcess
 from framework.updates import RULES
-from tests.helpers import run_signs
-
-
-def test_an_expanded_tensor_is_pinned(monkeypatch):
-    monkeypatch.setattr(torch.cuda, "device", contextlib.nullcontext)
-    monkeypatch.setattr(torch.Tensor, "pin_memory", lambda x: torch.empty_strided(x.shape, x.stride()).copy_(x))
-    assert pinned({"s": torch.ones(1).expand(3)}, torch.device("cuda"))["s"].tolist() == [1, 1, 1]
+from tests.helpers import python
 
 
 def test_the_go_network_compiles_to_one_graph_with_the_default_precision():
@@ -41,12 +33,13 @@ def test_bfloat16_is_asked_of_the_given_card(monkeypatch):
     assert [has_bfloat16(torch.device("cuda", index)) for index in (0, 1)] == [False, True]
 
 
-def test_compile_without_triton_is_refused_by_name(monkeypatch):
-    monkeypatch.setattr(devices, "find_spec", lambda name: None)
-    missing = devices.missing_for_compile(torch.device("cuda"))
-    monkeypatch.setattr("framework.engine.compiling.missing_for_compile", lambda _: missing)
-    with pytest.raises(rl.UsageError, match="needs Triton"):
-        run_signs(compile=True)
+def test_compile_without_a_compiler_is_refused_by_name():
+    command = ["train", "--env", "CartPole-v1", "--compile", "--device", "cpu"]
+    done = python(
+        "-c",
+        f"import os; os.environ.update(PATH='', CXX='none')\nfrom framework.cli import main\nexit(main({command}))",
+    )
+    assert done.returncode == 2 and "--compile needs a C++ compiler" in done.stderr
 
 
 def test_asynchronous_workers_stay_off_mps(monkeypatch):
@@ -55,11 +48,6 @@ def test_asynchronous_workers_stay_off_mps(monkeypatch):
     assert devices.device_for(rl.parse_options([], optim="ppo"), network).type == "mps"
     with pytest.raises(rl.UsageError, match="MPS"):
         devices.device_for(rl.parse_options([], optim="a3c", device="mps"), network)
-
-
-def test_cuda_without_nccl_takes_the_way_of_other_devices(monkeypatch):
-    monkeypatch.setattr(torch.distributed, "is_nccl_available", lambda: False)
-    assert not uses_nccl(torch.device("cuda"))
 
 
 @pytest.mark.parametrize("words", [*COMMANDS, *(f"train --optim {rule}" for rule in RULES)])
@@ -132,8 +120,9 @@ def test_the_loopback_interface_has_the_name_that_windows_gives_it(monkeypatch):
     assert launch.loopback_interface() == "Loopback Pseudo-Interface 1"
 
 
-def test_on_windows_a_seed_is_asked_to_stop_and_not_ended(monkeypatch):
-    sent = []
-    monkeypatch.setattr("signal.CTRL_BREAK_EVENT", 1, raising=False)
-    siblings.ask_to_stop(SimpleNamespace(send_signal=sent.append))
-    assert sent == [1]
+def test_a_seed_is_asked_to_stop_by_a_signal_that_it_can_catch():
+    script = "import signal, time\nsignal.signal(signal.SIGTERM, lambda *_: exit(7))\nprint(flush=True)\ntime.sleep(60)"
+    with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE, text=True) as process:
+        process.stdout.readline()
+        siblings.ask_to_stop(process)
+    assert process.returncode == 7

@@ -14,7 +14,7 @@ from tests.helpers import ROOT, python
 SCRIPT = ROOT / "tests/framework/io/device_script.py"
 REPEATABLE = "loader go self_play alphazero clone td3_bc iql double_q_learning policy_gradient actor_critic"
 REPEATABLE += " three hidden ppo recurrent ddpg sac cacla"
-# The most waits for the device, and uploads to it, from one update to the next. Uploads are one for each key of a batch.
+# The most waits for the device, and uploads to it, from one update to the next. Each key of a batch is an upload.
 TRAFFIC = {
     "go": (0, 14),
     "chess": (0, 9),

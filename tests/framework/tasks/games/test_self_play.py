@@ -50,15 +50,18 @@ def test_the_rating_builds_on_each_snapshot_that_it_beat():
     assert elo_gap(1, 4) == pytest.approx(400 * np.log10(9))
 
 
-@pytest.mark.parametrize(("score", "epoch"), [(0.0, 3), (-1.0, 1)])
-def test_the_last_weights_are_kept_unless_the_best_rated_clearly_beat_them(score, epoch, monkeypatch):
-    gaps = iter([50, 10, 20])
-    monkeypatch.setattr("framework.streams.rating.elo_gap", lambda *_: next(gaps))
-    monkeypatch.setattr("framework.streams.rating.CLEAR_WIN", 101)
-    monkeypatch.setattr("framework.streams.rating.RatedGames.scores_against", lambda *_: np.full(10, score))
-    state = train(Pile())
-    assert checkpoints.load(state.out, "selection")["selection"]["epoch"] == epoch
-    assert state.best == {1: 50, 3: 20}[epoch]
+@pytest.mark.parametrize("spoilt", [False, True])
+def test_the_last_weights_are_kept_unless_the_best_rated_clearly_beat_them(spoilt):
+    def spoil(state):
+        if spoilt and state.epoch == 4:
+            state.agent.set_lr(0)
+            for weight in state.agent.bundle.parameters():
+                weight.data.zero_()
+
+    sizes = {"total_steps": 4000, "epoch_size": 1000, "num_forward_models": 32, "simulations": 2, "episodes": 40}
+    state = train(TakeAway(), {"onStartEpoch": spoil}, **sizes, batchsize=32, alpha=0.02)
+    epoch = checkpoints.load(state.out, "selection")["selection"]["epoch"]
+    assert (epoch < state.epoch) == spoilt and state.best == lines(state.out)[epoch - 1]["test"]["elo"]
 
 
 @pytest.mark.parametrize("game", ["tests.toy_games:Pile", "connect_four", "openspiel:tic_tac_toe", "go"])

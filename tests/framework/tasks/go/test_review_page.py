@@ -2,7 +2,6 @@
 
 import json
 import re
-import shutil
 from pathlib import Path
 
 import pytest
@@ -17,14 +16,6 @@ from tests.helpers import as_json
 
 HOSTILE = "</script><img src=x onerror=document.write(1)> & {{game}} <!--"
 LAPTOP, PHONE = {"width": 1280, "height": 720}, {"width": 360, "height": 740}
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (program := shutil.which("chromium")):
-        pytest.skip("needs chromium")
-    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program)
 
 
 @pytest.fixture
