@@ -22,7 +22,7 @@ import torch
 
 import framework as rl
 from framework.cli import index
-from framework.learning.estimation import Estimator
+from framework.estimation.estimator import Estimator
 from framework.tasks.task import task_of
 
 # The steps of the PPO run whose stages are the controllers, and the rows of a log.

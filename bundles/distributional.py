@@ -21,6 +21,8 @@ class DistributionalCritic(nn.Module):
     """
 
     atoms: Tensor
+    norms: Any
+    hidden: Any
 
     def __init__(
         self, inputs: list[dict[str, Any]], hidden_sizes: list[int], action_size: int, limit: float, encoder: Any = None
@@ -47,8 +49,8 @@ class DistributionalCritic(nn.Module):
         x = torch.cat([self.encoder(s), action], dim=1)
         for depth, norm in enumerate(self.norms):
             x = self.hidden[depth - 1](x) if depth else x
-            running = (norm.running_mean, norm.running_var) if remembers or not by_batch else (None, None)
-            x = nn.functional.batch_norm(x, *running, norm.weight, norm.bias, by_batch, MOMENTUM, EPS)
+            mean, variance = (norm.running_mean, norm.running_var) if remembers or not by_batch else (None, None)
+            x = nn.functional.batch_norm(x, mean, variance, norm.weight, norm.bias, by_batch, MOMENTUM, EPS)
             x = x.relu() if depth else x
         return self.head(x)
 

@@ -4,7 +4,7 @@ import dataclasses
 import hashlib
 import json
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -128,7 +128,9 @@ def _with_range(columns: Columns, bounds: Sequence[float]) -> Columns:
     return replace(columns, low=low, high=high, has_fixed_range=True)
 
 
-def _episodes(files: list[Path], scratch: Path, request: Request, report: Report) -> Iterator[LoggedEpisode]:
+def _episodes(
+    files: list[Path], scratch: Path, request: Request, report: Report
+) -> Generator[LoggedEpisode, None, None]:
     for path in files:
         roles = request.roles if report.columns is None else vars(report.columns)
         if not (roles.get("actions") and roles.get("reward")):
@@ -202,9 +204,8 @@ def _note(episode: LoggedEpisode, report: Report) -> None:
     report.terminated += episode.terminated
     report.lengths.add(len(episode.r))
     if (columns := report.columns) is not None and columns.categories is None:
-        low, high = episode.a.min(0).tolist(), episode.a.max(0).tolist()
-        if columns.low is None or any(map(float.__lt__, low + (columns.high or []), columns.low + high)):
-            report.columns = columns.joined(replace(columns, low=low, high=high))
+        its = replace(columns, low=episode.a.min(0).tolist(), high=episode.a.max(0).tolist())
+        report.columns = columns if columns.has_fixed_range else columns.joined(its)
 
 
 def _write(waiting: dict[DatasetWriter, list[dict[str, Any]]]) -> None:

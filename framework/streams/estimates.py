@@ -9,8 +9,8 @@ from torch import Tensor
 
 from framework.comm.ranks import say
 from framework.errors import UsageError
+from framework.estimation.estimator import MOST_UNTRIED, Estimator
 from framework.io.tensors import to_device
-from framework.learning.estimation import MOST_UNTRIED, Estimator
 from framework.streams.stream import Batch, Stream
 
 ESTIMATED = ("estimated_return", "estimated_return_low", "estimated_return_high")

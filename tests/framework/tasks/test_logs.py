@@ -14,7 +14,7 @@ from forward_models.data import minari_sets
 from forward_models.data.episodes import Episode
 from framework.cli import main
 from framework.errors import UsageError
-from framework.learning import log_models
+from framework.estimation import log_models
 from tests.helpers import as_json, lines, same_weights
 from tests.toy_logs import COLUMNS, HEADER, Battery, indexed, rows, write
 

@@ -1,4 +1,4 @@
-"""Off-policy evaluation: a policy plays the held-out episodes' starts in a model that was fitted to the others."""
+"""A policy plays the held-out episodes' starts in a model that was fitted to the others."""
 
 import math
 from collections.abc import Callable
@@ -13,8 +13,8 @@ from torch import Tensor
 from forward_models.data.episodes import HeldOut
 from forward_models.spaces import category_sizes
 from framework.acting.action_codec import codec_for
+from framework.estimation.log_models import MEMBERS, Controller, Dynamics, rows_of
 from framework.io.intervals import interval
-from framework.learning.log_models import MEMBERS, Controller, Dynamics, rows_of
 
 ROLLOUTS, MOST_STARTS, COMPARED_ROWS = 64, 512, 20_000
 LEAST_VARIED = 0.03  # of the rows

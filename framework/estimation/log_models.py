@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from forward_models.data.episodes import Episode
-from framework.learning.ensembles import BATCH, Ensemble, Rows, Standard, bounded_log_std, gaussian_loss
+from framework.estimation.ensembles import BATCH, Ensemble, Rows, Standard, bounded_log_std, gaussian_loss
 
 MEMBERS, HIDDEN = 4, [96, 96, 96]
 MOST_STEPS, MOST_PASSES, LEAST_STEPS = 5000, 100, 300

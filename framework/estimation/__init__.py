@@ -1,0 +1,1 @@
+"""Off-policy evaluation: the return of a policy, from recorded episodes alone."""
