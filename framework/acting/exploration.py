@@ -76,7 +76,8 @@ class EpsilonGreedy(ActorPolicy):
 
     def _go_on(self, carry: Tensor, always: bool) -> Tensor:
         """The carry for this step. Repeats start so rarely that their share of all steps is `eps`."""
-        longest = live(lambda: view(self.actor.opt, EpsilonOptions).eps_repeat)
+        opt = view(self.actor.opt, EpsilonOptions)
+        longest = live(lambda: 1 if always and opt.eps_if_sparse else opt.eps_repeat)
         chance = 1.0 if always else live(lambda: 0.0 if self.sampling else self._chance_to_start())
         left, numbers = carry[:, :1] - 1, torch.rand(len(carry), 1 + carry.shape[1], device=carry.device)
         starts = (left <= 0) & (numbers[:, :1] < chance)

@@ -175,6 +175,9 @@ class EpsilonOptions:
         0.2, "the share of training over which --eps_start decays to --eps", ge=0, le=1, only=LIVE
     )
     eps_repeat: int = flag(1, "repeat each random action for up to this many steps", gt=0, only=LIVE)
+    eps_if_sparse: bool = flag(
+        False, "use --eps_start and --eps_repeat only after a warm-up that has found no reward", only=ONLINE
+    )
 
 
 # The flags of the replay buffer that do nothing without another.

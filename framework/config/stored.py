@@ -55,7 +55,7 @@ _SINCE_0_2_0 = (
     _Added(_EVERY_JOB, {"print_config": False, "quiet": False}),
     _Added("minari environment", {"test_env": None, "test_env_kwargs": {}}),
     _Added("minari environment game", {"actor_keys": [], "critic_state": False}),
-    _Added(_REPLAY, {"prefill": [], "prefill_share": 0.5}),
+    _Added(_REPLAY, {"prefill": [], "prefill_share": 0.5, "eps_if_sparse": False}),
     _Added("td3 sac", {"bc_fade": 0}),
     _Added("sac", {"critic": "plain", "policy_delay": 1, "bc_weight": 0.0}),
     _Added("ppo", {"target_kl": None}),

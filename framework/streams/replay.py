@@ -16,6 +16,7 @@ from forward_models.spaces import space_tree
 from framework.buffers.endings import Ending
 from framework.buffers.prefill import Prefill
 from framework.buffers.replay import ReplayBuffer, Sampler, n_step
+from framework.buffers.sparsity import are_action_costs
 from framework.buffers.storage import FrameStorage
 from framework.config.experience import REPLAY_NEEDS, ReplayOptions
 from framework.errors import UsageError
@@ -43,7 +44,7 @@ class Replay(ContinuingStream):
         for name, needed in REPLAY_NEEDS.items():
             if getattr(opt, name) != getattr(ReplayOptions, name) and not getattr(opt, needed):
                 raise UsageError(f"--{name} needs --{needed}")
-        self._ending = Ending()
+        self._ending, self._is_sparse = Ending(), False
         self.buffer = ReplayBuffer(self.storage, self._sampler(), self._transform(make))
         self._prefill = Prefill(opt, *spaces, self.run.seed) if opt.prefill else None
         self._warm, self._unspent_steps, self._owed_updates, self._progress = False, 0, 0, 1.0
@@ -105,7 +106,7 @@ class Replay(ContinuingStream):
 
     def _gather(self) -> int:
         opt, before, policy, self._progress = self.opt, self.state.samples, self.collector.policy, self.state.progress
-        policy.anneal(self._progress)
+        self._anneal()
         made, valid = self.step(
             policy.with_sampling("uniform") if before < opt.warmup and not self.run.init_from else None
         )
@@ -122,6 +123,11 @@ class Replay(ContinuingStream):
         self._owed_updates += rounds * opt.updates_per_opt
         return count
 
+    def _anneal(self) -> None:
+        """Repeated random actions find a sparse reward, but where rewards guide the way, they only topple a robot."""
+        is_needless = self.opt.eps_if_sparse and not self._is_sparse
+        self.collector.policy.anneal(1.0 if is_needless else self._progress)
+
     def _end_warmup(self) -> None:
         self._warm, storage, learner = True, self.storage, self.agent.learner
         indices = np.flatnonzero(storage.valid)
@@ -133,6 +139,9 @@ class Replay(ContinuingStream):
         if self.opt.normalize_reward:
             r = np.concatenate([storage.column("r", indices), *(each["r"] / each["steps"] for each in recorded)])
             observe_rewards(learner, to_device(r, self.agent.device))
+        if self.opt.eps_if_sparse:
+            is_sparse = are_action_costs(storage.column("r", indices), storage.column("a", indices))
+            self._is_sparse = all(self.group.gather(is_sparse))
         reward = sum(storage.column("r", rows).sum() for rows in chunks)
         rewards, steps = zip(*self.group.gather((reward, len(indices))), strict=True)
         learner.saved["warmup_reward"] = float(sum(rewards) / sum(steps))
@@ -165,7 +174,7 @@ class Replay(ContinuingStream):
             "random": self._random.bit_generator.state,
             "counters": counters,
         }
-        ours["prefill"] = self._prefill and self._prefill.digest
+        ours |= {"prefill": self._prefill and self._prefill.digest, "is_sparse": self._is_sparse}
         return ours | {"sampler": self.buffer.sampler.state_dict(), "ending": self._ending.state_dict()}
 
     def load_state_dict(self, saved: dict[str, Any]) -> None:
@@ -183,7 +192,8 @@ class Replay(ContinuingStream):
         self._warm, self._unspent_steps, self._owed_updates, self._progress = saved["counters"]
         if "ending" in saved:
             self._ending.load_state_dict(saved["ending"])
-        self.collector.policy.anneal(self._progress)
+        self._is_sparse = saved.get("is_sparse", False)
+        self._anneal()
 
     def load_shares(self, shares: list[dict[str, Any]]) -> None:
         """Each environment's ring goes to the rank that now has that environment."""

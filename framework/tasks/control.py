@@ -46,6 +46,8 @@ class Control(Task):
             found |= {"return_steps": 1, "eps_repeat": 1}
         if values.get("prefill") and values["init_from"]:
             found |= GOING_ONLINE
+        if not decided.isdisjoint({"eps_start", "eps_repeat", "eps_fraction"}):
+            found["eps_if_sparse"] = False
         if values.get("normalize_reward") is False and "critic" not in start:
             found["critic"] = "plain"
         if values["atari"] and values.get("critic_alpha") and not start:

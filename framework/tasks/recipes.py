@@ -26,7 +26,8 @@ _CARTPOLE_Q: dict[str, Any] = {"total_steps": 60_000, "epoch_size": 3000, "episo
 _CARTPOLE_Q |= {"gamma": 0.995, "return_steps": 8}  # the cart drifts off only slowly
 _SHORT = {"total_steps": 12_000, "epoch_size": 1500, "gamma": 0.98}
 _QUICK: dict[str, Any] = {"total_steps": 9000, "alpha": 5e-3, "tau": 0.05, "warmup": 500}
-_QUICK |= {"critic": "plain", "hidden_sizes": (128, 128), "opt_interval": 1, "initial_temperature": 0.03, "eps": 0.05}
+_QUICK |= {"critic": "plain", "hidden_sizes": (128, 128), "opt_interval": 1, "initial_temperature": 0.03}
+_QUICK |= {"eps": 0.05, "eps_fraction": 0.1, "eps_if_sparse": False}
 RECIPES: dict[str, dict[str, Any]] = {
     "plain": PLAIN,
     "cartpole-ppo": {"optim": "ppo", "total_steps": 80_000},

@@ -38,7 +38,7 @@ class SACOptions(NearDataOptions, CriticOptions, OffPolicyOptions):
     )
     policy_delay: int | None = flag(None, "critic updates for each of the actor; 2, or 1 with plain critics", gt=0)
     temperature: float | None = flag(None, "a fixed entropy coefficient; by default it is tuned automatically", ge=0)
-    initial_temperature: float = flag(0.01, "the entropy coefficient from which tuning starts", gt=0)
+    initial_temperature: float = flag(0.1, "the entropy coefficient from which tuning starts", gt=0)
     target_entropy: float | None = flag(
         None, "the entropy that tuning aims at; by default -0.5 for each action dimension, or -1 with plain critics"
     )
@@ -48,7 +48,14 @@ class SAC(Rule[SACOptions]):
     name = "sac"
     data = Data.ENVIRONMENT | Data.EPISODES
     options = SACOptions
-    defaults = {**DDPG.defaults, "hidden_sizes": (128, 128, 128), "opt_interval": 2, "eps": 0.0}
+    defaults = {
+        **DDPG.defaults,
+        "hidden_sizes": (128, 128, 128),
+        "opt_interval": 2,
+        "eps": 0.0,
+        "eps_fraction": 0.2,
+        "eps_if_sparse": True,
+    }
     # The usual temperature is in the units of normalized rewards.
     cases = {
         Data.EPISODES: {"critic": "plain", "return_steps": 1, "tau": 0.01},
