@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet -c constraints.txt
 
-.PHONY: demo test test-slow test-docs docs lint
+.PHONY: demo test test-long test-slow test-docs docs lint
 
 demo: .venv/.run
 	$(BIN)/python -m framework.run --actor policy --sampling replay
@@ -10,8 +10,11 @@ demo: .venv/.run
 test: .venv/.test
 	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile
 
+test-long: .venv/.test
+	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile -m 'long and not slow'
+
 test-slow: .venv/.dev
-	$(BIN)/python -m pytest -n auto --maxprocesses 4 -m slow
+	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile -m slow
 
 test-docs: .venv/.dev
 	$(BIN)/python -m pytest -n auto --maxprocesses 4 -m docs tests/test_docs.py tests/test_site.py

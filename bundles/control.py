@@ -183,9 +183,10 @@ class Networks:
         return _orthogonal(self._build(self._critic_space, 1, "scalar", recurrent), head_gain=1)
 
     def distributional_q(self, limit: float) -> nn.Module:
-        sizes = {"hidden_sizes": list(self._sizes), "action_size": self._width, "limit": limit}
+        sizes: dict[str, Any] = {"hidden_sizes": list(self._sizes), "action_size": self._width, "limit": limit}
+        sizes["activation"] = self._activation
         if self._encoder:
-            return DistributionalCritic([], **sizes, encoder=self._encoder(self._critic_space))  # type: ignore[arg-type]
+            return DistributionalCritic([], **sizes, encoder=self._encoder(self._critic_space))
         return build("control.distributional", inputs=layout(self._critic_space), **sizes)
 
     def q(self, dueling: bool = False, layer_norm: bool = False) -> nn.Module:

@@ -25,12 +25,20 @@ class DistributionalCritic(nn.Module):
     hidden: Any
 
     def __init__(
-        self, inputs: list[dict[str, Any]], hidden_sizes: list[int], action_size: int, limit: float, encoder: Any = None
+        self,
+        inputs: list[dict[str, Any]],
+        hidden_sizes: list[int],
+        activation: str,
+        action_size: int,
+        limit: float,
+        encoder: Any = None,
     ) -> None:
         super().__init__()
         self.encoder = encoder or Encoder(inputs)
         sizes = [self.encoder.width + action_size, *hidden_sizes]
         self.norms = nn.ModuleList(nn.BatchNorm1d(size) for size in sizes)
+        self.norms[0].bias = None  # the next norm would take it away again
+        self.activation = nn.Tanh() if activation == "tanh" else nn.ReLU()
         self.hidden = nn.ModuleList(linear(a, b, bias=False) for a, b in zip(sizes, hidden_sizes, strict=False))
         self.head = nn.Linear(sizes[-1], ATOMS)
         self.reach = math.asinh(limit / EVEN_UP_TO)
@@ -51,7 +59,7 @@ class DistributionalCritic(nn.Module):
             x = self.hidden[depth - 1](x) if depth else x
             mean, variance = (norm.running_mean, norm.running_var) if remembers or not by_batch else (None, None)
             x = nn.functional.batch_norm(x, mean, variance, norm.weight, norm.bias, by_batch, MOMENTUM, EPS)
-            x = x.relu() if depth else x
+            x = self.activation(x) if depth else x
         return self.head(x)
 
     def mean(self, logits: Tensor) -> Tensor:

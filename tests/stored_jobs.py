@@ -44,7 +44,7 @@ OF_0_3_0 = {
     "go_ppo": f"--game go --optim ppo {GO} --num_envs 2 --rollout_length 4 --epoch_size 8 --episodes 2",
     "endings": f"{RECORDS} --model_name resnet-1x2",
     "student": f"{RECORDS} --model_name resnet-1x2 --teacher endings/best.safetensors",
-    "katago": f"{RECORDS} --init_from toy.bin.gz",
+    "katago": f"{RECORDS} --init_from toy.bin.gz --teacher_value 0",
 }
 
 

@@ -159,7 +159,7 @@ def test_a_run_of_0_2_0_resumes_with_the_settings_that_it_had(name):
 def test_a_run_of_0_3_0_acts_as_it_did_and_resumes(name, monkeypatch):
     monkeypatch.chdir(shutil.copytree(ROOT / "tests/stored/0.3.0", "stored"))
     np.testing.assert_allclose(stored_jobs.outputs(name), json.loads(Path("outputs.json").read_text())[name], atol=1e-4)
-    code = re.findall(r"--(?:game|env) \S+:\S+", stored_jobs.OF_0_3_0[name])
+    code = re.findall(r"--(?:game|env) \S+:\S+|--dataset_dir \S+", stored_jobs.OF_0_3_0[name])
     assert (
         main(["train", "--resume", "--maxepoch", "2", "--device", "cpu", "--out", name, *" ".join(code).split()]) == 0
     )

@@ -63,8 +63,8 @@ def run(argv: list[str]) -> dict[str, Any]:
 
     check_encoding(opt.encoding)
     folder = Path(opt.dataset_dir).expanduser()
-    if index_logs.is_meant(sources, given, opt, folder):
-        return index_logs.run(sources, given, opt, folder)
+    if index_logs.is_meant(sources, given, folder):
+        return index_logs.run(sources, given, folder)
     (kind := kind_of(game := _game(opt, folder))).refuse_others("index", given)
     format = kind.record_format(game, given)
     with writing(f"the data set in {folder}", "any earlier one is unchanged"):

@@ -12,7 +12,6 @@ from framework.io.terminal import printable
 
 if TYPE_CHECKING:
     from forward_models.logs.index import Report
-    from framework.cli.index import IndexOptions
 
 SHARED_FLAGS = ("datasource", "dataset_dir", "replace", "test_fraction", "encoding", "progress", "json")
 
@@ -36,31 +35,31 @@ class LogOptions:
     decimal: Literal["point", "comma"] | None = flag(None, "the decimal mark, where the numbers leave it open")
 
 
-def is_meant(sources: list[str], given: dict[str, Any], opt: "IndexOptions", folder: Path) -> bool:
+def is_meant(sources: list[str], given: dict[str, Any], folder: Path) -> bool:
     from forward_models import IndexedDataset
     from forward_models.logs.data_sets import columns_of
     from forward_models.logs.index import SUFFIXES
 
     if given.keys() & flags_of([LogOptions]).keys() or all(each.lower().endswith(SUFFIXES) for each in sources):
         return True
-    if opt.replace or not (folder / f"{opt.datasource}_train.h5").exists():
+    name = f"{given['datasource']}_train"
+    if given.get("replace") or not (folder / f"{name}.h5").exists():
         return False
-    with closing(IndexedDataset([f"{opt.datasource}_train"], folder)) as old:
+    with closing(IndexedDataset([name], folder)) as old:
         return columns_of(old) is not None
 
 
-def run(sources: list[str], given: dict[str, Any], opt: "IndexOptions", folder: Path) -> dict[str, Any]:
+def run(sources: list[str], given: dict[str, Any], folder: Path) -> dict[str, Any]:
     from forward_models.logs.index import FLAGS, Request, index_logs
 
     if others := sorted(given.keys() - flags_of([LogOptions]).keys() - set(SHARED_FLAGS)):
         raise UsageError(f"--{others[0]} is for games, not for a log")
     require_extra("logs", "a CSV or Parquet log", "duckdb")
-    log, name = settings_of(LogOptions, given), str(opt.datasource)
+    log, name = settings_of(LogOptions, given), given["datasource"]
     named = {role: getattr(log, flag) for role, flag in FLAGS.items() if getattr(log, flag)}
     roles = {role: value if isinstance(value, str) else list(value) for role, value in named.items()}
-    request = Request(
-        roles, log.action_type, log.action_range, log.decimal, opt.encoding, opt.test_fraction, opt.replace
-    )
+    shared = {key: given[key] for key in ("encoding", "test_fraction", "replace") if key in given}
+    request = Request(roles, log.action_type, log.action_range, log.decimal, **shared)
     with writing(f"the data set in {folder}", "any earlier one is unchanged"):
         report = index_logs(sources, name, folder, request)
     print(f"Added {report.added:,} episodes with {report.rows:,} rows, and left out {report.duplicates:,} duplicates.")

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from bundles import Bundle
     from framework.agent import Agent
 
+LONGEST_WARMUP = 5000
 # A policy that has learned from the data must not be led astray by critics that have seen nothing else yet.
 GOING_ONLINE = {"eps_start": None, "eps_repeat": 1, "critic_warmup": 1000, "bc_weight": 0.4, "bc_fade": 50_000}
 
@@ -48,8 +49,12 @@ class Control(Task):
             found |= GOING_ONLINE
         if not decided.isdisjoint({"eps_start", "eps_repeat", "eps_fraction"}):
             found["eps_if_sparse"] = False
-        if values.get("normalize_reward") is False and "critic" not in start:
+        is_unasked = values["encoder"] and "normalize_reward" not in decided  # an encoder gets everything raw
+        if (is_unasked or values.get("normalize_reward") is False) and "critic" not in start:
             found["critic"] = "plain"
+        if found.get("critic", values.get("critic")) == "xqc" and values["total_steps"] and not values["init_from"]:
+            # These critics learn so quickly that a policy would settle on whatever a few random steps suggest.
+            found["warmup"] = min(max(values["total_steps"] // 20, values["warmup"]), LONGEST_WARMUP)
         if values["atari"] and values.get("critic_alpha") and not start:
             found["shared_model"] = False
         return found

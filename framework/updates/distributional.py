@@ -8,6 +8,8 @@ from torch import Tensor
 
 from bundles.distributional import DistributionalCritic
 from bundles.outputs import TARGET
+from framework.config.options import origin_of
+from framework.learning.normalization import observe_rewards
 from framework.updates import off_policy
 from framework.updates.rule import Rule, Sample
 
@@ -16,6 +18,13 @@ TWINS = ("q1", "q2")
 
 def has_atoms(rule: Rule[Any]) -> bool:
     return all(isinstance(rule.bundle.models[rule.bundle.key_of(name)], DistributionalCritic) for name in TWINS)
+
+
+def follow_rewards(rule: Rule[Any], sample: Sample) -> None:
+    """In a user's own loop, no stream keeps the statistics that bring the values within the atoms' reach."""
+    has_stream = origin_of(rule.actor.opt).is_running or "warmup_reward" in rule.learner.saved
+    if rule.bundle.training and not has_stream:
+        observe_rewards(rule.learner, sample["r"] / sample.get("steps", 1))
 
 
 def fit_critics(rule: Rule[Any], sample: Sample, next_action: Tensor, bonus: Tensor) -> dict[str, Tensor]:
@@ -37,7 +46,8 @@ def fit_critics(rule: Rule[Any], sample: Sample, next_action: Tensor, bonus: Ten
         goal = first.onto_atoms(start[:, None] + discount[:, None] * first.atoms, one.where(is_lower, other))
     logits = [each.logits(x, action, True, bundle.training)[:rows] for each, x in zip(critics, seen, strict=True)]
     losses = -(goal * (logits[0].log_softmax(1) + logits[1].log_softmax(1))).sum(1)
-    loss = (losses * sample["importance_weight"] if "importance_weight" in sample else losses).mean()
+    is_weighted = rule.opt.prioritized and "importance_weight" in sample
+    loss = (losses * sample["importance_weight"] if is_weighted else losses).mean()
     estimates = [first.mean(each.detach()) for each in logits[: 2 if rule.opt.prioritized else 1]]
     rule.learner.update(loss, *TWINS)
     for critic in critics if bundle.training else ():

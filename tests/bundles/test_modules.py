@@ -84,7 +84,7 @@ def lazy_models(rule):
 
     if "q_learning" in rule:
         return {"q": nn.Sequential(*layers(2))}
-    critics = {"ddpg": ["q"], "cacla": ["value1", "value2"]}.get(rule, ["q1", "q2"])
+    critics = {"ddpg": ["q"], "cacla": ["value1", "value2"], "iql": ["q1", "q2", "value"]}.get(rule, ["q1", "q2"])
     return {"policy": nn.Sequential(*layers(1 + (rule == "sac")))} | {name: Critic(*layers(1)) for name in critics}
 
 

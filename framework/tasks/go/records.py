@@ -60,7 +60,7 @@ class GoRecords(Records, GoTask):
     def implied(self, values: Values, decided: Set[str], start: Values) -> Values:
         implied = dict(super().implied(values, decided, start))
         if values["model_name"] == KATAGO and not values["teacher"]:
-            implied |= OWN_TEACHER
+            implied |= OWN_TEACHER if values["teacher_value"] else {"teacher_policy": 0.0}
         if values["model_name"] == KATAGO and values["teacher_value"]:
             implied |= KEPT_VALUES
         so_far = {**values, **{name: value for name, value in implied.items() if name not in decided}}

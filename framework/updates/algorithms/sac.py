@@ -38,7 +38,7 @@ class SACOptions(NearDataOptions, CriticOptions, OffPolicyOptions):
     )
     policy_delay: int | None = flag(None, "critic updates for each of the actor; 2, or 1 with plain critics", gt=0)
     temperature: float | None = flag(None, "a fixed entropy coefficient; by default it is tuned automatically", ge=0)
-    initial_temperature: float = flag(0.1, "the entropy coefficient from which tuning starts", gt=0)
+    initial_temperature: float = flag(0.01, "the entropy coefficient from which tuning starts", gt=0)
     target_entropy: float | None = flag(
         None, "the entropy that tuning aims at; by default -0.5 for each action dimension, or -1 with plain critics"
     )
@@ -98,7 +98,9 @@ class SAC(Rule[SACOptions]):
         return policy.squash(policy.gaussian.sample())
 
     def update(self, sample: Sample) -> dict[str, Any]:
-        delay = self.opt.policy_delay or (2 if distributional.has_atoms(self) else 1)
+        if has_atoms := distributional.has_atoms(self):
+            distributional.follow_rewards(self, sample)
+        delay = self.opt.policy_delay or (2 if has_atoms else 1)
         is_due = self.learner.count("critic_updates") % delay == 0
         if delay == 1:
             return self._both_steps(sample)

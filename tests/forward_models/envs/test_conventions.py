@@ -136,6 +136,7 @@ def normalized_vector():
         (normalized_vector, {}),
     ],
 )
+@pytest.mark.long
 def test_the_statistics_of_a_wrapper_reach_tests_and_checkpoints(make, more):
     state = run(make, "ppo", **LEARN, **more, normalize_obs=False)
     assert 0.9 < state.test_errs["return"] <= 1 + 1e-6  # in the task's own units

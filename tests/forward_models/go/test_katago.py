@@ -137,6 +137,7 @@ def assert_agreement(network, cases, tolerance=1e-3):
 
 @needs_katago
 @pytest.mark.parametrize("rules", ["chinese", "japanese", "aga", "new_zealand", "tromp-taylor", "aga-button"])
+@pytest.mark.long
 def test_katago_sees_the_same_inputs(rules):
     """A random network follows each of its inputs, which a trained one may not."""
     states = [state for size in (5, 6, 9, 13, 19) for state in wild_positions(rules, size, 4 if size < 19 else 2, size)]

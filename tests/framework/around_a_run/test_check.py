@@ -77,6 +77,7 @@ def warnings_of(capsys, env, **flags):
         (planted_envs.Walk, {"critic_alpha": 0, "gae_lambda": 1}, "critic explains nothing"),
     ],
 )
+@pytest.mark.long
 def test_a_run_says_it_once(env, flags, cause, capsys):
     assert sum(cause in line for line in warnings_of(capsys, env, **flags)[1]) == 1
 

@@ -30,6 +30,7 @@ def train(*tables, **flags):
         {"env": partial(Walk, 2), "test_env": partial(Walk, 5), "nprocess": 1},
     ],
 )
+@pytest.mark.long
 def test_evaluations_are_in_the_held_out_environment(named):
     train(**named, out="run")
     state = rl.train(rl.parse_options(["--resume", "--total_steps", "768"], **SMALL, **named, out="run"))

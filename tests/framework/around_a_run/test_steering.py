@@ -55,6 +55,7 @@ def in_a_vector():
     [PPO, SAC, SMALL | {"optim": "reinforce", "batchsize": 40}, PPO | {"env": in_a_vector}],
     ids=["ppo", "sac", "reinforce", "vector"],
 )
+@pytest.mark.long
 def test_a_curriculum_gives_the_same_bits_anywhere_and_across_a_stop(flags, monkeypatch):
     monkeypatch.setattr("forward_models.envs.action_log.RESEED_STEPS", 50)
     flags = {"env": Walk} | flags

@@ -72,6 +72,7 @@ def test_a_wrong_space_is_named(space, cause):
         distributions(space, {"alpha": 0.1}, ())
 
 
+@pytest.mark.long
 def test_a_killed_sweep_of_a_script_goes_on_and_beats_a_bad_start(capsys):
     Path("fit.py").write_text(SCRIPT)
     words = ["sweep", "--script", "fit.py", "--alpha", "1e-6", "--space", '{"lr": {"low": 0.01, "high": 0.3}}']

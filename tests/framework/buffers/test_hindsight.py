@@ -45,6 +45,7 @@ def test_goals_come_from_later_in_the_same_episode(capacity):
     assert not (terminated & truncated).any()
 
 
+@pytest.mark.long
 def test_it_learns_a_goal_that_chance_hardly_finds():
     sizes = {"total_steps": 8000, "epoch_size": 8000, "episodes": 50, "batchsize": 128, "hidden_sizes": (128,)}
     pace = {"opt_interval": 4, "alpha": 5e-3, "gamma": 0.9, "info_keys": ("is_success",)}

@@ -46,6 +46,7 @@ def test_a_go_run_that_is_killed_anywhere_ends_with_the_same_bits(go_flags):
         assert [path.name for path in Path(folder).glob(".*.partial")] == []
 
 
+@pytest.mark.long
 def test_a_signal_saves_and_gives_the_command_that_resumes(go_flags):
     assert moyo("train", *go_flags, "--out", "whole")[0] == 0
     words = ["train", *go_flags]
@@ -68,6 +69,7 @@ def test_a_signal_saves_and_gives_the_command_that_resumes(go_flags):
         if rule not in ("supervised", "impala", "a3c", "alphazero")
     ],
 )
+@pytest.mark.long
 def test_a_killed_run_on_environments_ends_with_the_same_bits(rule):
     flags = "--total_steps 240 --epoch_size 80 --episodes 2 --num_forward_models 2 --hidden_sizes 8 --device cpu"
     flags += f" --max_episode_steps 17 --env {'CartPole-v1' if rule in DISCRETE_RULES else 'Pendulum-v1'}"
@@ -197,6 +199,7 @@ def test_two_runs_cannot_share_a_folder_and_the_lock_dies_with_its_process(go_fl
 
 
 @pytest.mark.parametrize(("size", "victim"), [(1000, "options.json"), (20_000, "last.safetensors")])
+@pytest.mark.long
 def test_a_full_disk_is_named_and_leaves_a_run_that_resumes(size, victim, go_flags):
     command = ["train", *go_flags, "--resume", "--out"]
     assert moyo(*command, "whole")[0] == 0

@@ -48,6 +48,7 @@ def assert_close(folder, state):
             assert other[name] == pytest.approx(ours[name], abs=1e-4)
 
 
+@pytest.mark.long
 def test_several_processes_match_one_after_50_updates(job):
     assert job.agreed("supervised")["step"] == 50
     assert_close(job.folder / "supervised", ranks_script.supervised())
@@ -174,6 +175,7 @@ def test_a_launch_restores_the_environment_and_reports_a_late_failure():
     assert done.stderr == "moyo: error: rank 1 exited with 3 after the run had ended\n"
 
 
+@pytest.mark.long
 def test_a_rank_that_is_killed_ends_the_command(go_flags):
     Path("doomed.py").write_text(
         "import os, torch\n"

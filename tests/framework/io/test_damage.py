@@ -75,6 +75,7 @@ def test_a_bad_byte_costs_only_its_line_of_the_metrics(capsys):
         "plot run --out old.png",
     ],
 )
+@pytest.mark.long
 def test_a_failed_write_is_named_and_keeps_the_old_file(command, go_run):
     run(Counting, "ppo", out="run", hidden_sizes=(64, 64))
     Path("game.sgf").write_text("(;SZ[7];B[cc];W[dd])")

@@ -11,6 +11,7 @@ from forward_models.data import minari_sets
 from forward_models.data.episodes import Episode
 from tests.helpers import ROOT, python
 
+pytestmark = pytest.mark.long
 SCRIPT = ROOT / "tests/framework/io/device_script.py"
 REPEATABLE = "loader go self_play alphazero clone td3_bc iql double_q_learning policy_gradient actor_critic"
 REPEATABLE += " three hidden ppo recurrent ddpg sac cacla"

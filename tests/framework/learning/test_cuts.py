@@ -59,6 +59,7 @@ def test_so_does_a_compiled_run(loss, graphs, capsys):
     assert "eagerly" not in capsys.readouterr().out
 
 
+@pytest.mark.long
 def test_so_do_two_ranks():
     done = python(cuts.__file__, 2, timeout=300)
     assert done.returncode == 0, done.stderr

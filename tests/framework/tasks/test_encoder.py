@@ -20,7 +20,7 @@ def pretrained(opt, observation_space):
 def test_every_rule_puts_its_heads_on_it(rule):
     opt = tiny(rule, env="CartPole-v1" if "q_" in rule else "Pendulum-v1", encoder=ENCODER, max_episode_steps=8)
     state = rl.train(opt)
-    networks = [model for key, model in state.agent.bundle.models.items() if key != "temperature"]
+    networks = [model for key, model in state.agent.bundle.models.items() if key not in ("temperature", "spread")]
     assert all(torch.all(model.encoder.module[0].weight == 0.5) and model.encoder.width == 7 for model in networks)
     assert same_weights(rl.load_agent(state.out / "last.safetensors", encoder=ENCODER).bundle, state.agent.bundle)
 

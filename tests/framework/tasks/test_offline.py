@@ -139,7 +139,6 @@ def test_mistakes_are_named(capsys):
         ("--minari nan-v0", "observations of episode 0 are not all finite"),
         ("--minari toy/data-v0 nan-v0", "differ in their spaces"),
         ("--minari toy/data-v0 --optim ppo", "works with --optim ddpg"),
-        ("--minari toy/data-v0 --optim td3", "give --env"),
         ("--minari toy/data-v0 --env CartPole-v1", "the agent was made for"),
         ("--minari toy/data-v0 --optim td3 --warmup 5", "ignores --warmup"),
     ]:

@@ -82,6 +82,7 @@ BY_HAND |= dict.fromkeys(["sample", "go", "fine_tuning"], on_go_records) | {"gam
 
 
 @pytest.mark.parametrize("job", JOBS)
+@pytest.mark.long
 def test_the_command_a_script_and_a_repeat_end_with_the_same_bits(job, flags_of, capsys):
     flags = flags_of(job)
     as_json(capsys, "train", *flags, "--out", "command")

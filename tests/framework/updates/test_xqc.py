@@ -15,7 +15,7 @@ def train(env="Pendulum-v1", *tables, **options):
 
 
 def test_sharing_values_among_atoms_keeps_the_chance_and_the_mean():
-    critic = DistributionalCritic([{"kind": "vector", "size": 1, "scale": 1.0}], [4], 1, limit=30)
+    critic = DistributionalCritic([{"kind": "vector", "size": 1, "scale": 1.0}], [4], "relu", 1, limit=30)
     values = torch.tensor([[0.0, 0.01, -7.3], [29.0, float(critic.atoms[40]), -29.9], [1e9, 30.0, 30.0]])
     chances = torch.tensor([0.5, 0.3, 0.2]).expand(3, 3)
     shared = critic.onto_atoms(values, chances)
@@ -48,3 +48,13 @@ def test_random_actions_follow_the_warm_up_only_where_it_found_no_reward(env, se
     with pytest.raises(ZeroDivisionError):
         train(env, {"onStartEpoch": lambda state: 1 / (2 - state.epoch)}, **sizes, episodes=1, out="cut")
     assert same_weights(train(env, **sizes, episodes=1, out="cut", resume=True).agent.bundle, whole.agent.bundle)
+
+
+def test_in_a_loop_of_the_users_own_it_learns_values_far_beyond_its_atoms():
+    agent = rl.make_agent("Pendulum-v1", rl.parse_options([], **TINY, alpha=0.02))
+    for _ in range(150):
+        s, ends = torch.randn(32, 3), torch.ones(32, dtype=torch.bool)
+        agent.optimize(
+            {"s": s, "a": torch.randn(32, 1), "r": torch.full((32,), 5000.0), "s_next": s, "terminated": ends}
+        )
+    assert agent.value([0.0, 0.0, 0.0]) == pytest.approx(5000, rel=0.2)

@@ -176,6 +176,7 @@ class Ladder:
 @pytest.mark.parametrize(
     "sizes", [TINY | {"optim": "alphazero", "alpha": 0.02}, POLICY | {"optim": "ppo", "alpha": 0.01}]
 )
+@pytest.mark.long
 def test_a_script_learns_returns_in_its_own_units(sizes):
     opt = rl.parse_options([], **sizes | {"total_steps": 4000, "epoch_size": 4000})
     state = rl.run_rl(rl.make_agent(Ladder(), opt), {"forward_model_generator": lambda *_: Ladder()})

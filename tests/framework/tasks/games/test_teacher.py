@@ -165,6 +165,7 @@ def test_kept_outputs_are_used_again_and_change_nothing(go, asked):
     assert sum(asked) == positions
 
 
+@pytest.mark.long
 def test_ranks_share_the_file_and_train_as_one_does(go):
     options = go | {"teacher": Toy().save(), "model_name": "katago", "init_from": "toy.bin.gz", "optimizer": "sgd"}
     del options["bfloat16"], options["with_ownership"]

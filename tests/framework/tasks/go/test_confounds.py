@@ -47,6 +47,7 @@ def for_black(checkpoint, stones, komi, **keywords):
 
 
 @pytest.mark.parametrize("heads", [{}, {"with_ownership": False, "with_value": True}])
+@pytest.mark.long
 def test_the_value_follows_the_komi_and_the_stones(heads):
     write_games()
     run = trained(out="run", **heads)
