@@ -5,7 +5,7 @@ use_directory_urls: false  # so that the pages open from the disk too
 theme:
   name: material
   font: false  # it would come from the network
-  features: [content.code.copy, navigation.sections, search.highlight, toc.integrate]
+  features: [content.code.copy, navigation.sections, toc.integrate]
 extra: {generator: false, polyfills: [assets/iframe-worker.js]}
 extra_css: [assets/site.css]
 markdown_extensions: [pymdownx.highlight, pymdownx.superfences, toc: {permalink: true}]

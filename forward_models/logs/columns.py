@@ -55,12 +55,9 @@ class Columns:
         low, high = np.minimum(self.low, other.low), np.maximum(self.high, other.high)
         return replace(self, low=low.tolist(), high=high.tolist())
 
-    def has_actions_of(self, other: Self | spaces.Space) -> bool:
-        """Whether a network's outputs mean about the same in another log, or in an environment."""
-        space = other.action_space if isinstance(other, Columns) else other
+    def has_actions_of(self, space: spaces.Space) -> bool:
+        """Whether a network's outputs mean about the same in an environment."""
         if self.categories is not None:
-            if isinstance(other, Columns):
-                return self.categories == other.categories
             choices = zip(category_starts(space), category_sizes(space) or (), strict=False)
             return self.categories == [list(range(start, start + size)) for start, size in choices]
         if not isinstance(space, spaces.Box) or space.low.size != len(self.actions):

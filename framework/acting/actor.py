@@ -205,12 +205,13 @@ class Actor:
         theirs, ours = Columns(**saved["columns"]), self.columns
         if ours is not None and (ours.observations, ours.actions) != (theirs.observations, theirs.actions):
             raise UsageError(f"{path} has learned from other columns: {listed(theirs.observations + theirs.actions)}")
-        if not theirs.has_actions_of(ours or self.action_space):
-            now = ours.describe_actions() if ours else f"the environment has {self.action_space}"
+        if ours is None and not theirs.has_actions_of(self.action_space):
             raise UsageError(
-                f"to {path}, {theirs.describe_actions()}, but here {now}. "
-                + ("Index both logs with one --action_range" if ours else "Train on the log with this --env first")
+                f"to {path}, {theirs.describe_actions()}, but the environment has {self.action_space}. "
+                "Train on the log with this --env first"
             )
+        if ours is not None and ours.categories != theirs.categories:  # another range is soon learned
+            raise UsageError(f"to {path}, {theirs.describe_actions()}, but here {ours.describe_actions()}")
 
     def _batch(self, obs: Any) -> tuple[Any, bool]:
         shape = self.observation_shape
