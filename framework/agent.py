@@ -201,7 +201,8 @@ class Agent:
     def _prepare(self, batch: dict[str, Any]) -> None:
         if self.awaits_spaces:  # outside a run, the batch is all that there is to go by
             continuous = isinstance(batch.get("a"), Tensor) and batch["a"].is_floating_point()
-            self.settle({Fact.CONTINUOUS: continuous, Fact.SEVERAL_AGENTS: False, Fact.COOPERATIVE: False})
+            unknown = dict.fromkeys([Fact.SEVERAL_AGENTS, Fact.COOPERATIVE, Fact.SHORT_EPISODES], False)
+            self.settle({Fact.CONTINUOUS: continuous, **unknown})
         self.check()
         self._first_batch = "s" not in batch
         actor, stream = self.actor, self.rule.stream

@@ -7,6 +7,7 @@ from torch import nn
 
 from bundles import Bundle
 from bundles.blueprints import blueprint
+from bundles.distributional import DistributionalCritic
 from bundles.scaling import Scaling
 from framework.errors import UsageError
 from framework.learning.optimizers import is_critic
@@ -32,7 +33,8 @@ def copy_models(
     has_value = "value" in bundle and bundle.key_of("value") in keys
     if has_value or any(map(is_critic, keys)):  # a critic has learned in the units of the scaled rewards
         bundle.reward_scaling.load_state_dict(parts["reward_scaling"])
-        if not has_value:
+        # Atoms hold only values of a certain size, so their scale must go on following the rewards.
+        if not (has_value or any(isinstance(model, DistributionalCritic) for model in bundle.models.values())):
             bundle.reward_scaling.freeze()
     return keys
 

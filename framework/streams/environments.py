@@ -28,6 +28,7 @@ from framework.config.defaults import Fact, Facts
 from framework.config.experience import EnvOptions, NetworkOptions
 from framework.config.options import chosen, view
 from framework.config.run import DeviceOptions, RunOptions
+from framework.config.settle import SHORT_LIMIT
 from framework.errors import UsageError
 from framework.learning.metrics import Occasional
 from framework.streams import sizes
@@ -55,6 +56,8 @@ def spaces_of(simulator: Any) -> tuple[Space, Space]:
 def facts_of(simulator: Any) -> Facts:
     several = isinstance(simulator, JointEnv) and len(simulator.agents) > 1
     facts = {Fact.CONTINUOUS: isinstance(spaces_of(simulator)[1], Box), Fact.SEVERAL_AGENTS: several}
+    limit = getattr(getattr(simulator, "spec", None), "max_episode_steps", None)
+    facts[Fact.SHORT_EPISODES] = limit is not None and limit <= SHORT_LIMIT
     return facts | {Fact.COOPERATIVE: getattr(simulator, "is_cooperative", False)}
 
 

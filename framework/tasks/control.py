@@ -52,8 +52,8 @@ class Control(Task):
         is_unasked = values["encoder"] and "normalize_reward" not in decided  # an encoder gets everything raw
         if (is_unasked or values.get("normalize_reward") is False) and "critic" not in start:
             found["critic"] = "plain"
-        if found.get("critic", values.get("critic")) == "xqc" and values["total_steps"] and not values["init_from"]:
-            # These critics learn so quickly that a policy would settle on whatever a few random steps suggest.
+        if values["optim"] == "sac" and values["total_steps"] and not values["init_from"]:
+            # It learns so quickly that its policy would settle on whatever a few random steps suggest.
             found["warmup"] = min(max(values["total_steps"] // 20, values["warmup"]), LONGEST_WARMUP)
         if values["atari"] and values.get("critic_alpha") and not start:
             found["shared_model"] = False

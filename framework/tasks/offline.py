@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from framework.comm.ranks import say
@@ -85,7 +85,7 @@ class Offline(Task):
 
     def callbacks(self, agent: "Agent") -> Any:
         playing = Control().callbacks(agent)["forward_model_generator"] if agent.opt.env else None
-        return {"forward_model_generator": partial(_generate, agent, playing, cache(partial(self.episodes, agent)))}
+        return {"forward_model_generator": partial(_generate, agent, playing, partial(self.episodes, agent))}
 
 
 def _recorded_environment(opt: EnvOptions, spec: Any, shape: Any) -> Values:

@@ -58,3 +58,9 @@ def test_in_a_loop_of_the_users_own_it_learns_values_far_beyond_its_atoms():
             {"s": s, "a": torch.randn(32, 1), "r": torch.full((32,), 5000.0), "s_next": s, "terminated": ends}
         )
     assert agent.value([0.0, 0.0, 0.0]) == pytest.approx(5000, rel=0.2)
+
+
+def test_fine_tuning_goes_on_following_the_size_of_the_rewards():
+    first = train()
+    later = train(init_from=first.out, env_kwargs={"g": 100.0}).agent.bundle.reward_scaling
+    assert later.count > first.agent.bundle.reward_scaling.count > 0
