@@ -126,6 +126,7 @@ def _generate(agent: "Agent", make_env: Any, read: Callable[[], "HeldOut"], cont
         return FMEpisodes(data.test) if agent.rule.tests_on_records else data
     returns = [episode.total for episode in (*data.train, *data.test)]
     say(f"The {len(returns):,} recorded episodes have a mean return of {sum(returns) / len(returns):.4g}.")
+    agent.actor.masked = agent.actor.masked or data.train[0].mask is not None
     model = FMEpisodes(data.train, opt.return_steps, opt.gamma)
     _fit_normalization(agent, opt, model)
     return model

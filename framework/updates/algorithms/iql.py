@@ -11,6 +11,7 @@ from framework.config.flags import flag
 from framework.config.options import Options
 from framework.config.rules import PLAIN_BATCHES
 from framework.config.spaces_to_search import span
+from framework.errors import UsageError
 from framework.updates.algorithms.ddpg import DDPG, DeterministicOptions
 from framework.updates.deferred import nn, off_policy, torch
 from framework.updates.rule import Rule, Sample, captured
@@ -65,6 +66,8 @@ class IQL(Rule[IQLOptions]):
 
     def check(self) -> None:
         self.require("policy", "q1", "q2", "value")
+        if not self.actor.codec.bounded:
+            raise UsageError(f"--optim iql needs actions with finite bounds, not {self.actor.action_space}")
 
     def _q(self, name: str, s: Any, a: Tensor) -> Tensor:
         """In the units of normalized rewards, as `value` is."""

@@ -73,7 +73,8 @@ def test_predict_and_onnx_speak_in_the_logs_names_and_categories(capsys):
         assert agent.predict({"price": [1.5, 0.1], "charge": [0.5, 0]})[0] == action
         with pytest.raises(ForwardModelError, match="lacks 'charge'"):
             agent.predict({"price": 1})
-        as_json(capsys, "export", name, "--onnx", f"{name}.onnx")
+        assert main(["export", name, "--onnx", f"{name}.onnx"]) == 0
+        assert "older checkpoint" not in capsys.readouterr().out
         session = onnxruntime.InferenceSession(f"{name}.onnx")
         notes = session.get_modelmeta().custom_metadata_map
         assert json.loads(notes["observation_columns"]) == ["price", "charge"]

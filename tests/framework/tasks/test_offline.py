@@ -134,6 +134,7 @@ def test_mistakes_are_named(capsys):
     metadata.write_text(metadata.read_text().replace('"action_space"', '"other"'))
     for flags, cause in [
         ("--minari wide-v0", "needs actions with finite bounds"),
+        ("--minari wide-v0 --optim iql", "needs actions with finite bounds"),
         ("--minari bare-v0", "lacks the spaces"),
         ("--minari toy/typo-v0", "found: "),
         ("--minari nan-v0", "observations of episode 0 are not all finite"),
