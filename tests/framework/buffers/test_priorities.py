@@ -69,6 +69,7 @@ def test_a_row_of_no_weight_teaches_the_critic_nothing(rule):
     for reward in (0.0, 100.0):
         sample["r"][0] = reward
         agent = rl.make_agent(make(), tiny(rule, prioritized=True))
+        agent.bundle.reward_scaling.freeze()  # every row counts for the scale of the rewards
         errors = agent.optimize(sample)["td_error"]
         critics = [model for key, model in agent.bundle.models.items() if key.startswith(("q", "value"))]
         found.append((errors, [weight for critic in critics for weight in critic.parameters()]))
