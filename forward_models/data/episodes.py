@@ -24,6 +24,10 @@ class Episode(NamedTuple):
     last_reward: float | None = None  # of a step whose outcome was not recorded
 
     @property
+    def steps(self) -> int:
+        return len(self.r) + (self.last_reward is not None)
+
+    @property
     def total(self) -> float:
         return float(self.r.sum(dtype=float)) + (self.last_reward or 0.0)
 

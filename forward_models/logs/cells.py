@@ -19,6 +19,10 @@ def text(cell: str) -> str:
     return f"nullif(trim(CAST({cell} AS VARCHAR), {literal(' ' + chr(9) + chr(160))}), '')"
 
 
+def _with_plain_minus(cell: str) -> str:
+    return f"replace({text(cell)}, '\u2212', '-')"
+
+
 def _written_with(decimal: Decimal) -> str:
     """A pattern for numbers with that decimal mark, whose thousands may be separated."""
     mark = MARKS[decimal]
@@ -28,7 +32,7 @@ def _written_with(decimal: Decimal) -> str:
 
 def shown_decimal(cell: str) -> str:
     """'point' or 'comma' if the cell can only be a number with that decimal mark."""
-    value = f"replace({text(cell)}, '\u2212', '-')"
+    value = _with_plain_minus(cell)
     point, comma = (f"regexp_full_match({value}, {literal(_written_with(each))})" for each in ("point", "comma"))
     return f"CASE WHEN {point} AND NOT {comma} THEN 'point' WHEN {comma} AND NOT {point} THEN 'comma' END"
 
@@ -37,7 +41,7 @@ def number(cell: str, decimal: Decimal | None, is_stated: bool) -> str:
     """NULL for what is no number, or may be two. Unless the user has stated the mark, 1,234 is never a thousand."""
     mark = MARKS[decimal or "point"]
     other = "," if mark == "." else "."
-    value = f"replace({text(cell)}, '\u2212', '-')"
+    value = _with_plain_minus(cell)
     digits = f"translate({value}, {literal(mark + other + _SPACES)}, '.')"
     is_clear = "true" if is_stated else f"NOT regexp_full_match({value}, {literal(AMBIGUOUS)})"
     whole = (

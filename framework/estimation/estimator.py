@@ -72,9 +72,9 @@ class Estimator:
     def _starts(self) -> tuple[Tensor, Tensor]:
         """The first observations, and the steps to play from each: as many as were logged, unless the task ended."""
         data = self._data
-        longest = max(len(each.r) + (each.last_reward is not None) for each in (*data.train, *data.test))
+        longest = max(each.steps for each in (*data.train, *data.test))
         chosen = data.test[:: -(-len(data.test) // MOST_STARTS)]
-        steps = [longest if each.terminated else len(each.r) + (each.last_reward is not None) for each in chosen]
+        steps = [longest if each.terminated else each.steps for each in chosen]
         return torch.from_numpy(np.stack([each.s[0] for each in chosen])).float(), torch.tensor(steps)
 
     @torch.no_grad()
@@ -89,10 +89,8 @@ class Estimator:
             if alive.max() < NEGLIGIBLE:
                 break
             a = choose(s.flatten(0, 1)).reshape(*s.shape[:2], -1)
-            untried, played = (
-                untried + float((self._controller.is_untried(s, a) * alive).sum()),
-                played + float(alive.sum()),
-            )
+            untried += float((self._controller.is_untried(s, a) * alive).sum())
+            played += float(alive.sum())
             s, r, end = self._dynamics.step(s, a, random)
             returns += alive * r
             alive = alive * (1 - end)
