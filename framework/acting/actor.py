@@ -57,7 +57,10 @@ class Actor:
 
     def bind(self, observation_space: Space, action_space: Space) -> None:
         """Take on an environment's spaces, and refuse ones that the rule or the agent's past rules out."""
-        if (log := self.columns) and log.fits(observation_space, action_space):
+        log = self.columns
+        if log and observation_space != log.observation_space and log.fits(observation_space, action_space):
+            if log.categories is not None and not log.has_actions_of(action_space):  # an index would be another action
+                raise UsageError(f"to the agent, {log.describe_actions()}, but the environment has {action_space}")
             observation_space = log.observation_space
             action_space = log.action_space if log.categories is None else action_space
         spaces.space_tree(observation_space)

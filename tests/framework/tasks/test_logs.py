@@ -3,6 +3,7 @@
 import json
 from functools import partial
 
+import gymnasium as gym
 import numpy as np
 import onnxruntime
 import pytest
@@ -155,3 +156,12 @@ def test_going_online_holds_the_policy_near_the_data_and_refuses_other_bounds():
     assert rl.train(rl.parse_options([], optim="td3", init_from=fitted, **ONLINE)).step
     with pytest.raises(UsageError, match="--prefill and --prioritized exclude"):
         rl.train(rl.parse_options([], optim="td3", prefill=["plant"], prioritized=True, **ONLINE))
+
+
+def test_categories_in_another_order_never_act_by_their_index():
+    for day, action in enumerate([1, 0]):  # the second file adds its category after the first's
+        table = [[20 * day + n // 2, n, 0, action, 1] for n in range(40)]
+        main(["index", write("log.csv", table), "--datasource", "plant", *COLUMNS])
+    actor = train(episodes=0).agent.actor
+    with pytest.raises(UsageError, match="is one of 1, 0, but the environment has Discrete"):
+        actor.bind(Battery().observation_space, gym.spaces.Discrete(2))
