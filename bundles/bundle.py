@@ -1,6 +1,7 @@
 """The Bundle: named models and criteria."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, Self, cast
 
 import optree
@@ -63,6 +64,7 @@ class Bundle(nn.Module):
         self._keys: dict[str, str] = {}
         self.recurrent: tuple[str, ...] = ()  # the keys of the models that have a memory
         self.uses_bfloat16 = False
+        self._always_rounds = False  # to bfloat16, even without gradients
         self.has_learned = False  # in training here, or before it was saved
         self.spreads_inputs = bare  # whether a tuple or a dict may be several arguments; an observation is one
         self.actor_keys: tuple[str, ...] = ()  # if the policy sees only these of an observation
@@ -204,7 +206,7 @@ class Bundle(nn.Module):
     def _call(self, model: nn.Module, s: Any, action: Tensor | None) -> Any:
         inputs, named = arguments_for(model, s) if self.spreads_inputs and action is None else ((s,), {})
         inputs += () if action is None else (action,)
-        if not torch.is_grad_enabled():
+        if not (torch.is_grad_enabled() or self._always_rounds):
             return model(*inputs, **named)
         if not self.uses_bfloat16 or getattr(model, "chooses_its_precision", False):
             return model(*inputs, **named)
@@ -227,6 +229,15 @@ class Bundle(nn.Module):
     def inference(self, name: str | None = None) -> EvalMode:
         """Eval mode without gradients, for one model or all."""
         return EvalMode(self if name is None else child(child(self, "models"), self.key_of(name)), gradients=False)
+
+    @contextmanager
+    def training_precision(self) -> Iterator[None]:
+        """For outputs without gradients that will be compared with those of training."""
+        before, self._always_rounds = self._always_rounds, True
+        try:
+            yield
+        finally:
+            self._always_rounds = before
 
     @torch.no_grad()
     def sync_target(self, tau: float = 1.0) -> None:

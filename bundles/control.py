@@ -19,6 +19,7 @@ from bundles.errors import BundleError
 from bundles.fast_paths import EvalMode, child
 from bundles.linear import linear
 from bundles.memory import TRAINED_WEIGHT, require_memory
+from bundles.precision import is_autocast
 from bundles.recurrent import Memory, Sequences, unroll
 
 ACTIVATIONS: dict[str, Any] = {"relu": partial(nn.ReLU, inplace=True), "tanh": nn.Tanh}
@@ -88,6 +89,9 @@ class Network(nn.Module):
         return self._heads(x)
 
     def _heads(self, x: Tensor) -> Tensor | tuple[Tensor, Tensor]:
+        if is_autocast(x):  # bfloat16 has three digits, too few to tell the values of two actions apart
+            with torch.autocast(x.device.type, enabled=False):
+                return self._heads(x.float())
         y = child(self, "head")(x)
         if self.output == "scalar":
             y = y.squeeze(1)

@@ -9,6 +9,8 @@ import torch
 from gymnasium import Space, spaces
 from torch import Tensor, nn
 
+from bundles.precision import is_autocast
+
 MIN_IMAGE_SIDE = 8
 NATURE_CNN_SIDE = 36  # the least that its strides allow
 
@@ -81,7 +83,8 @@ class _Image(nn.Module):
         x = x.movedim(-1, -3) if self.channels_last else x
         # Convolutions on few channels are far quicker with those last.
         x = x.reshape(x.shape[0], -1, *self.sides).contiguous(memory_format=torch.channels_last)
-        return self.layers(x.float() * self.scale).flatten(1)
+        dtype = torch.get_autocast_dtype(x.device.type) if is_autocast(x) else torch.float32
+        return self.layers(x.to(dtype, copy=True).mul_(self.scale)).flatten(1)  # a batch of frames is large
 
 
 _PARTS: dict[str, Any] = {"vector": _Vector, "categories": _Categories, "image": _Image}

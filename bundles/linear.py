@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from bundles.fast_paths import ONEDNN, onednn_linear
 
 # Below these sizes, the calls from Python cost what the products gain.
-MIN_WEIGHTS, MIN_ROWS = 2**16, 128
+MIN_WEIGHTS, MIN_PRODUCT = 2**16, 2**23
 
 
 @cache
@@ -40,7 +40,7 @@ class _Product(torch.autograd.Function):
 class WideLinear(nn.Linear):
     def forward(self, x: Tensor) -> Tensor:
         plain = torch.compiler.is_compiling() or torch.is_autocast_enabled("cpu") or x.dtype != torch.float32
-        if plain or not (x.is_cpu and x.ndim == 2 and len(x) >= MIN_ROWS and onednn_pays()):
+        if plain or not (x.is_cpu and x.ndim == 2 and len(x) * self.weight.numel() >= MIN_PRODUCT and onednn_pays()):
             return super().forward(x)
         return _Product.apply(x, self.weight, self.bias)
 

@@ -39,11 +39,13 @@ class Trunk(nn.Sequential):
             return self.training and self._native_bfloat16
         return self.use_bfloat16 and (self.training or torch.is_grad_enabled())  # on-policy rules learn in eval mode
 
-    def forward(self, input: Tensor) -> Tensor:
+    def forward(self, input: Tensor, keeps_bfloat16: bool = False) -> Tensor:
+        """The features are float32, unless the caller `keeps_bfloat16` in training."""
         if not self._trains_in_bfloat16():
             return super().forward(input.contiguous(memory_format=self.layout))
         with torch.autocast(input.device.type, torch.bfloat16):
-            return super().forward(input.to(torch.bfloat16, memory_format=self.layout)).float()
+            features = super().forward(input.bfloat16().contiguous(memory_format=self.layout))
+        return features if keeps_bfloat16 else features.float()
 
 
 def plain_conv(inputs: int, outputs: int, first: bool, width: int = 3) -> nn.Conv2d:
@@ -99,9 +101,9 @@ class Tower(Trunk):
         finally:
             self._frozen = None
 
-    def forward(self, input: Tensor) -> Tensor:
+    def forward(self, input: Tensor, keeps_bfloat16: bool = False) -> Tensor:
         if self._frozen is None:
-            return super().forward(input)
+            return super().forward(input, keeps_bfloat16)
         stem, *convs = self._frozen
         x = stem(input.to(stem.bias.dtype, memory_format=torch.channels_last))
         for first, second in zip(convs[::2], convs[1::2], strict=True):

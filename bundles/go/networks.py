@@ -80,15 +80,26 @@ class ResNet(_Policy):
         self.ownership = OwnershipHeads(channels) if with_ownership else None
 
     def forward(self, s: Tensor) -> Tensor | tuple[Tensor, ...]:
-        points = self.trunk(s).flatten(2).transpose(1, 2)
-        weight = self.moves.weight.repeat_interleave(self._ways, 1) * self._ways**-0.5  # no orientation is special
-        mean = points.mean(1, keepdim=True)
-        logits = torch.cat([points @ weight.T, self.passes(mean)], dim=1).transpose(1, 2)
+        features = self.trunk(s, keeps_bfloat16=True)
+        moves, *local = self._by_point(features)
+        mean = features.sum((2, 3)).to(moves.dtype) / moves.shape[1]
+        logits = torch.cat([moves, self.passes(mean)[:, None]], dim=1).transpose(1, 2)
         if self.value is None or self.ownership is None:
-            return logits if self.value is None else (logits, self.value(mean[:, 0]))
-        ownership, score, advantage = self.ownership(points, mean[:, 0], s)
+            return logits if self.value is None else (logits, self.value(mean))
+        # In two steps and with the channels last, which is many times as quick as in one.
+        largest = features.detach().permute(0, 2, 3, 1).flatten(2).amax(1).view(len(s), -1, mean.shape[1]).amax(1)
+        largest = largest.to(mean.dtype)
+        ownership, score, advantage = self.ownership(local[0], torch.cat([mean, largest], 1), s)
         hidden, relu, output, *_ = self.value
-        return logits, (output(relu(hidden(mean[:, 0])))[:, 0] + advantage).tanh(), ownership, score
+        return logits, (output(relu(hidden(mean)))[:, 0] + advantage).tanh(), ownership, score
+
+    def _by_point(self, features: Tensor) -> tuple[Tensor, ...]:
+        """The first layer of each head, as [B, points, outputs]. They share one pass over the features."""
+        weights = [self.moves.weight.repeat_interleave(self._ways, 1) * self._ways**-0.5]  # no orientation is special
+        if self.ownership is not None:
+            weights.append(self.ownership.local.weight)
+        outputs = nn.functional.conv2d(features, torch.cat(weights).to(features.dtype)[:, :, None, None])
+        return outputs.flatten(2).transpose(1, 2).to(weights[0].dtype).split([len(each) for each in weights], 2)
 
 
 class Critic(nn.Module):

@@ -23,10 +23,13 @@ class OwnershipHeads(nn.Module):
         for weights in self.output.parameters():  # so that a trained value can gain these heads and stay as it was
             nn.init.zeros_(weights)
 
-    def forward(self, points: Tensor, mean: Tensor, s: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """From features [B, points, channels]: the ownership, the score, and its share of the value's logit."""
-        size, pooled = s.shape[-1], torch.cat([mean, points.detach().amax(1)], 1)
-        ownership = self.owner((self.local(points) + self.pooled(pooled)[:, None]).relu_()).squeeze(2).tanh()
+    def forward(self, local: Tensor, pooled: Tensor, s: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The ownership, the score, and its share of the value's logit.
+
+        `local` is the output of that layer for each point, and `pooled` has the features' means and maxima.
+        """
+        size = s.shape[-1]
+        ownership = self.owner((local + self.pooled(pooled)[:, None]).relu_()).squeeze(2).tanh()
         settled = ownership.square().mean(1, keepdim=True)
         correction, confidence = self.output(self.hidden(torch.cat([pooled, settled], 1)).relu()).unbind(1)
         score = ownership.sum(1) + KOMI_UNIT * s[:, -1, 0, 0] + size * correction

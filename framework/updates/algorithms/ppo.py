@@ -25,13 +25,20 @@ if TYPE_CHECKING:
     from bundles.control import Networks
 
 
-CHUNK = 4096  # rows that are evaluated at once, so that a large rollout's activations fit in the cache
+# So much is evaluated at once, so that a large rollout's activations fit in the cache.
+CHUNK_ROWS, CHUNK_NUMBERS = 4096, 2**23
 KL_MARGIN = 1.5
 ESTIMATES = ("log_prob", "value", "advantage", "return")
 
 
 def _slice(rows: Any, start: int, stop: int) -> Any:
     return optree.tree_map(itemgetter(slice(start, stop)), rows)
+
+
+def _chunk_rows(s: Any) -> int:
+    """A power of two, which divides most rollouts evenly."""
+    numbers = sum(leaf.shape[1:].numel() for leaf in optree.tree_leaves(s))
+    return min(CHUNK_ROWS, max(CHUNK_NUMBERS >> (numbers - 1).bit_length(), 1))
 
 
 def _kl(log_ratio: Tensor) -> Tensor:
@@ -110,7 +117,8 @@ class PPO(Rule[PPOOptions]):
 
     def _estimates(self, sample: Sample, rows: Any) -> dict[str, Tensor]:
         both, size = (rows, on_policy.next_rows(sample)), len(rows["a"])
-        parts = [self._evaluation(*_slice(both, start, start + CHUNK)) for start in range(0, size, CHUNK)]
+        chunk = _chunk_rows(rows["s"])
+        parts = [self._evaluation(*_slice(both, start, start + chunk)) for start in range(0, size, chunk)]
         log_prob, entropy, value, next_value = map(torch.cat, zip(*parts, strict=True))
         advantage = on_policy.advantages(self, sample, on_policy.scaled_rewards(self, sample), value, next_value)
         return dict(zip(ESTIMATES, (log_prob, value, advantage, advantage + value), strict=True), entropy=entropy)
@@ -143,7 +151,8 @@ class PPO(Rule[PPOOptions]):
 
     @captured
     def _evaluation(self, rows: Any, s_next: Any) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        with self.bundle.inference():  # the weights are still those that acted
+        # The weights are still those that acted. In another precision, the first ratios would not be 1.
+        with self.bundle.inference(), self.bundle.training_precision():
             policy, values, carry = on_policy.policy_and_values(self, rows, 1)
             return policy.log_prob(rows["a"]), policy.entropy(), values, on_policy.next_values(self, s_next, carry)
 
