@@ -87,8 +87,8 @@ class ResNet(_Policy):
         if self.value is None or self.ownership is None:
             return logits if self.value is None else (logits, self.value(mean))
         # In two steps and with the channels last, which is many times as quick as in one.
-        largest = features.detach().permute(0, 2, 3, 1).flatten(2).amax(1).view(len(s), -1, mean.shape[1]).amax(1)
-        largest = largest.to(mean.dtype)
+        largest = features.detach().permute(0, 2, 3, 1).flatten(2).amax(1)
+        largest = largest.unflatten(1, (-1, mean.shape[1])).amax(1).to(mean.dtype)
         ownership, score, advantage = self.ownership(local[0], torch.cat([mean, largest], 1), s)
         hidden, relu, output, *_ = self.value
         return logits, (output(relu(hidden(mean)))[:, 0] + advantage).tanh(), ownership, score

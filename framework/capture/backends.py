@@ -7,7 +7,9 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import threading
 from collections.abc import Callable, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +19,7 @@ from torch import Tensor
 
 from bundles.fast_paths import TURNED_ON
 from bundles.private import inductor
-from framework.capture.graph import Graph, Layout, function_of
+from framework.capture.graph import Graph, Layout, Typed, function_of
 from framework.capture.hooks import Uncapturable
 from framework.capture.program import Run
 
@@ -34,10 +36,8 @@ def cache_folder() -> Path:
 def _cached_file(graph: Graph, layouts: list[Layout]) -> Path:
     machine = torch.__version__, sorted(torch.cpu.get_capabilities().items()), torch.get_num_threads()
     builder = [path.read_bytes() for path in _BUILDER]
-    key = hashlib.sha256(repr((graph.source, layouts, SETTINGS, OWN_KERNELS, machine, builder)).encode()).hexdigest()[
-        :32
-    ]
-    return cache_folder() / f"{key}.pt2"
+    key = hashlib.sha256(repr((graph.source, layouts, SETTINGS, OWN_KERNELS, machine, builder)).encode())
+    return cache_folder() / f"{key.hexdigest()[:32]}.pt2"
 
 
 def _checksum(path: Path) -> bytes:
@@ -51,27 +51,56 @@ def _keep_inductor_private() -> None:
         os.environ[INDUCTOR_CACHE] = str(cache_folder() / "inductor")
 
 
-def for_cpu(graph: Graph, layouts: list[Layout], on_wait: Callable[[], None]) -> Run:
-    """`on_wait` is called about once a second while the compiler works."""
-    path = _cached_file(graph, layouts)
+def for_cpu(
+    graph: Graph, layouts: list[Layout], on_wait: Callable[[], None], expected: Callable[[], list[Typed]] = list
+) -> Run:
+    """`on_wait` is called about once a second while the compiler works.
+
+    If it has to work, it builds the graphs that are `expected` soon at the same time, and keeps them in the cache.
+    """
+    if not _is_whole(path := _cached_file(graph, layouts)):
+        _build_together({_cached_file(*each): each for each in [(graph, layouts), *expected()]}, on_wait)
+    return inductor.load_package(path)
+
+
+def _is_whole(path: Path) -> bool:
+    """Loading damaged machine code would crash."""
+    checksum = path.with_suffix(".sha256")
+    return path.exists() and checksum.exists() and checksum.read_bytes() == _checksum(path)
+
+
+def _build_together(graphs: dict[Path, Typed], on_wait: Callable[[], None]) -> None:
+    """Only the first one's failure is raised. Another's comes again when that graph is needed."""
+    given_up, threads = threading.Event(), torch.get_num_threads()
+
+    def go_on() -> None:
+        if given_up.is_set():
+            raise CancelledError
+
+    with ThreadPoolExecutor(len(graphs), "moyo-compile") as pool:
+        try:
+            builds = [pool.submit(_build_into_cache, path, *each, threads, go_on) for path, each in graphs.items()]
+            for build in builds:
+                while not build.done():
+                    on_wait()
+                    wait([build], 1)
+                builds[0].result()
+        finally:
+            given_up.set()
+
+
+def _build_into_cache(path: Path, graph: Graph, layouts: list[Layout], threads: int, go_on: Callable[[], None]) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(path.with_suffix(".lock")):  # of several ranks, one compiles
-        checksum = path.with_suffix(".sha256")  # loading damaged machine code would crash
-        if path.exists() and checksum.exists() and checksum.read_bytes() == _checksum(path):
-            return inductor.load_package(path)
-        with tempfile.TemporaryDirectory() as workshop:
-            built = Path(workshop, "graph.pt2")
-            _build(
-                (graph.source, layouts, torch.get_num_threads(), SETTINGS, OWN_KERNELS, str(built)),
-                Path(workshop),
-                on_wait,
-            )
-            Path(shutil.copy(built, path.with_suffix(".partial"))).replace(path)
-            checksum.write_bytes(_checksum(path))
-        return inductor.load_package(path)
+    with FileLock(path.with_suffix(".lock")), tempfile.TemporaryDirectory() as workshop:
+        if _is_whole(path):  # of several ranks, one compiles
+            return
+        built = Path(workshop, "graph.pt2")
+        _build((graph.source, layouts, threads, SETTINGS, OWN_KERNELS, str(built)), Path(workshop), go_on)
+        Path(shutil.copy(built, path.with_suffix(".partial"))).replace(path)
+        path.with_suffix(".sha256").write_bytes(_checksum(path))
 
 
-def _build(job: Any, workshop: Path, on_wait: Callable[[], None]) -> None:
+def _build(job: Any, workshop: Path, go_on: Callable[[], None]) -> None:
     (workshop / "job").write_bytes(pickle.dumps(job))
     environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(Path(__file__).parents[2]), *sys.path[1:]])}
     # Its caches go with the workshop, so none can be another user's or damaged. Its headers ignore the first variable.
@@ -84,7 +113,7 @@ def _build(job: Any, workshop: Path, on_wait: Callable[[], None]) -> None:
         )
     try:
         while process.returncode is None:
-            on_wait()
+            go_on()
             try:
                 process.wait(1)
             except subprocess.TimeoutExpired:

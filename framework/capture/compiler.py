@@ -53,6 +53,12 @@ class Compiler:
         self.explain(name, self.history.eager[name])
         return function(owner, *arguments)
 
+    def expect(self, name: str, function: Callable[..., Any], owner: Any, *arguments: Any) -> None:
+        """Such a call will come soon, so it can be compiled beside the next one that has to be."""
+        if self.is_on and CURRENT.recorder is None and name not in self.history.eager:
+            with suppress(Uncapturable):
+                self._opened().expected[name] = function, owner, arguments
+
     def explain(self, name: str, reason: str) -> None:
         if self.is_on:
             self.history.explain(name, reason)

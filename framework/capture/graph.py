@@ -47,6 +47,9 @@ class Graph(NamedTuple):
     size: int  # operators
 
 
+Typed = tuple[Graph, list[Layout]]  # with the layouts of its inputs
+
+
 def _text(value: Any) -> str:
     if isinstance(value, Name):
         return value

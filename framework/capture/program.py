@@ -8,7 +8,7 @@ import optree
 import torch
 from torch import Tensor
 
-from framework.capture.graph import Graph, Layout, Name, function_of, graph_of, names_in, needed_for
+from framework.capture.graph import Graph, Layout, Name, Typed, function_of, graph_of, names_in, needed_for
 from framework.capture.recorder import Call, Draw, Recording
 
 Run = Callable[[list[Tensor]], Sequence[Tensor]]
@@ -47,16 +47,24 @@ class Program:
         self._values = {name: read() for name, read in self._settings.items()}
         self._state = {name: tensor for name, tensor in recording.state.items() if name in (*used, *self._settings)}
         self._arguments = [(place, name) for place, name in enumerate(recording.arguments) if name in used]
-        described = [(graph.source, [recording.layouts[name] for name in graph.inputs]) for graph in self._graphs]
+        described = [(graph.source, self._layouts(graph)) for graph in self._graphs]
         self.digest = hashlib.sha256(repr(described).encode()).hexdigest()[:16]
+
+    def _layouts(self, graph: Graph) -> list[Layout]:
+        return [self._recording.layouts[name] for name in graph.inputs]
+
+    def _is_worth_compiling(self, graph: Graph) -> bool:
+        return graph.size >= WORTH_COMPILING * (1 if len(self._graphs) == 1 else 3)
+
+    def graphs_to_compile(self) -> list[Typed]:
+        return [(graph, self._layouts(graph)) for graph in self._graphs if self._is_worth_compiling(graph)]
 
     def compile(self, compile_graph: Compile) -> None:
         recording, self._steps = self._recording, []
         for segment, graph in zip(recording.segments, self._graphs, strict=True):
             run = interpreted(graph) if graph.size else None
-            if graph.size >= WORTH_COMPILING * (1 if len(self._graphs) == 1 else 3):
-                layouts = [recording.layouts[name] for name in graph.inputs]
-                run = compile_graph(graph, layouts, [name in self._state for name in graph.inputs])
+            if self._is_worth_compiling(graph):
+                run = compile_graph(graph, self._layouts(graph), [name in self._state for name in graph.inputs])
             self._steps.append(_Step(segment.draws, run, graph.inputs, graph.outputs, segment.then))
 
     def follow_settings(self) -> bool:

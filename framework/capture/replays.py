@@ -3,7 +3,7 @@
 import hashlib
 import threading
 from collections.abc import Callable, Hashable, Iterable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from itertools import chain, repeat
 from operator import attrgetter, is_
 from typing import Any, NamedTuple
@@ -19,7 +19,7 @@ from bundles.fast_paths import tensors
 from bundles.modules import has_lazy
 from bundles.private.recording import gradient_and_hooks
 from framework.capture import backends
-from framework.capture.graph import Graph, Layout
+from framework.capture.graph import Graph, Layout, Typed
 from framework.capture.history import History
 from framework.capture.hooks import Uncapturable
 from framework.capture.program import Program, Run
@@ -62,6 +62,7 @@ class Replays:
         self._replays: dict[Hashable, _Replay] = {}
         self._loaded: dict[str, Run] = {}
         self._streaks: dict[str, int] = {}
+        self.expected: dict[str, tuple[Callable[..., Any], Any, Any]] = {}  # a function, its owner and arguments
 
     def watch(self, *roots: Any, without: Iterable[nn.Module] = ()) -> Watch:
         bundle = self._bundle
@@ -109,6 +110,7 @@ class Replays:
     def _prepare(self, key: Any, function: Callable[..., Any], owner: Any, leaves: list[Any]) -> _Replay | None:
         name, _, structure, *described = key
         self._replays.pop(key, None)
+        self.expected.pop(name, None)
         shape = hashlib.sha256(repr((structure.paths(), described)).encode()).hexdigest()[:16]
         if self._has_no_room(name, shape):
             self._explain(name, "its batches come in too many shapes; only those of the first few are compiled")
@@ -179,6 +181,15 @@ class Replays:
         marks = [weight.data_ptr() for weight in weights], [weight.requires_grad for weight in weights]
         return _Replay(Program(recording), watch, self._context(), dict(self._options), weights, *marks)
 
+    def _expected_graphs(self) -> list[Typed]:
+        """A recording leaves no trace, so whether these are made changes no result."""
+        graphs: list[Typed] = []
+        while self.expected:
+            function, owner, arguments = self.expected.popitem()[1]
+            with suppress(Uncapturable):  # its own call will say why
+                graphs += self._record(function, owner, *optree.tree_flatten(arguments)).program.graphs_to_compile()
+        return graphs
+
     def _compile(self, name: str, program: Program) -> None:
         bars: list[tqdm] = []
 
@@ -192,7 +203,7 @@ class Replays:
         def compile_graph(graph: Graph, layouts: list[Layout], fixed: list[bool]) -> Run:
             if (key := repr((graph.source, layouts))) not in self._loaded:
                 if self._device.type == "cpu":
-                    self._loaded[key] = backends.for_cpu(graph, layouts, on_wait)
+                    self._loaded[key] = backends.for_cpu(graph, layouts, on_wait, self._expected_graphs)
                 else:
                     on_wait()
                     self._loaded[key] = backends.for_accelerator(graph, layouts)

@@ -117,7 +117,15 @@ class EnvStream(Stream):
         policy = self.agent.policy.with_sampling("max") if self.partition == "test" else self.agent.policy
         self.collector = self.collector_kind(self.envs, self.agent.actor, policy, self._log_episode)
         if self.partition == "train":
-            self.collector.act = partial(self.agent.compiler.call, "acting", type(policy).act, policy)
+            self.collector.act = partial(self._act, type(policy).act, policy)
+
+    def _act(self, *call: Any) -> Any:
+        """Eager before the first update, so that both compile at once, and with the statistics for normalization."""
+        if self.state.step:
+            return self.agent.compiler.call("acting", *call)
+        self.agent.compiler.expect("acting", *call)
+        act, *arguments = call
+        return act(*arguments)
 
     def _with_atari(self, make: Callable[[], Any]) -> Callable[[], Any]:
         is_guess = self.agent.has_own_models and not chosen(self.state.opt, "atari")

@@ -26,11 +26,14 @@ Own = TypeVar("Own", covariant=True)
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 
+def _name_of(method: Callable[..., Any]) -> str:
+    words = method.__name__.strip("_").replace("_", " ")
+    return "the update" if words == "update" else f"the update's {words}"
+
+
 def captured(method: Method) -> Method:
     """Under --compile, this part of an update is recorded and replayed. It may branch on options, not on tensors."""
-    name = (
-        "the update" if method.__name__ == "update" else f"the update's {method.__name__.strip('_').replace('_', ' ')}"
-    )
+    name = _name_of(method)
 
     @wraps(method)
     def call(rule: Rule[Any], *arguments: Any) -> Any:
@@ -91,6 +94,11 @@ class Rule(ABC, Generic[Own]):
             self.learner.update(loss, *names)
         else:
             self.learner.update(extra.added_to(loss, batch()), *names, *extra.models)
+
+    def expect(self, part: Any, *arguments: Any) -> None:
+        """Have a `captured` method that is first due in a later update compiled along with this one."""
+        if self.bundle.training:
+            self.learner.compiler.expect(_name_of(part), part.__wrapped__, self, *arguments)
 
     def gradient_steps(self, rows: int) -> int:
         """In an update on so many samples."""

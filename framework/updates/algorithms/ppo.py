@@ -149,7 +149,6 @@ class PPO(Rule[PPOOptions]):
             "explained_variance": returns.explained_variance(found["value"], found["return"]),
         }
 
-    @captured
     def _evaluation(self, rows: Any, s_next: Any) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         # The weights are still those that acted. In another precision, the first ratios would not be 1.
         with self.bundle.inference(), self.bundle.training_precision():

@@ -41,7 +41,9 @@ def test_a_second_process_finds_the_graph_in_the_cache(monkeypatch, tmp_path):
 
 def recorded_graphs(name, games, monkeypatch):
     found = []
-    monkeypatch.setattr(backends, "for_cpu", lambda graph, given, _: found.append((graph, given)) or interpreted(graph))
+    monkeypatch.setattr(
+        backends, "for_cpu", lambda graph, given, *_: found.append((graph, given)) or interpreted(graph)
+    )
     rl.train(rl.parse_options(JOBS[name].format(games=games).split(), compile=True, device="cpu"))
     return [(graph.source, [layout[:3] for layout in layouts]) for graph, layouts in found]
 

@@ -157,7 +157,7 @@ def test_rates_and_settings_change_with_no_new_graph(rule, names, graphs):
             setattr(agent.opt, name, 0.9 / (1 + number))
 
     assert_agree(rule, between=change)
-    assert len(graphs) == {"ppo": 2, "sac": 2}[rule]
+    assert len(graphs) == {"ppo": 1, "sac": 2}[rule]
 
 
 def test_a_setting_that_takes_another_branch_gets_another_graph(graphs):
