@@ -32,6 +32,15 @@ class OffPolicyOptions(ReplayOptions):
 
 
 @dataclass
+class TwinOptions:
+    """The twin critics."""
+
+    critic: Literal["xqc", "plain"] = flag(
+        "xqc", "the default critics: with batch norm and a distribution of returns, or plain MLPs", Trait.NETWORK
+    )
+
+
+@dataclass
 class NearDataOptions:
     """Staying near the data."""
 

@@ -4,20 +4,37 @@ from typing import Any, cast
 
 import optree
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
+from bundles.control import Networks
 from bundles.distributional import DistributionalCritic
 from bundles.outputs import TARGET
-from framework.config.options import origin_of
+from framework.config.options import Options, origin_of, view
+from framework.config.rules import OffPolicyOptions, TwinOptions
+from framework.errors import UsageError
 from framework.learning.normalization import observe_rewards
 from framework.updates import off_policy
 from framework.updates.rule import Rule, Sample
 
 TWINS = ("q1", "q2")
+LARGEST_REWARD = 0.3  # that can go on for ever, in normalized units
+
+
+def twins(networks: Networks, opt: Options) -> dict[str, nn.Module]:
+    """The critics that --critic names."""
+    if view(opt, TwinOptions).critic == "plain":
+        return {name: networks.q() for name in TWINS}
+    limit = round(LARGEST_REWARD / min(max(1 - view(opt, OffPolicyOptions).gamma, 0.001), 0.01))
+    return {name: networks.distributional_q(limit) for name in TWINS}
 
 
 def has_atoms(rule: Rule[Any]) -> bool:
     return all(isinstance(rule.bundle.models[rule.bundle.key_of(name)], DistributionalCritic) for name in TWINS)
+
+
+def check(rule: Rule[Any]) -> None:
+    if has_atoms(rule) and not (rule.opt.normalize_reward or rule.bundle.reward_scaling.fitted):
+        raise UsageError("--critic xqc needs --normalize_reward, since its values are bounded: use --critic plain")
 
 
 def follow_rewards(rule: Rule[Any], sample: Sample) -> None:
@@ -27,7 +44,7 @@ def follow_rewards(rule: Rule[Any], sample: Sample) -> None:
         observe_rewards(rule.learner, sample["r"] / sample.get("steps", 1))
 
 
-def fit_critics(rule: Rule[Any], sample: Sample, next_action: Tensor, bonus: Tensor) -> dict[str, Tensor]:
+def fit_critics(rule: Rule[Any], sample: Sample, next_action: Tensor, bonus: Tensor | float = 0.0) -> dict[str, Tensor]:
     """One step toward the distribution of the lower target network. `bonus` adds to the next value.
 
     Both halves of the transitions form one batch, as in CrossQ (Bhatt et al. 2024), or each would be normalized alone.

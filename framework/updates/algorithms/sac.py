@@ -7,14 +7,13 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 from framework.config.defaults import Data, Fact
-from framework.config.flags import Trait, flag
+from framework.config.flags import flag
 from framework.config.options import Options, view
-from framework.config.rules import PLAIN_BATCHES, CriticOptions, NearDataOptions, OffPolicyOptions
+from framework.config.rules import PLAIN_BATCHES, CriticOptions, NearDataOptions, OffPolicyOptions, TwinOptions
 from framework.config.spaces_to_search import OFF_POLICY, span
-from framework.errors import UsageError
 from framework.updates.algorithms.ddpg import DDPG
 from framework.updates.deferred import distributional, distributions, nn, off_policy, torch
 from framework.updates.rule import Rule, Sample, captured
@@ -26,16 +25,10 @@ if TYPE_CHECKING:
     from bundles.control import Networks
 
 
-LARGEST_REWARD = 0.3  # that can go on for ever, in normalized units
-
-
 @dataclass
-class SACOptions(NearDataOptions, CriticOptions, OffPolicyOptions):
+class SACOptions(TwinOptions, NearDataOptions, CriticOptions, OffPolicyOptions):
     """SAC."""
 
-    critic: Literal["xqc", "plain"] = flag(
-        "xqc", "the default critics: with batch norm and a distribution of returns, or plain MLPs", Trait.NETWORK
-    )
     policy_delay: int | None = flag(None, "critic updates for each of the actor; 2, or 1 with plain critics", gt=0)
     temperature: float | None = flag(None, "a fixed entropy coefficient; by default it is tuned automatically", ge=0)
     initial_temperature: float = flag(0.01, "the entropy coefficient from which tuning starts", gt=0)
@@ -73,11 +66,7 @@ class SAC(Rule[SACOptions]):
 
     @staticmethod
     def models(networks: Networks, opt: Options) -> dict[str, nn.Module]:
-        own, policy = view(opt, SACOptions), networks.squashed_policy()
-        if own.critic == "plain":
-            return {"policy": policy, "q1": networks.q(), "q2": networks.q()}
-        limit = round(LARGEST_REWARD / min(max(1 - own.gamma, 0.001), 0.01))
-        return {"policy": policy, "q1": networks.distributional_q(limit), "q2": networks.distributional_q(limit)}
+        return {"policy": networks.squashed_policy(), **distributional.twins(networks, opt)}
 
     @classmethod
     def complete_bundle(cls, bundle: Bundle, opt: Options) -> None:
@@ -91,8 +80,7 @@ class SAC(Rule[SACOptions]):
 
     def check(self) -> None:
         self.require("policy", "q1", "q2")
-        if distributional.has_atoms(self) and not (self.opt.normalize_reward or self.bundle.reward_scaling.fitted):
-            raise UsageError("--critic xqc needs --normalize_reward, since its values are bounded: use --critic plain")
+        distributional.check(self)
 
     def _draw(self, s: Any) -> tuple[Tensor, Tensor]:
         """A reparameterized action and its log density. --T shapes acting only."""
@@ -103,10 +91,12 @@ class SAC(Rule[SACOptions]):
         if has_atoms := distributional.has_atoms(self):
             distributional.follow_rewards(self, sample)
         delay = self.opt.policy_delay or (2 if has_atoms else 1)
-        is_due = self.learner.count("critic_updates") % delay == 0
+        count = self.learner.count("critic_updates")
         if delay == 1:
             return self._both_steps(sample)
-        return self._critic_step(sample) | (self._actor_step(sample) if is_due else {})
+        if count == 1:
+            self.expect(self._actor_step, sample)
+        return self._critic_step(sample) | (self._actor_step(sample) if count % delay == 0 else {})
 
     @captured
     def _both_steps(self, sample: Sample) -> dict[str, Any]:

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 from framework.config.defaults import Data, Fact
 from framework.config.flags import flag
 from framework.config.options import Options
-from framework.config.rules import PLAIN_BATCHES, NearDataOptions
+from framework.config.rules import PLAIN_BATCHES, NearDataOptions, TwinOptions
 from framework.updates.algorithms.ddpg import DDPG, DeterministicOptions
-from framework.updates.deferred import nn, off_policy, torch
+from framework.updates.deferred import distributional, nn, off_policy, torch
 from framework.updates.rule import Rule, Sample, captured
 
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 @dataclass
-class TD3Options(NearDataOptions, DeterministicOptions):
+class TD3Options(TwinOptions, NearDataOptions, DeterministicOptions):
     """TD3."""
 
     policy_delay: int = flag(2, "critic updates for each update of the actor and the target networks", gt=0)
@@ -32,7 +32,7 @@ class TD3(Rule[TD3Options]):
     name = "td3"
     data = Data.ENVIRONMENT | Data.EPISODES
     options = TD3Options
-    defaults = DDPG.defaults
+    defaults = {**DDPG.defaults, "critic": "plain"}
     cases = {Data.EPISODES: {"return_steps": 1, "tau": 0.01, "bc_weight": 0.4}, Fact.OWN_RULE: PLAIN_BATCHES}
     search_space = DDPG.search_space
     stream = "replay"
@@ -43,14 +43,19 @@ class TD3(Rule[TD3Options]):
 
     @staticmethod
     def models(networks: Networks, opt: Options) -> dict[str, nn.Module]:
-        return {"policy": networks.deterministic_policy(), "q1": networks.q(), "q2": networks.q()}
+        return {"policy": networks.deterministic_policy(), **distributional.twins(networks, opt)}
 
     def check(self) -> None:
         self.require("policy", "q1", "q2")
+        distributional.check(self)
 
     def update(self, sample: Sample) -> dict[str, Tensor]:
+        if distributional.has_atoms(self):
+            distributional.follow_rewards(self, sample)
+        if (count := self.learner.count("critic_updates")) == 1:
+            self.expect(self._actor_step, sample)
         metrics = self._critic_step(sample)
-        if self.learner.count("critic_updates") % self.opt.policy_delay == 0:
+        if count % self.opt.policy_delay == 0:
             metrics |= self._actor_step(sample)
         return metrics
 
@@ -60,7 +65,11 @@ class TD3(Rule[TD3Options]):
         with torch.no_grad():
             action = off_policy.greedy_action(self, "fix_policy", s_next)
             noise = (torch.randn_like(action) * opt.target_noise).clamp(-opt.target_noise_clip, opt.target_noise_clip)
-            next_q = off_policy.min_q(self, ("fix_q1", "fix_q2"), s_next, (action + noise).clamp(-1, 1))
+            action = (action + noise).clamp(-1, 1)
+        if distributional.has_atoms(self):
+            return distributional.fit_critics(self, sample, action)
+        with torch.no_grad():
+            next_q = off_policy.min_q(self, ("fix_q1", "fix_q2"), s_next, action)
         return off_policy.fit_critics(self, sample, off_policy.bootstrap(self, sample, next_q), "q1", "q2")
 
     @captured

@@ -1,5 +1,7 @@
-"""SAC's default critics, and its exploration."""
+"""XQC's critics, and SAC's exploration."""
 
+import gymnasium as gym
+import numpy as np
 import pytest
 import torch
 
@@ -50,8 +52,9 @@ def test_random_actions_follow_the_warm_up_only_where_it_found_no_reward(env, se
     assert same_weights(train(env, **sizes, episodes=1, out="cut", resume=True).agent.bundle, whole.agent.bundle)
 
 
-def test_in_a_loop_of_the_users_own_it_learns_values_far_beyond_its_atoms():
-    agent = rl.make_agent("Pendulum-v1", rl.parse_options([], **TINY, alpha=0.02))
+@pytest.mark.parametrize("rule", ["sac", "td3"])
+def test_in_a_loop_of_the_users_own_it_learns_values_far_beyond_its_atoms(rule):
+    agent = rl.make_agent("Pendulum-v1", rl.parse_options([], **TINY | {"optim": rule}, critic="xqc", alpha=0.02))
     for _ in range(150):
         s, ends = torch.randn(32, 3), torch.ones(32, dtype=torch.bool)
         agent.optimize(
@@ -64,3 +67,24 @@ def test_fine_tuning_goes_on_following_the_size_of_the_rewards():
     first = train()
     later = train(init_from=first.out, env_kwargs={"g": 100.0}).agent.bundle.reward_scaling
     assert later.count > first.agent.bundle.reward_scaling.count > 0
+
+
+@pytest.mark.parametrize("rule", ["sac", "td3"])
+def test_a_batch_of_one_trains_and_the_targets_follow_in_eval_mode(rule):
+    agent = train(optim=rule, critic="xqc", batchsize=1, tau=1.0).agent
+    critic, target = agent.bundle.models["q1"], agent.bundle.models["fix_q1"]
+    assert critic.norms[1].running_mean.any() and not target.training
+    torch.testing.assert_close(target.state_dict(), critic.state_dict())
+    assert agent.predict([1.0, 0.0, 0.0]) == pytest.approx(agent.predict([[1.0, 0.0, 0.0], [0.0, 1.0, 5.0]])[0], 1e-5)
+
+
+@pytest.mark.parametrize("rule", ["sac", "td3"])
+def test_the_target_of_a_critic_on_images_follows_its_convolutions(rule):
+    env = gym.make("Pendulum-v1")
+    env = gym.wrappers.TransformObservation(env, lambda s: s, gym.spaces.Box(0, 255, (8, 8, 3), np.uint8))
+    agent = rl.make_agent(env, rl.parse_options([], **TINY | {"optim": rule}, critic="xqc", tau=0.5, policy_delay=1))
+    critic, target = (agent.bundle.models[name].encoder[0].layers[0].weight for name in ("q1", "fix_q1"))
+    before, s = target.clone(), torch.randint(256, (4, 8, 8, 3), dtype=torch.uint8)
+    agent.optimize({"s": s, "a": torch.randn(4, 1), "r": torch.ones(4), "s_next": s, "terminated": torch.zeros(4) > 0})
+    assert not torch.equal(critic, before)
+    torch.testing.assert_close(target, (before + critic) / 2)
