@@ -52,8 +52,8 @@ class SAC(Rule[SACOptions]):
     # The usual temperature is in the units of normalized rewards.
     cases = {
         Data.EPISODES: {"critic": "plain", "return_steps": 1, "tau": 0.01},
-        # A reset soon undoes whatever random actions have done.
-        Fact.SHORT_EPISODES: {"eps_if_sparse": False, "eps_fraction": 0.1},
+        # A reset soon undoes whatever random actions have done, but a return of several steps would count them.
+        Fact.SHORT_EPISODES: {"eps_if_sparse": False, "eps_fraction": 0.1, "return_steps": 1},
         Fact.RAW_REWARDS: {"initial_temperature": 1.0, "opt_interval": 1},
         Fact.OWN_RULE: PLAIN_BATCHES | {"critic": "plain", "initial_temperature": 1.0, "opt_interval": 1},
     }
