@@ -149,12 +149,12 @@ class KataGoTrunk(Trunk):
             for conv in convs:
                 conv.frozen = None
 
-    def forward(self, input: Tensor) -> Tensor:
+    def forward(self, input: Tensor, keeps_bfloat16: bool = True) -> Tensor:
         stem, *layers = self
         x = stem(input, self._folded_as or (torch.bfloat16 if self._trains_in_bfloat16() else torch.float32))
         for layer in layers:
             x = layer(x)
-        return x
+        return x if keeps_bfloat16 else x.float()
 
 
 class PolicyHead(nn.Module):
