@@ -208,8 +208,12 @@ class Bundle(nn.Module):
         inputs += () if action is None else (action,)
         if not (torch.is_grad_enabled() or self._always_rounds):
             return model(*inputs, **named)
-        if not self.uses_bfloat16 or getattr(model, "chooses_its_precision", False):
+        if not self.uses_bfloat16:
             return model(*inputs, **named)
+        if getattr(model, "chooses_its_precision", False):
+            with torch.enable_grad():  # by which it knows training
+                result = model(*inputs, **named)
+            return result if torch.is_grad_enabled() else _map_outputs(Tensor.detach, result)
         with torch.autocast(self.reward_scaling.count.device.type, torch.bfloat16):
             result = model(*inputs, **named)
         return _map_outputs(lambda x: x.float() if x.dtype == torch.bfloat16 else x, result)

@@ -45,7 +45,9 @@ assert rl.train(rl.parse_options(f"--env CartPole-v1 {ENV} --compile".split(), m
 def test_training_works_when_they_fail_at_import():
     done = python("-c", WITHOUT_THEM)
     assert done.returncode == 0, done.stderr
-    assert re.search(r"--compile: acting runs eagerly, because torch \S+ lacks a part", done.stdout)
+    assert re.search(
+        r"--compile: the update's minibatch step runs eagerly, because torch \S+ lacks a part", done.stdout
+    )
 
 
 def test_none_is_imported_when_the_fast_paths_are_off(monkeypatch):

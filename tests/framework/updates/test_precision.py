@@ -20,6 +20,12 @@ def test_ppo_finds_no_change_in_a_policy_that_has_not_changed():
     assert state.agent.latest_metrics["clipped"] == 0
 
 
+def test_ppo_finds_no_change_in_a_network_for_games_either():
+    sizes = {"num_forward_models": 4, "rollout_length": 8, "total_steps": 32, "episodes": 2, "ppo_epochs": 1}
+    opt = rl.parse_options([], game="connect_four", optim="ppo", bfloat16=True, alpha=0.0, clip=1e-6, **sizes)
+    assert rl.train(opt).agent.latest_metrics["clipped"] == 0
+
+
 def test_q_values_that_differ_in_their_fourth_digit_stay_apart():
     bundle = rl.make_agent(CARTPOLE(), tiny("q_learning", bfloat16=True, dueling=False)).bundle
     with torch.no_grad():
