@@ -65,10 +65,20 @@ def test_predict_answers_in_kind_and_leaves_the_mode():
     assert agent.bundle.models["policy"][0].training
 
 
-def test_a_target_that_would_broadcast_is_refused():
-    agent = sgd(rl.Bundle({"policy": weight(1)}, nn.MSELoss()))
-    with pytest.raises(BundleError, match=r"\[4, 1\], its target \[4\]"):
-        agent.optimize({"s": torch.ones(4, 1), "a": torch.ones(4)})
+@pytest.mark.parametrize("loss", [nn.MSELoss, nn.L1Loss, nn.HuberLoss, nn.PoissonNLLLoss])
+@pytest.mark.parametrize(("width", "target"), [(1, torch.ones(4)), (1, torch.ones(4).long()), (3, torch.ones(4, 1))])
+def test_a_target_that_would_broadcast_is_refused(loss, width, target):
+    agent = sgd(rl.Bundle({"policy": nn.Linear(1, width)}, loss()))
+    with pytest.raises(BundleError, match=rf"\[4, {width}\], its target \[4"):
+        agent.optimize({"s": torch.ones(4, 1), "a": target})
+
+
+def test_a_function_may_reshape_the_output_for_its_labels():
+    def squared(output, labels):
+        return (output[:, 0] - labels).square().mean()
+
+    agent = sgd(rl.Bundle({"policy": weight(1)}, squared))
+    assert agent.optimize({"s": torch.ones(4, 1), "a": torch.full([4], 3)})["policy"] == 4
 
 
 def test_load_copies_what_matches():

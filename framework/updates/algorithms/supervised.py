@@ -94,6 +94,11 @@ def _classifies(crit: object) -> TypeGuard[nn.CrossEntropyLoss | nn.NLLLoss]:
     return isinstance(crit, nn.CrossEntropyLoss | nn.NLLLoss)
 
 
+def _is_elementwise(crit: object) -> bool:
+    """Those that broadcast where the shapes differ. A subclass may reshape what it gets."""
+    return type(crit) in (nn.MSELoss, nn.L1Loss, nn.SmoothL1Loss, nn.HuberLoss, nn.PoissonNLLLoss, nn.SoftMarginLoss)
+
+
 def _entry(sample: Sample, key: str) -> Any:
     if key not in sample:
         raise UsageError(f"the sample has no {key!r}, only {', '.join(sample)}")
@@ -106,6 +111,8 @@ def _fit(name: str, crit: Any, output: Tensor, target: Any) -> Any:
     if _classifies(crit) and not target.is_floating_point():
         target = (target.squeeze(1) if target.ndim == output.ndim else target).long()
         wrong = target.shape != output.shape[:1] + output.shape[2:]
+    elif _is_elementwise(crit):
+        wrong = target.shape != output.shape
     else:
         # [B, 1] against [B] would broadcast to [B, B] and train on nonsense.
         same_numbers = target.shape != output.shape and target.squeeze().shape == output.squeeze().shape
