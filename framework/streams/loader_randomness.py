@@ -2,7 +2,8 @@
 
 import random
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ import torch
 
 from forward_models.seeds import seed_python_and_numpy
 from framework.callbacks.process_state import RandomState
+from framework.comm.group import Group
 from framework.streams.loader_parts import parts_of
 
 GLOBAL = RandomState(torch.device("cpu"))
@@ -70,3 +72,16 @@ def under_seed(source: Iterable[Any], seed: int) -> Iterator[Any]:
         if item is GLOBAL:
             return
         yield item
+
+
+def in_order_of_rank_0(sampler: Iterable[Any], group: Group, seed: int) -> Iterator[Any]:
+    """The same items on every rank. The first is drawn with rank 0's global generators, as one process would draw it.
+
+    torch's samplers fix their whole order then. Later draws cannot be those of one process, where the model draws too.
+    """
+    with set_aside(GLOBAL) if group.rank else nullcontext():
+        GLOBAL.load_state_dict(group.broadcast(GLOBAL.state_dict()))
+        items = iter(sampler)
+        first = list(islice(items, 1))
+    yield from first
+    yield from under_seed(items, seed)

@@ -13,7 +13,7 @@ from torch.utils.data import BatchSampler, DataLoader, DistributedSampler, Itera
 from framework.comm.group import Group
 from framework.errors import UsageError
 from framework.streams.loader_batches import as_sample, digest, rows_of
-from framework.streams.loader_randomness import under_seed
+from framework.streams.loader_randomness import in_order_of_rank_0, under_seed
 
 Shard = tuple[dict[str, Any], int, float]  # a sample, the rows of the whole batch, and this rank's share of them
 
@@ -100,7 +100,7 @@ def _sliced_indices(loader: Any, group: Group, seed: int) -> Iterator[Shard]:
     sizes: deque[tuple[int, float]] = deque()
 
     def batches() -> Iterator[Any]:
-        for indices in map(list, under_seed(loader.batch_sampler, seed)):
+        for indices in map(list, in_order_of_rank_0(loader.batch_sampler, group, seed)):
             ours, share = _slice(group, len(indices))
             sizes.append((len(indices), share))
             yield indices[ours]

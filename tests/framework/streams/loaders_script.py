@@ -21,6 +21,8 @@ OWN = {"optimizer": partial(torch.optim.SGD, momentum=0.9), "scheduler": one_cyc
 run = partial(fit, make=partial(model, 0), metrics=METRICS, nGPU=RANKS, **OWN)
 LOADERS = {
     "shuffled": lambda: DataLoader(rows(), 13, shuffle=True, generator=torch.Generator().manual_seed(0)),
+    "plain": rows,
+    "shuffled in a worker": lambda: DataLoader(rows(), 13, shuffle=True, num_workers=1),
     "workers": lambda: DataLoader(rows(), 7, num_workers=1),
     "iterable": lambda: DataLoader(Streamed(), 9),
     "batched": lambda: DataLoader(list(zip(S.split(9), A.split(9), strict=True)), None),

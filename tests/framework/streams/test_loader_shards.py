@@ -17,7 +17,9 @@ def results(tmp_path_factory):
     return [json.loads((folder / f"{name}.json").read_text()) for name in ("1-0", "2-0", "2-1")]
 
 
-@pytest.mark.parametrize("kind", ["shuffled", "workers", "iterable", "batched", "one batch", "distributed"])
+@pytest.mark.parametrize(
+    "kind", ["shuffled", "plain", "shuffled in a worker", "workers", "iterable", "batched", "one batch", "distributed"]
+)
 def test_two_ranks_give_the_weights_and_test_metrics_of_one(results, kind):
     (metrics, weights), *ranks = (found[kind] for found in results)
     assert metrics["rows"] == 53
