@@ -88,19 +88,18 @@ class GoContest(Contest):
             how = judge.name if judge and counted else "territory" if board.scoring.territory else "area"
             ending = f"scored by {how}{' at the limit of moves' * (board.passes < 2)}"
         found = {"result": result, "ending": ending, "score": results.winner(result) * (1 - 2 * record["player"])}
-        return found | {"moves": len(board.moves), "file": self._save(record, board, result, sides, folder)}
+        return found | {"moves": len(board.moves), "file": self._save(record, board, result, folder)}
 
     def keep_unfinished(
         self, record: GameLine, arena: Arena, row: int, sides: Sequence[Contestant], folder: MatchFolder
     ) -> None:
-        self._save(record, _board(arena, row), "Void", sides, folder)
+        self._save(record, _board(arena, row), "Void", folder)
 
-    def _save(
-        self, record: GameLine, board: Board, result: str, sides: Sequence[Contestant], folder: MatchFolder
-    ) -> str:
-        black, white = reversed(sides) if record["player"] else sides
+    def _save(self, record: GameLine, board: Board, result: str, folder: MatchFolder) -> str:
+        names = [record["players"][0], record["opponent"]]
+        black, white = reversed(names) if record["player"] else names
         named_rules = {"RU": board.scoring.name()} if board.setup or self.first.rules else {}
-        details = {"PB": black.name, "PW": white.name, "RE": result, RANDOM_MOVES: str(len(record["opening"].split()))}
+        details = {"PB": black, "PW": white, "RE": result, RANDOM_MOVES: str(len(record["opening"].split()))}
         text = notation.to_sgf(board, details | named_rules)
         with writing(
             path := folder.game_path(record["players"], record["number"], ".sgf"), "the earlier games are intact"

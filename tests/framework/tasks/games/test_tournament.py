@@ -86,6 +86,13 @@ def test_a_go_match_of_0_2_0_goes_on_with_its_own_opening(go_run, capsys):
     assert next(rl.read_games("m/game-0002.sgf")).moves[:4] == [0, 1, 2, 3]
 
 
+def test_a_go_record_tells_apart_two_players_with_one_network(go_run, capsys):
+    as_json(capsys, "match", f"{go_run}@0", f"{go_run}@2", "--games", 2, "--out", "m")
+    games = [sgf.Sgf_game.from_bytes(path.read_bytes()) for path in sorted(Path("m").glob("*.sgf"))]
+    names = [[game.get_player_name(colour)[-2:] for colour in "bw"] for game in games]
+    assert names == [["@0", "@2"], ["@2", "@0"]]
+
+
 def test_games_that_ended_before_an_interrupt_are_kept(go_run, monkeypatch, capsys):
     def interrupt(*_):
         raise KeyboardInterrupt
