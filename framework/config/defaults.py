@@ -25,7 +25,7 @@ class Fact(enum.Enum):
     CONTINUOUS = "with continuous actions"
     SEVERAL_AGENTS = "with several agents"
     COOPERATIVE = "with one player, or one team"
-    SHORT_EPISODES = "under a registered time limit of at most 100 steps"
+    SHORT_EPISODES = "under a time limit of at most 100 steps"
     # Both also hold for built-in models that have already learned without that normalization.
     RAW_OBSERVATIONS = "for models of your own"
     RAW_REWARDS = "for critics of your own"

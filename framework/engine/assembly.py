@@ -202,7 +202,7 @@ class Run:
         if self.agent.awaits_spaces:  # it was made without an environment, and a stream reads the settings as it opens
             with no_exit():
                 made.append(make())
-            self.agent.settle(facts_of(as_simulator(made[0])))
+            self.agent.settle(facts_of(as_simulator(made[0]), self.opt))
         if self._workers.asynchronous:
             server = ActorRollouts if name == "actors" else ParameterServer
             stream: Stream = server(self.state, self.callbacks, self._job, STREAMS[name])

@@ -26,7 +26,7 @@ from framework.callbacks.steering import TrainingEnvs
 from framework.comm.ranks import say
 from framework.config.defaults import Fact, Facts
 from framework.config.experience import EnvOptions, NetworkOptions
-from framework.config.options import chosen, view
+from framework.config.options import Options, chosen, view
 from framework.config.run import DeviceOptions, RunOptions
 from framework.config.settle import SHORT_LIMIT
 from framework.errors import UsageError
@@ -53,11 +53,16 @@ def spaces_of(simulator: Any) -> tuple[Space, Space]:
     return simulator.observation_space, simulator.action_space
 
 
-def facts_of(simulator: Any) -> Facts:
+def time_limit_of(simulator: Any, opt: Options) -> int:
+    """0 if it has none."""
+    declared = getattr(getattr(simulator, "spec", None), "max_episode_steps", None)
+    return view(opt, EnvOptions).max_episode_steps or declared or 0
+
+
+def facts_of(simulator: Any, opt: Options) -> Facts:
     several = isinstance(simulator, JointEnv) and len(simulator.agents) > 1
     facts = {Fact.CONTINUOUS: isinstance(spaces_of(simulator)[1], Box), Fact.SEVERAL_AGENTS: several}
-    limit = getattr(getattr(simulator, "spec", None), "max_episode_steps", None)
-    facts[Fact.SHORT_EPISODES] = limit is not None and limit <= SHORT_LIMIT
+    facts[Fact.SHORT_EPISODES] = 0 < time_limit_of(simulator, opt) <= SHORT_LIMIT
     return facts | {Fact.COOPERATIVE: getattr(simulator, "is_cooperative", False)}
 
 

@@ -22,7 +22,7 @@ class GameStream(Stream):
         self.game_opt = view(self.state.opt, GameOptions)
         self.game = as_game(make(), view(self.state.opt, GameInputOptions).flat_cells, make)
         if self.agent.awaits_spaces:  # it was made without the game
-            self.agent.settle(facts_of(self.game))
+            self.agent.settle(facts_of(self.game, self.state.opt))
         self.agent.actor.bind(self.game.observation_space, self.game.action_space)
         self.network = self.network_of(self.agent.bundle)
 

@@ -16,7 +16,7 @@ from framework.config.experience import EnvOptions, NetworkOptions
 from framework.config.games import GameInputOptions
 from framework.config.options import Options, origin_of, view
 from framework.errors import UsageError
-from framework.streams.environments import as_simulator, facts_of, spaces_of
+from framework.streams.environments import as_simulator, facts_of, spaces_of, time_limit_of
 from framework.tasks.games.networks import new_game_bundle, with_crits
 from framework.tasks.networks import new_bundle
 from framework.tasks.task import task_of
@@ -62,14 +62,13 @@ def make_agent(
     env = as_game(env, view(opt, GameInputOptions).flat_cells) if plays else as_simulator(env)
     if plays and view(opt, GameInputOptions).userank and not env.takes_ranks:
         raise UsageError(f"--userank needs a game with an input for the ratings, and {env.name} has none")
-    spaces, facts = spaces_of(env), facts_of(env)
+    spaces, facts = spaces_of(env), facts_of(env, opt)
     settle.fill_defaults(opt, {**facts, Fact.OWN_RULE: optim is not None})
     if bundle is None:
         bundle = new_game_bundle(opt, *spaces, env) if plays else new_bundle(opt, *spaces)
     agent = Agent(with_crits(bundle, opt) if plays else bundle, opt, optim, optimizer=optimizer, scheduler=scheduler)
     if opt.sampling != "replay" and rule_of(opt).stream != "episodes" and not plays:
-        declared = getattr(getattr(env, "spec", None), "max_episode_steps", None)
-        agent.time_limit = view(opt, EnvOptions).max_episode_steps or declared or 0
+        agent.time_limit = time_limit_of(env, opt)
     agent.settle(facts)
     agent.actor.bind(*spaces)
     agent.actor.masked = True if plays else agent.actor.masked

@@ -11,6 +11,7 @@ A default that depends on the agent, the spaces or the data is left at None, for
 """
 
 import dataclasses
+import warnings
 from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -19,7 +20,17 @@ from forward_models.user_code import Factory
 from framework.comm.ranks import own_rank, seed_of_process
 from framework.config import settle
 from framework.config.defaults import CASES, Data, Fact, OpenDefault, Values
-from framework.config.flags import Flag, Parser, Trait, aliases_of, flag_name, flags_of, flags_with, unknown_argument
+from framework.config.flags import (
+    Flag,
+    Parser,
+    Trait,
+    aliases_of,
+    flag_name,
+    flags_of,
+    flags_with,
+    merged_dict,
+    unknown_argument,
+)
 from framework.config.options import Options, Origin, as_json
 from framework.config.run import DeviceOptions, RunOptions
 from framework.config.stored import ORIGIN, RENAMED
@@ -169,6 +180,7 @@ class Resolver:
         if self.asked.get("resume") and self._saved:
             orders = self._decided if self._keywords_are_orders else self._argv_file | self._given
             refuse_changes(orders, self._saved, named_folder(self.asked["out"]), _traits(self._ours, self._flags))
+            self._warn_of_overruled(orders)
         code = flags_with(self._ours, Trait.CODE)
         toml = [self._script_file, self._argv_file]
         trusted = [{} if file.run else values for file, values in zip(self._files, toml, strict=True)]
@@ -177,6 +189,17 @@ class Resolver:
             sources.require_named(untrusted, named, code)
         repeated = {name: value for name, value in named.items() if value == self._saved.get(name)}
         sources.require_named(self._saved, repeated | trusted[1] | self._given, code)
+
+    def _warn_of_overruled(self, orders: Values) -> None:
+        """No error, since the run may have begun with a flag that beat the keyword."""
+        saved = sources.from_saved(self._saved, self._flags)
+        for name, value in (self._script_file | self._keywords).items():
+            if name in orders or name not in saved or value is None:
+                continue
+            wanted = merged_dict(saved[name], value) if isinstance(value, dict) else value
+            if as_json(wanted) != as_json(saved[name]):
+                kept = f"the resumed run keeps {name}={saved[name]!r}, where the script has {value!r}"
+                warnings.warn(f"{kept}. To ask for a change, give --{name}", stacklevel=1)
 
     def _unchosen(self, values: Values) -> set[str]:
         """A stored run or a printed file has a value for every flag, and so says which of them were defaults."""

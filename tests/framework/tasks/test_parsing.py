@@ -29,6 +29,32 @@ def test_a_budget_replaces_the_recipes():
     assert (opt.maxepoch, opt.total_steps, opt.max_seconds) == (None, None, 5)
 
 
+@pytest.mark.parametrize("more", [{}, {"episodes": 0}])
+def test_a_time_limit_that_is_given_counts_as_a_declared_one(more):
+    def return_steps(**limit):
+        opt = rl.parse_options([], env="Pendulum-v1", optim="sac", total_steps=8, quiet=True, **limit, **more)
+        return rl.train(opt).opt.return_steps
+
+    assert (return_steps(max_episode_steps=50), return_steps(max_episode_steps=101)) == (1, 3)
+
+
+def test_a_keyword_that_the_resumed_run_overrules_is_reported(recwarn):
+    script = {
+        "env": "CartPole-v1",
+        "env_kwargs": {},
+        "optim": "ppo",
+        "total_steps": 64,
+        "hidden_sizes": [8],
+        "out": "r",
+    }
+    rl.train(rl.parse_options([], **script, gamma=0.9, episodes=1))
+    recwarn.clear()
+    rl.parse_options(["--resume", "--total_steps", "128"], **script, gamma=0.9)
+    assert not recwarn
+    with pytest.warns(UserWarning, match="keeps gamma=0.9, where the script has 0.5"):
+        assert rl.parse_options(["--resume"], **script, gamma=0.5).gamma == 0.9
+
+
 def test_a_scripts_own_flags():
     @dataclass
     class Mine:
