@@ -16,6 +16,7 @@ from bundles.modules import copy_module, freeze, frozen_parts, has_lazy, matched
 from bundles.outputs import TARGET, is_q, named_outputs, output_names
 from bundles.recurrent import is_recurrent
 from bundles.scaling import Scaling
+from bundles.towers import Trunk
 
 Criterion = Callable[[Tensor, Any], Tensor]
 
@@ -64,7 +65,7 @@ class Bundle(nn.Module):
         self._keys: dict[str, str] = {}
         self.recurrent: tuple[str, ...] = ()  # the keys of the models that have a memory
         self.uses_bfloat16 = False
-        self._always_rounds = False  # to bfloat16, even without gradients
+        self.always_rounds = False  # to bfloat16, even without gradients
         self.has_learned = False  # in training here, or before it was saved
         self.spreads_inputs = bare  # whether a tuple or a dict may be several arguments; an observation is one
         self.actor_keys: tuple[str, ...] = ()  # if the policy sees only these of an observation
@@ -206,14 +207,9 @@ class Bundle(nn.Module):
     def _call(self, model: nn.Module, s: Any, action: Tensor | None) -> Any:
         inputs, named = arguments_for(model, s) if self.spreads_inputs and action is None else ((s,), {})
         inputs += () if action is None else (action,)
-        if not (torch.is_grad_enabled() or self._always_rounds):
+        rounds = self.uses_bfloat16 and (torch.is_grad_enabled() or self.always_rounds)
+        if not rounds or getattr(model, "chooses_its_precision", False):
             return model(*inputs, **named)
-        if not self.uses_bfloat16:
-            return model(*inputs, **named)
-        if getattr(model, "chooses_its_precision", False):
-            with torch.enable_grad():  # by which it knows training
-                result = model(*inputs, **named)
-            return result if torch.is_grad_enabled() else _map_outputs(Tensor.detach, result)
         with torch.autocast(self.reward_scaling.count.device.type, torch.bfloat16):
             result = model(*inputs, **named)
         return _map_outputs(lambda x: x.float() if x.dtype == torch.bfloat16 else x, result)
@@ -237,11 +233,14 @@ class Bundle(nn.Module):
     @contextmanager
     def training_precision(self) -> Iterator[None]:
         """For outputs without gradients that will be compared with those of training."""
-        before, self._always_rounds = self._always_rounds, True
+        parts: list[Any] = [part for part in self.modules() if isinstance(part, Bundle | Trunk)]
+        for part in parts:
+            part.always_rounds = True
         try:
             yield
         finally:
-            self._always_rounds = before
+            for part in parts:
+                part.always_rounds = False
 
     @torch.no_grad()
     def sync_target(self, tau: float = 1.0) -> None:

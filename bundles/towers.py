@@ -18,6 +18,7 @@ class Trunk(nn.Sequential):
     """The convolutions, with settings that are a run's and so not saved."""
 
     use_bfloat16: bool | None = False  # in training only; None leaves it to the hardware
+    always_rounds = False  # as in training, even without gradients
     layout = torch.channels_last
     _native_bfloat16 = False
 
@@ -37,7 +38,8 @@ class Trunk(nn.Sequential):
     def _trains_in_bfloat16(self) -> bool:
         if self.use_bfloat16 is None:
             return self.training and self._native_bfloat16
-        return self.use_bfloat16 and (self.training or torch.is_grad_enabled())  # on-policy rules learn in eval mode
+        learns = self.training or torch.is_grad_enabled()  # on-policy rules learn in eval mode
+        return self.use_bfloat16 and (learns or self.always_rounds)
 
     def forward(self, input: Tensor, keeps_bfloat16: bool = False) -> Tensor:
         """The features are float32, unless the caller `keeps_bfloat16` in training."""
