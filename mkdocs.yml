@@ -9,10 +9,12 @@ theme:
 extra: {generator: false, polyfills: [assets/iframe-worker.js]}
 extra_css: [assets/site.css]
 markdown_extensions: [pymdownx.highlight, pymdownx.superfences, toc: {permalink: true}]
-hooks: [scripts/docs_site.py]
+hooks: [scripts/docs_site.py, scripts/docs_search.py]
 validation: {omitted_files: warn, anchors: warn, unrecognized_links: warn}
 plugins:
-  - search: {separator: '[\s\-.,:;=()\[\]"/]+'}
+  - search:
+      separator: '[\s\-.,:;=()\[\]"/]+'  # no underscore, which would drown a name in its parts
+      pipeline: [trimmer]  # without the filter of stop words, which would drop flags such as --by
   - offline
   - mkdocstrings:
       handlers:

@@ -32,7 +32,15 @@ def address(request, site):
         server.shutdown()
 
 
-@pytest.mark.parametrize(("query", "page"), [("--total_steps", "flags.html"), ("rl.run_rl", "api.html")])
+FOUND = {
+    "--total_steps": "flags.html",
+    "--by": "flags.html",
+    "rl.run_rl": "api.html",
+    "batch_postprocess": "callbacks.html",
+}
+
+
+@pytest.mark.parametrize(("query", "page"), list(FOUND.items()))
 def test_a_flag_and_a_function_are_found_without_the_network(browser, address, query, page):
     tab, asked = browser.new_page(viewport={"width": 1280, "height": 720}), []
     tab.on("request", lambda request: asked.append(request.url))
@@ -41,7 +49,9 @@ def test_a_flag_and_a_function_are_found_without_the_network(browser, address, q
     box = tab.locator(".md-search__input")
     assert 0 <= box.bounding_box()["y"] < 100
     box.press_sequentially(query)
-    tab.wait_for_selector(f".md-search-result__link[href*='{page}']", state="attached")
+    tab.wait_for_selector(
+        f".md-search-result__item:first-child .md-search-result__link[href*='{page}']", state="attached"
+    )
     assert [url for url in asked if not url.startswith((address, "data:"))] == []
     tab.close()
 
