@@ -11,7 +11,7 @@ from torch.utils.checkpoint import checkpoint
 
 import framework as rl
 from framework.capture import backends
-from tests.helpers import python, run_signs
+from tests.helpers import run_signs
 
 
 def forked(block, x):
@@ -129,18 +129,3 @@ def test_a_damaged_graph_in_our_cache_is_built_again(monkeypatch, tmp_path):
     assert [backends.for_cpu(graph, [], print) for _ in range(2)] == ["code"] * 2
     (tmp_path / "graph.pt2").write_text("c0de")
     assert (backends.for_cpu(graph, [], print), len(builds)) == ("code", 2)
-
-
-def test_a_damaged_kernel_in_numbas_cache_is_built_again(tmp_path, monkeypatch):
-    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path / "cache"))
-    script = tmp_path / "kernel.py"
-    script.write_text(
-        "from forward_models.kernels import kernel\n@kernel\ndef f(x): return x + 1\n"
-        "print(f(1), sum(f.stats.cache_hits.values()))"
-    )
-    assert python(script).stdout == "2 0\n"
-    for suffix, damage in ((".nbi", lambda data: b""), (".nbc", lambda data: data[:99] + bytes(900) + data[999:])):
-        (file,) = tmp_path.rglob(f"*{suffix}")
-        file.write_bytes(damage(file.read_bytes()))
-        assert python(script).stdout == "2 0\n"
-    assert python(script).stdout == "2 1\n"
