@@ -1,6 +1,7 @@
 """Trains on each kind of loader in so many ranks, and prints what came of it."""
 
 import contextlib
+import faulthandler
 import json
 import signal
 import sys
@@ -31,6 +32,7 @@ LOADERS = {
 }
 
 if __name__ == "__main__":
+    faulthandler.dump_traceback_later(240, exit=True)  # a hang then says where it is
     found = {}
     for name, make in LOADERS.items():
         state = run(make(), make())
