@@ -9,6 +9,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
+from framework.comm.forks import lent
 from framework.comm.transport import decode, encode
 from framework.io.tensors import to_device
 
@@ -46,13 +47,15 @@ class Group:
         """In place. A GPU's tensor goes through the default group, if that has NCCL, and else by way of the host."""
         if not (tensor.is_cpu or uses_nccl(tensor.device)):
             return tensor.copy_(self.reduce(tensor.cpu(), op))
-        self._use(lambda gloo: dist.all_reduce(tensor, op, gloo if tensor.is_cpu else None))
+        self._use(lambda gloo: dist.all_reduce(lent(tensor), op, gloo if tensor.is_cpu else None))
         return tensor
 
     def begin_sum(self, tensor: Tensor) -> Callable[[], Tensor]:
         """`reduce` in the background. The function that it returns waits for the result."""
         sent, works = tensor if uses_nccl(tensor.device) else tensor.cpu(), []
-        self._use(lambda gloo: works.append(dist.all_reduce(sent, group=gloo if sent.is_cpu else None, async_op=True)))
+        self._use(
+            lambda gloo: works.append(dist.all_reduce(lent(sent), group=gloo if sent.is_cpu else None, async_op=True))
+        )
 
         def result() -> Tensor:
             self._use(lambda _: works.pop().wait())  # popped, since it holds the process group and its sockets
@@ -96,7 +99,7 @@ class Group:
         length = self.total(0 if self.rank else len(message := encode(tree)))
         if self.rank:
             message = torch.empty(length, dtype=torch.uint8)
-        self._use(lambda gloo: dist.broadcast(message, 0, gloo))
+        self._use(lambda gloo: dist.broadcast(lent(message), 0, gloo))
         return decode(message)
 
     def gather(self, tree: Any) -> list[Any]:
