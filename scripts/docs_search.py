@@ -2,16 +2,18 @@
 
 import json
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 FLAGS_BOOST = 5  # a long section ranks low, but this is where a flag is defined
 
 
-def ends_of_names(text: str) -> list[str]:
-    """For `max_grad_norm`, they are `grad_norm` and `norm`."""
-    names = [name.split("_") for name in re.findall(r"[a-z]+(?:_[a-z]+)+", text)]
-    return sorted({"_".join(parts[start:]) for parts in names for start in range(1, len(parts))})
+def split_names(text: str) -> Iterator[str]:
+    """Each name once for each of its underscores. A tag there begins a new word, and yet the name reads as before."""
+    for name in sorted(set(re.findall(r"[a-z]+(?:_[a-z]+)+", text))):
+        for underscore in re.finditer("_", name):
+            yield f"<p>{name[: underscore.end()]}<span>{name[underscore.end() :]}</span></p>"
 
 
 def on_post_build(config: Any) -> None:
@@ -21,6 +23,5 @@ def on_post_build(config: Any) -> None:
     for section in index["docs"]:
         if section["location"].startswith("flags.html"):
             section["boost"] = FLAGS_BOOST
-        if ends := ends_of_names(f"{section['title']} {section['text']}"):
-            section["text"] += f" <p>Names that end in: {' '.join(ends)}</p>"
+        section["text"] += " ".join(["", *split_names(f"{section['title']} {section['text']}")])
     path.write_text(json.dumps(index), encoding="utf-8")

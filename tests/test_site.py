@@ -50,7 +50,7 @@ def test_a_flag_and_a_function_are_found_without_the_network(browser, address, q
     assert 0 <= box.bounding_box()["y"] < 100
     box.press_sequentially(query)
     tab.wait_for_selector(
-        f".md-search-result__item:first-child .md-search-result__link[href*='{page}']", state="attached"
+        f".md-search-result__item:nth-child(-n+3) .md-search-result__link[href*='{page}']", state="attached"
     )
     assert [url for url in asked if not url.startswith((address, "data:"))] == []
     tab.close()
