@@ -12,7 +12,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from numba import njit
+import platformdirs
+from numba import config, njit
 
 DIGEST_BYTES = 32
 SHARED = Path(__file__).parent / "games"  # the one folder that kernels draw on from outside
@@ -64,10 +65,22 @@ class _CheckedFiles(IndexDataCacheFile):
         return super()._load_data(name)
 
 
+@contextmanager
+def _in_users_cache() -> Iterator[None]:
+    """Beside the source, the files would outlast `pip uninstall`, and their folder would hide a later installation."""
+    chosen = vars(config)["CACHE_DIR"]
+    vars(config)["CACHE_DIR"] = chosen or str(platformdirs.user_cache_path("moyo") / "kernels")
+    try:
+        yield
+    finally:
+        vars(config)["CACHE_DIR"] = chosen
+
+
 def cached_kernel(**options: Any) -> Callable[[Callable[..., Any]], Any]:
     def decorate(function: Callable[..., Any]) -> Any:
         try:
-            made = njit(nogil=True, cache=True, **options)(function)
+            with _in_users_cache():
+                made = njit(nogil=True, cache=True, **options)(function)
         except RuntimeError:  # no folder can be written, as in some containers
             return njit(nogil=True, **options)(function)
         files: Any = getattr(getattr(made, "_cache", None), "_cache_file", None)

@@ -1,3 +1,4 @@
+import sys
 from pathlib import Path
 
 import pytest
@@ -41,3 +42,11 @@ def test_a_kernel_runs_where_nothing_can_be_written(run, tmp_path, monkeypatch):
     for name in ("NUMBA_CACHE_DIR", "HOME", "XDG_CACHE_HOME"):
         monkeypatch.setenv(name, str(tmp_path / "__pycache__"))
     assert run() == "2 0\n"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="sets the cache folder as Linux does")
+def test_nothing_is_left_beside_the_source(run, tmp_path, monkeypatch):
+    monkeypatch.delenv("NUMBA_CACHE_DIR")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "own"))
+    assert [run(), run()] == ["2 0\n", "2 1\n"]
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["callee.py", "caller.py", "own"]
