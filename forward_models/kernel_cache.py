@@ -26,7 +26,7 @@ except ImportError:  # it is no part of numba's public interface
 
 @cache
 def _digest_of(folder: Path) -> bytes:
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(folder.rglob("*.py")))).digest()
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(folder.rglob("[!.]*.py")))).digest()
 
 
 def _sources_of(function: Callable[..., Any]) -> bytes:
