@@ -73,12 +73,14 @@ def test_a_target_that_would_broadcast_is_refused(loss, width, target):
         agent.optimize({"s": torch.ones(4, 1), "a": target})
 
 
-def test_a_function_may_reshape_the_output_for_its_labels():
+def test_a_function_may_reshape_the_output_for_labels_but_not_for_floats():
     def squared(output, labels):
         return (output[:, 0] - labels).square().mean()
 
     agent = sgd(rl.Bundle({"policy": weight(1)}, squared))
     assert agent.optimize({"s": torch.ones(4, 1), "a": torch.full([4], 3)})["policy"] == 4
+    with pytest.raises(BundleError, match=r"\[4, 1\], its target \[4\]"):
+        agent.optimize({"s": torch.ones(4, 1), "a": torch.ones(4)})
 
 
 def test_load_copies_what_matches():
