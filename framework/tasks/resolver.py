@@ -20,22 +20,12 @@ from forward_models.user_code import Factory
 from framework.comm.ranks import own_rank, seed_of_process
 from framework.config import settle
 from framework.config.defaults import CASES, Data, Fact, OpenDefault, Values
-from framework.config.flags import (
-    Flag,
-    Parser,
-    Trait,
-    aliases_of,
-    flag_name,
-    flags_of,
-    flags_with,
-    merged_dict,
-    unknown_argument,
-)
+from framework.config.flags import Flag, Parser, Trait, aliases_of, flag_name, flags_of, flags_with, unknown_argument
 from framework.config.options import Options, Origin, as_json
 from framework.config.run import DeviceOptions, RunOptions
 from framework.config.stored import ORIGIN, RENAMED
 from framework.errors import UsageError
-from framework.io.run_folder import named_folder, refuse_changes
+from framework.io.run_folder import agrees, named_folder, refuse_changes
 from framework.tasks import option_sources as sources
 from framework.tasks.registry import ENVIRONMENT, OWN_DATA, TASKS, choose_job, stored_task
 from framework.tasks.task import Task
@@ -196,8 +186,7 @@ class Resolver:
         for name, value in (self._script_file | self._keywords).items():
             if name in orders or name not in saved or value is None:
                 continue
-            wanted = merged_dict(saved[name], value) if isinstance(value, dict) else value
-            if as_json(wanted) != as_json(saved[name]):
+            if not agrees(value, self._saved[name]):
                 kept = f"the resumed run keeps {name}={saved[name]!r}, where the script has {value!r}"
                 warnings.warn(f"{kept}. To ask for a change, give --{name}", stacklevel=1)
 

@@ -1,4 +1,5 @@
 import json
+import os
 import sys
 import tomllib
 from dataclasses import dataclass, field
@@ -53,6 +54,14 @@ def test_a_keyword_that_the_resumed_run_overrules_is_reported(recwarn):
     assert not recwarn
     with pytest.warns(UserWarning, match="keeps gamma=0.9, where the script has 0.5"):
         assert rl.parse_options(["--resume"], **script, gamma=0.5).gamma == 0.9
+
+
+def test_a_keyword_with_a_relative_path_is_not_taken_for_a_change(go_flags, games_dir, recwarn):
+    folder = os.path.relpath(games_dir)
+    rl.train(rl.parse_options(go_flags, out="r"))
+    recwarn.clear()
+    rl.parse_options(["--resume"], dataset_dir=folder, out="r")
+    assert not recwarn
 
 
 def test_a_scripts_own_flags():
